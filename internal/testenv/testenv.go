@@ -1,0 +1,82 @@
+// Package testenv gives tests what they need from the machine: ports, outside
+// programs, and servers of their own.
+package testenv
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+)
+
+// patience is long because only a failing test waits all of it.
+const patience = time.Minute
+
+// Need returns the path of an outside program. Where it is missing the test is
+// skipped, or fails if CI=true.
+func Need(t testing.TB, program, debianPackage string) string {
+	t.Helper()
+	// Debian keeps servers off an ordinary user's PATH.
+	postgres, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + program)
+	slices.Reverse(postgres)
+	for _, candidate := range append([]string{program, "/usr/sbin/" + program}, postgres...) {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	giveUp := t.Skipf
+	if os.Getenv("CI") == "true" {
+		giveUp = t.Fatalf
+	}
+	giveUp("%s is not installed; on Debian: apt-get install %s", program, debianPackage)
+	return ""
+}
+
+var portsGiven sync.Map
+
+// FreeAddr returns a loopback host:port that is free, and that this process
+// has not been given before.
+func FreeAddr(t testing.TB) string {
+	t.Helper()
+	// These lie below the ephemeral range, so that no outgoing connection can
+	// take the port before its server has started, or while it restarts.
+	const first, count = 10000, 22000
+	for range 1000 {
+		port := first + rand.IntN(count)
+		if _, given := portsGiven.LoadOrStore(port, true); given {
+			continue
+		}
+		addr := fmt.Sprintf("127.0.0.1:%d", port)
+		if isFree(addr) {
+			return addr
+		}
+	}
+	t.Fatalf("found no free port from %d to %d", first, first+count-1)
+	return ""
+}
+
+func isFree(addr string) bool {
+	// A child forked meanwhile would keep the listener open until it execs.
+	defer holdForks()()
+	listener, err := net.Listen("tcp", addr)
+	return err == nil && listener.Close() == nil
+}
+
+// Eventually polls until done reports true, and fails the test after a minute.
+// what completes the sentence "timed out waiting for ...".
+func Eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
+	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting for %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
