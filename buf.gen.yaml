@@ -1,0 +1,10 @@
+version: v2
+clean: true
+plugins:
+  - local: protoc-gen-go
+    out: internal/gen
+    opt: module=github.com/tenure-lease/tenure/internal/gen
+  - local: protoc-gen-connect-go
+    out: internal/gen
+    opt:
+      - module=github.com/tenure-lease/tenure/internal/gen
