@@ -1,0 +1,101 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"connectrpc.com/connect"
+)
+
+// Exit statuses. Scripts depend on them, so they never change.
+const (
+	exitFailure     = 1
+	exitUsage       = 64
+	exitUnavailable = 69
+	exitHeld        = 75
+	exitLost        = 76
+	exitDenied      = 77
+	exitMaxRuntime  = 124
+	exitCannotExec  = 126
+	exitNotFound    = 127
+)
+
+const exitStatusHelp = `Exit status:
+  0    success
+  1    any failure not listed here
+  64   wrong usage or an invalid argument
+  69   no server can be reached, or it is at a limit
+  75   the lease is held by another, or is in cooldown
+  76   the lease is lost, or the token is not current
+  77   not allowed`
+
+// exitError ends the program with a status. With a nil err it prints nothing.
+type exitError struct {
+	status int
+	err    error
+}
+
+func (e *exitError) Error() string {
+	if e.err == nil {
+		return ""
+	}
+	return e.err.Error()
+}
+
+func (e *exitError) Unwrap() error { return e.err }
+
+func withStatus(status int, err error) error { return &exitError{status, err} }
+
+func usagef(format string, args ...any) error {
+	return withStatus(exitUsage, fmt.Errorf(format, args...))
+}
+
+// invalid turns the first failed check, if there is one, into a usage error.
+func invalid(checks ...error) error {
+	for _, err := range checks {
+		if err != nil {
+			return withStatus(exitUsage, err)
+		}
+	}
+	return nil
+}
+
+var statusOfCode = map[connect.Code]int{
+	connect.CodeInvalidArgument:    exitUsage,
+	connect.CodeNotFound:           exitUsage,
+	connect.CodeUnavailable:        exitUnavailable,
+	connect.CodeDeadlineExceeded:   exitUnavailable,
+	connect.CodeResourceExhausted:  exitUnavailable,
+	connect.CodeAborted:            exitHeld,
+	connect.CodeAlreadyExists:      exitHeld,
+	connect.CodeFailedPrecondition: exitLost,
+	connect.CodeUnauthenticated:    exitDenied,
+	connect.CodePermissionDenied:   exitDenied,
+}
+
+func statusOf(err error) int {
+	if err == nil {
+		return 0
+	}
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		return exit.status
+	}
+	if status, ok := statusOfCode[connect.CodeOf(err)]; ok {
+		return status
+	}
+	return exitFailure
+}
+
+// errorLine words err as one line that is safe to print.
+func errorLine(err error) string {
+	if err == nil {
+		return ""
+	}
+	line := err.Error()
+	if refusal, ok := errors.AsType[*connect.Error](err); ok && refusal.Message() != "" {
+		// The exit status carries the code, which means little to a person.
+		line = strings.Replace(line, refusal.Error(), refusal.Message(), 1)
+	}
+	return safe(strings.ReplaceAll(line, "\n", "; "))
+}

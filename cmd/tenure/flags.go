@@ -1,0 +1,102 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tenure-lease/tenure/internal/humantime"
+)
+
+// durationVar is pflag's DurationVar, but takes days, refuses negative values,
+// and explains its refusals.
+func durationVar(flags *pflag.FlagSet, p *time.Duration, name string, value time.Duration, usage string) {
+	*p = value
+	flags.Var((*durationValue)(p), name, usage)
+}
+
+type durationValue time.Duration
+
+func (d *durationValue) Type() string { return "duration" }
+
+func (d *durationValue) String() string {
+	if *d == 0 {
+		return "0" // The form in which pflag leaves a default out of the help.
+	}
+	return humantime.FormatDuration(time.Duration(*d))
+}
+
+func (d *durationValue) Set(s string) error {
+	parsed, err := humantime.ParseDuration(s)
+	if err == nil {
+		*d = durationValue(parsed)
+	}
+	return err
+}
+
+func flagError(cmd *cobra.Command, err error) error {
+	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		return usagef("--%s: %s", bad.GetFlag().Name, whyInvalid(bad))
+	}
+	return usagef("%w: see '%s --help'", err, cmd.CommandPath())
+}
+
+func whyInvalid(bad *pflag.InvalidValueError) string {
+	if _, ok := errors.AsType[*strconv.NumError](bad); !ok {
+		return bad.Unwrap().Error()
+	}
+	want := "a whole number"
+	switch kind := bad.GetFlag().Value.Type(); {
+	case errors.Is(bad, strconv.ErrRange):
+		want = "a number within range"
+	case kind == "bool":
+		want = "true or false"
+	case kind == "float64":
+		want = "a number"
+	}
+	return fmt.Sprintf("%q is not %s", bad.GetValue(), want)
+}
+
+// readFlagsFromEnv makes each flag of cmd that is not on the command line take
+// its value from TENURE_<FLAG>. It uses cmd's PreRunE.
+func readFlagsFromEnv(cmd *cobra.Command) {
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		var errs []error
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			variable := "TENURE_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+			value := strings.TrimSpace(os.Getenv(variable))
+			if f.Changed || value == "" || f.Name == "help" {
+				return
+			}
+			if bad, ok := errors.AsType[*pflag.InvalidValueError](cmd.Flags().Set(f.Name, value)); ok {
+				errs = append(errs, fmt.Errorf("%s: %s", variable, whyInvalid(bad)))
+			}
+		})
+		return invalid(errs...)
+	}
+}
+
+// needArgs checks a command's arguments against their names, as in
+// needArgs("NAME", "[TOKEN]") or needArgs("DIR", "HOST...").
+func needArgs(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		usage := strings.Join(append([]string{cmd.CommandPath()}, names...), " ")
+		switch {
+		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
+			return usagef("%s is missing: use '%s'", strings.TrimSuffix(names[len(args)], "..."), usage)
+		case len(args) > len(names) && !strings.HasSuffix(usage, "..."):
+			return usagef("unexpected argument %q: use '%s'", args[len(names)], usage)
+		}
+		return nil
+	}
+}
+
+func jsonFlag(cmd *cobra.Command, p *bool) {
+	cmd.Flags().BoolVar(p, "json", false, "print the result as JSON")
+}

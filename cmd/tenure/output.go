@@ -1,0 +1,52 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+)
+
+// steers reports whether r could move a terminal's cursor, or reorder the text around it.
+func steers(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// safe spells out whatever in s a terminal would act on rather than show.
+func safe(s string) string {
+	return escapeSteering(s, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
+}
+
+func escapeSteering(s string, escape func(rune) string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if steers(r) {
+			b.WriteString(escape(r))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+// notef prints one line for a person on stderr.
+func notef(cmd *cobra.Command, format string, args ...any) {
+	fmt.Fprintln(cmd.ErrOrStderr(), "tenure:", safe(fmt.Sprintf(format, args...)))
+}
+
+// printJSON prints v as one line of JSON.
+func printJSON(w io.Writer, v any) error {
+	line, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	// JSON lets the C1 controls through, and terminals act on those too.
+	_, err = fmt.Fprintln(w, escapeSteering(string(line), func(r rune) string {
+		return fmt.Sprintf(`\u%04x`, r)
+	}))
+	return err
+}
