@@ -1,0 +1,71 @@
+package rpc
+
+import (
+	"context"
+	"crypto/rand"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+)
+
+const (
+	// answerLimit bounds an attempt that a working server answers promptly.
+	answerLimit = 5 * time.Second
+	// choreLimit bounds one that waits for the cluster to rearrange itself.
+	choreLimit = 5 * time.Minute
+)
+
+// Call makes a unary call, such as Call(ctx, c, Server.Get, req). It moves on
+// from endpoints that are dead, frozen or unavailable, so the request may be
+// carried out more than once. After Patience it gives up with an unavailable
+// error. Errors are *connect.Error, or ctx's.
+//
+// An AcquireRequest is changed: it is given a request id if it has none, and
+// its wait counts down over the attempts.
+func Call[Req, Res any](ctx context.Context, c *Client,
+	method func(Server, context.Context, *connect.Request[Req]) (*connect.Response[Res], error), req *Req,
+) (*Res, error) {
+	var reply *Res
+	troubleSince := time.Now()
+	prepare := preparation(req)
+	err := c.retry(ctx, func() bool { return time.Since(troubleSince) >= Patience }, func(s Server) error {
+		limit, sent := prepare(), time.Now()
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		res, err := method(s, ctx, connect.NewRequest(req))
+		if err == nil {
+			reply = res.Msg
+		} else if ctx.Err() == nil && time.Since(sent) > answerLimit {
+			troubleSince = time.Now() // Until now it was waiting, as it was asked to.
+		}
+		return err
+	})
+	return reply, err
+}
+
+// preparation returns a function that readies req for an attempt, and says how
+// long the attempt may take.
+func preparation(req any) func() time.Duration {
+	switch req := req.(type) {
+	case *tenurev1.AcquireRequest:
+		if req.RequestId == "" {
+			req.RequestId = rand.Text()
+		}
+		began, wait, waited := time.Now(), req.Wait.AsDuration(), req.Waited.AsDuration()
+		return func() time.Duration {
+			if wait <= 0 {
+				return answerLimit
+			}
+			spent := min(time.Since(began), wait)
+			req.Wait, req.Waited = durationpb.New(wait-spent), durationpb.New(waited+spent)
+			return max(wait-spent, wait-spent+answerLimit) // The sum may overflow.
+		}
+	case *tenurev1.TransferRequest, *tenurev1.RemoveNodeRequest, *tenurev1.DiagnoseRequest:
+		return func() time.Duration { return choreLimit }
+	default:
+		return func() time.Duration { return answerLimit }
+	}
+}
