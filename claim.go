@@ -19,7 +19,7 @@ type Claim struct {
 	Cooldown time.Duration
 	// Grace is the time that work needs in order to stop: if renewals fail, the
 	// lease's context ends this long before the safe deadline. The default is
-	// 0.2 TTL. With the guard band it may come to 0.6 TTL at most.
+	// 0.2 TTL. With the guard band it may come to 0.8 TTL at most.
 	Grace time.Duration
 	// OnWait, if set, hears of the lease in the way as soon as the claim has to
 	// wait, and again when it finds another there. It is called on the waiting
