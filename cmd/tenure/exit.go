@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure"
 )
 
 // Exit statuses. Scripts depend on them, so they never change.
@@ -84,7 +86,28 @@ func statusOf(err error) int {
 	if status, ok := statusOfCode[connect.CodeOf(err)]; ok {
 		return status
 	}
+	switch {
+	case errors.Is(err, tenure.ErrLost):
+		return exitLost
+	case errors.Is(err, tenure.ErrHeld), errors.Is(err, tenure.ErrCooldown):
+		return exitHeld
+	case errors.Is(err, tenure.ErrInvalid):
+		return exitUsage
+	case errors.Is(err, tenure.ErrDenied):
+		return exitDenied
+	case errors.Is(err, tenure.ErrUnavailable):
+		return exitUnavailable
+	}
 	return exitFailure
+}
+
+// aboutNoLease is for the errors of calls that concern no lease, whose refusals
+// must not exit as "held" or "lost".
+func aboutNoLease(err error) error {
+	if status := statusOf(err); status == exitHeld || status == exitLost {
+		return withStatus(exitFailure, err)
+	}
+	return err
 }
 
 // errorLine words err as one line that is safe to print.

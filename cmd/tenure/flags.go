@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/humantime"
 )
 
@@ -63,13 +65,17 @@ func whyInvalid(bad *pflag.InvalidValueError) string {
 	return fmt.Sprintf("%q is not %s", bad.GetValue(), want)
 }
 
+func variableOf(flag string) string {
+	return "TENURE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
 // readFlagsFromEnv makes each flag of cmd that is not on the command line take
 // its value from TENURE_<FLAG>. It uses cmd's PreRunE.
 func readFlagsFromEnv(cmd *cobra.Command) {
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		var errs []error
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			variable := "TENURE_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+			variable := variableOf(f.Name)
 			value := strings.TrimSpace(os.Getenv(variable))
 			if f.Changed || value == "" || f.Name == "help" {
 				return
@@ -99,4 +105,25 @@ func needArgs(names ...string) cobra.PositionalArgs {
 
 func jsonFlag(cmd *cobra.Command, p *bool) {
 	cmd.Flags().BoolVar(p, "json", false, "print the result as JSON")
+}
+
+func consistencyFlag(cmd *cobra.Command) *tenurev1.Consistency {
+	var c tenurev1.Consistency
+	choices := []string{"lease", "index", "stale"}
+	cmd.Flags().Func("consistency", "`kind` of read: lease, index (relies on no clock) or stale (needs no majority); the server's --reads unless set",
+		func(s string) error {
+			if !slices.Contains(choices, s) {
+				return fmt.Errorf("%q is not a consistency: give lease, index or stale", s)
+			}
+			c = tenurev1.Consistency(tenurev1.Consistency_value[s])
+			return nil
+		})
+	completeFlag(cmd, "consistency", choices...)
+	return &c
+}
+
+func completeFlag(cmd *cobra.Command, flag string, choices ...string) {
+	if err := cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)); err != nil {
+		panic(err) // The flag is misspelt.
+	}
 }

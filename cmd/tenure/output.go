@@ -11,6 +11,10 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/tenure-lease/tenure/internal/humantime"
 )
 
 // steers reports whether r could move a terminal's cursor, or reorder the text around it.
@@ -64,4 +68,30 @@ func printTable(w io.Writer, rows [][]string) error {
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	return table.Flush()
+}
+
+func roughly(d *durationpb.Duration) string {
+	if d == nil {
+		return ""
+	}
+	return humantime.Roughly(d.AsDuration())
+}
+
+func localTime(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return ""
+	}
+	return t.AsTime().Local().Format(humantime.Layout)
+}
+
+// printTables prints tables with a blank line between them.
+func printTables(w io.Writer, tables ...[][]string) error {
+	var rows [][]string
+	for i, table := range tables {
+		if i > 0 {
+			rows = append(rows, nil)
+		}
+		rows = append(rows, table...)
+	}
+	return printTable(w, rows)
 }

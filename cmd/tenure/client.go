@@ -1,0 +1,206 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"connectrpc.com/connect"
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tenure-lease/tenure"
+	"github.com/tenure-lease/tenure/internal/rpc"
+	"github.com/tenure-lease/tenure/internal/valid"
+)
+
+// clientFlags are the flags of every command that calls a server.
+type clientFlags struct {
+	json bool
+
+	cmd                                        *cobra.Command
+	endpoints, keyFile, tlsCA, tlsCert, tlsKey setting
+}
+
+// A setting comes from its flag, or else from the environment.
+type setting struct{ flag, given string }
+
+// clientFlag marks the flags that the manual lists once for all commands.
+const clientFlag = "client"
+
+func (s *setting) define(cmd *cobra.Command, flag, usage string) {
+	s.flag = flag
+	cmd.Flags().StringVar(&s.given, flag, "", usage+" ($"+variableOf(flag)+")")
+	cmd.Flags().Lookup(flag).Annotations = map[string][]string{clientFlag: nil}
+}
+
+func (s *setting) value() string {
+	return cmp.Or(s.given, strings.TrimSpace(os.Getenv(variableOf(s.flag))))
+}
+
+func (s *setting) refuse(format string, args ...any) error {
+	source := "--" + s.flag
+	if s.given == "" {
+		source = variableOf(s.flag)
+	}
+	return usagef("%s: %w", source, fmt.Errorf(format, args...))
+}
+
+func addClientFlags(cmd *cobra.Command) *clientFlags {
+	f := &clientFlags{cmd: cmd}
+	f.endpoints.define(cmd, "endpoints", "`list` of servers, each host:port or a URL; "+rpc.DefaultEndpoint+" unless set")
+	f.keyFile.define(cmd, "key-file", "`file` that holds an access key")
+	f.tlsCA.define(cmd, "tls-ca", "`file` of the CA that signed the servers; turns TLS on")
+	f.tlsCert.define(cmd, "tls-cert", "certificate `file` to present to the servers")
+	f.tlsKey.define(cmd, "tls-key", "private key `file` of --tls-cert")
+	jsonFlag(cmd, &f.json)
+	return f
+}
+
+// connection reads and checks the settings, and the files that they name.
+func (f *clientFlags) connection() (cfg rpc.Config, err error) {
+	if cfg.TLS, err = f.tlsConfig(); err != nil {
+		return cfg, err
+	}
+	if cfg.Key, err = f.key(); err != nil {
+		return cfg, err
+	}
+	// An empty --endpoints is a script's unset variable, not a wish for the default.
+	if list := f.endpoints.value(); list != "" || f.cmd.Flags().Changed("endpoints") {
+		cfg.Endpoints = []string{list}
+	}
+	if _, err := rpc.ParseEndpoints(cfg.Endpoints, cfg.TLS != nil); err != nil {
+		return cfg, invalid(err)
+	}
+	var once sync.Once
+	cfg.OnUnreachable = func(err error) {
+		once.Do(func() { notef(f.cmd, "%s; still trying", errorLine(err)) })
+	}
+	return cfg, nil
+}
+
+// config configures the Go client, for a command that holds a lease itself.
+func (f *clientFlags) config() (tenure.Config, error) {
+	cfg, err := f.connection()
+	return tenure.Config{Endpoints: cfg.Endpoints, TLS: cfg.TLS, Key: cfg.Key}, err
+}
+
+func (f *clientFlags) dial() (*rpc.Client, error) {
+	cfg, err := f.connection()
+	if err != nil {
+		return nil, err
+	}
+	c, err := rpc.New(cfg)
+	return c, invalid(err)
+}
+
+func (f *clientFlags) key() (string, error) {
+	path := f.keyFile.value()
+	if path == "" {
+		return "", nil
+	}
+	file, err := os.Open(path)
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		// The path is left out, in case it is the key itself.
+		return "", f.keyFile.refuse("%w: give the path of a file that holds the key", pathErr.Err)
+	}
+	defer file.Close()
+	const longest = 4 << 10
+	content, err := io.ReadAll(io.LimitReader(file, longest+1))
+	key := strings.TrimSpace(string(content))
+	switch {
+	case err != nil:
+		return "", f.keyFile.refuse("%w", err)
+	case key == "":
+		return "", f.keyFile.refuse("%s is empty: put an access key in it", path)
+	case len(content) > longest || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }):
+		return "", f.keyFile.refuse("%s is not one short line of ASCII: save the key alone, with no byte-order mark", path)
+	}
+	return key, nil
+}
+
+func (f *clientFlags) tlsConfig() (*tls.Config, error) {
+	ca, cert, key := f.tlsCA.value(), f.tlsCert.value(), f.tlsKey.value()
+	if ca == "" && cert == "" && key == "" {
+		return nil, nil
+	}
+	config := &tls.Config{}
+	if ca != "" {
+		authority, err := os.ReadFile(ca)
+		if err != nil {
+			return nil, f.tlsCA.refuse("%w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authority) {
+			return nil, f.tlsCA.refuse("%s holds no PEM certificate: give a file such as the ca.crt of 'tenure certs'", ca)
+		}
+	}
+	if (cert == "") != (key == "") {
+		return nil, usagef("--tls-cert and --tls-key go together: give both or neither")
+	}
+	if cert != "" {
+		pair, err := tls.LoadX509KeyPair(cert, key)
+		if err != nil {
+			return nil, usagef("--tls-cert and --tls-key: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+// call makes a command's one call, as in call(f, rpc.Server.Get, request).
+func call[Req, Res any](f *clientFlags,
+	method func(rpc.Server, context.Context, *connect.Request[Req]) (*connect.Response[Res], error), req *Req,
+) (*Res, error) {
+	c, err := f.dial()
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	return rpc.Call(f.cmd.Context(), c, method, req)
+}
+
+// print prints a reply as the wire has it under --json, and otherwise as text does.
+func (f *clientFlags) print(reply proto.Message, text func(io.Writer) error) error {
+	if !f.json {
+		return text(f.cmd.OutOrStdout())
+	}
+	// Scripts can then count on false and [] being there.
+	wire, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(reply)
+	if err != nil {
+		return err
+	}
+	return printJSON(f.cmd.OutOrStdout(), json.RawMessage(wire))
+}
+
+// printLine is print for a result of one line.
+func (f *clientFlags) printLine(reply proto.Message, format string, args ...any) error {
+	return f.print(reply, func(w io.Writer) error {
+		_, err := fmt.Fprintln(w, safe(fmt.Sprintf(format, args...)))
+		return err
+	})
+}
+
+// parseHeld reads the arguments NAME TOKEN.
+func parseHeld(args []string) (name string, token int64, err error) {
+	token, err = strconv.ParseInt(strings.TrimSpace(args[1]), 10, 64)
+	if err != nil {
+		return "", 0, usagef("token is %.40q: give the whole number that the grant returned", args[1])
+	}
+	return args[0], token, invalid(valid.Name(args[0]), valid.Token(token))
+}
+
+// defaultHolder labels this process for people.
+func defaultHolder() string {
+	host, _ := os.Hostname() // Without it, the label is only less helpful.
+	return fmt.Sprintf("%.200s:%d", host, os.Getpid())
+}

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/rpc"
+	"github.com/tenure-lease/tenure/internal/valid"
+)
+
+func init() { register(groupOperate, newCluster) }
+
+func newCluster() *cobra.Command {
+	cmd := &cobra.Command{Use: "cluster", Short: "Show and change a cluster's nodes"}
+	cmd.AddCommand(newClusterStatus(), newClusterRemove(), newClusterTransfer())
+	return cmd
+}
+
+func newClusterStatus() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show each node's role, lag, leader lease and clock",
+		Long: `Show the cluster as the first node to answer sees it, with or without a majority.
+
+LEADS is the ranges that a node leads, LAG the log entries that it has yet to
+apply, and LEASE the least time left on its leader leases. OFFSET and RATE
+compare its clocks with those of the node that answered.`,
+		Example: `  tenure cluster status --endpoints n1:7420,n2:7420,n3:7420`,
+		Args:    needArgs(),
+	}
+	f := addClientFlags(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		reply, err := call(f, rpc.Server.Status, &tenurev1.StatusRequest{})
+		if err != nil {
+			return aboutNoLease(err)
+		}
+		return f.print(reply, func(w io.Writer) error {
+			return printTables(w, [][]string{
+				{"cluster", reply.GetClusterId()},
+				{"ranges", fmt.Sprint(reply.GetRanges())},
+				{"leases", fmt.Sprint(reply.GetLeases())},
+				{"seen by", reply.GetAnsweredBy()},
+			}, nodeTable(reply.GetNodes()))
+		})
+	}
+	return cmd
+}
+
+func nodeTable(nodes []*tenurev1.NodeStatus) [][]string {
+	rows := [][]string{{"NODE", "ADDRESS", "ROLE", "LEADS", "LAG", "LEASE", "OFFSET", "RATE", "STATE"}}
+	for _, node := range nodes {
+		lag, rate := fmt.Sprint(node.GetLag()), ""
+		if measured := node.GetClock(); measured != nil && measured.RateError != nil {
+			rate = fmt.Sprintf("%+.3f%%", 100*measured.GetRateError())
+		}
+		state := "ready"
+		switch {
+		case !node.GetReachable():
+			state, lag = "unreachable", ""
+		case node.GetClockFault() != "":
+			state = "failed closed: " + node.GetClockFault()
+		case !node.GetReady():
+			state = "not ready: " + node.GetProblem()
+		}
+		rows = append(rows, []string{node.GetName(), node.GetAddress(), node.GetRole(), rangeList(node.GetLeads()), lag,
+			roughly(node.GetLeaderLeaseLeft()), roughly(node.GetClock().GetOffset()), rate, state})
+	}
+	return rows
+}
+
+func rangeList(ranges []int32) string {
+	const mostListed = 6
+	if len(ranges) > mostListed {
+		return fmt.Sprintf("%d ranges", len(ranges))
+	}
+	ids := make([]string, len(ranges))
+	for i, id := range ranges {
+		ids[i] = fmt.Sprint(id)
+	}
+	return strings.Join(ids, ",")
+}
+
+func newClusterRemove() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "remove NODE",
+		Short: "Take a node out of the cluster",
+		Long: `Take a node out of the cluster for good, whether it is running or dead. A removal
+that would lose the majority is refused.`,
+		Example: `  tenure cluster remove n3`,
+		Args:    needArgs("NODE"),
+	}
+	f := addClientFlags(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if err := invalid(valid.Label("node", args[0])); err != nil {
+			return err
+		}
+		reply, err := call(f, rpc.Server.RemoveNode, &tenurev1.RemoveNodeRequest{Name: args[0]})
+		if err != nil {
+			return aboutNoLease(err)
+		}
+		return f.printLine(reply, "removed %s", args[0])
+	}
+	return cmd
+}
+
+func newClusterTransfer() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "transfer NODE",
+		Short:   "Make a node the leader of every range",
+		Long:    `Make a node the leader of every range. Holders keep their leases and tokens.`,
+		Example: `  tenure cluster transfer n2`,
+		Args:    needArgs("NODE"),
+	}
+	f := addClientFlags(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if err := invalid(valid.Label("node", args[0])); err != nil {
+			return err
+		}
+		reply, err := call(f, rpc.Server.Transfer, &tenurev1.TransferRequest{Name: args[0]})
+		if err != nil {
+			return aboutNoLease(err)
+		}
+		return f.printLine(reply, "%s leads every range", args[0])
+	}
+	return cmd
+}

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/rpc"
+	"github.com/tenure-lease/tenure/internal/valid"
+)
+
+func init() { register(groupLeases, newRelease) }
+
+func newRelease() *cobra.Command {
+	var (
+		cooldown time.Duration
+		note     string
+	)
+	cmd := &cobra.Command{
+		Use:   "release NAME TOKEN",
+		Short: "Give a lease up",
+		Long: `Give a lease up, so that the next waiter gets it at once. If the token is no
+longer current, nothing changes and the exit status is 76.`,
+		Example: `  tenure release deploy "$token" --note "v41 is live"
+  tenure release report "$token" --cooldown 23h    # done for today`,
+		Args: needArgs("NAME", "TOKEN"),
+	}
+	f := addClientFlags(cmd)
+	durationVar(cmd.Flags(), &cooldown, "cooldown", 0, "refuse the name until this long after the tenure began")
+	cmd.Flags().StringVar(&note, "note", "", "a note for the history")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		name, token, err := parseHeld(args)
+		if err := invalid(err, valid.Cooldown(cooldown), valid.Label("note", note)); err != nil {
+			return err
+		}
+		reply, err := call(f, rpc.Server.Release, &tenurev1.ReleaseRequest{Name: name, Token: token, Cooldown: durationpb.New(cooldown), Note: note})
+		if err != nil {
+			return err
+		}
+		if reply.GetReleased() {
+			return f.printLine(reply, "released %s", name)
+		}
+		if err := f.print(reply, func(io.Writer) error { return nil }); err != nil {
+			return err
+		}
+		return withStatus(exitLost, fmt.Errorf("token %d is not current for %s, so there was nothing to release", token, name))
+	}
+	return cmd
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/rpc"
+)
+
+func init() { register(groupLeases, newRenew) }
+
+func newRenew() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "renew NAME TOKEN",
+		Short: "Give a lease its full TTL again",
+		Long: `Give a lease its full TTL again. Count that from when you started this command,
+not from when it returned. Exit status 76 means that the lease is lost for good:
+stop the work.`,
+		Example: `  tenure renew deploy "$token" || exit`,
+		Args:    needArgs("NAME", "TOKEN"),
+	}
+	f := addClientFlags(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		name, token, err := parseHeld(args)
+		if err != nil {
+			return err
+		}
+		reply, err := call(f, rpc.Server.Renew, &tenurev1.RenewRequest{Name: name, Token: token})
+		if err != nil {
+			return err
+		}
+		return f.printLine(reply, "renewed %s for %s", name, roughly(reply.GetLease().GetTtl()))
+	}
+	return cmd
+}

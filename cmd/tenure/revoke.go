@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/user"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/rpc"
+	"github.com/tenure-lease/tenure/internal/valid"
+)
+
+func init() { register(groupOperate, newRevoke) }
+
+func newRevoke() *cobra.Command {
+	req := &tenurev1.RevokeRequest{}
+	cmd := &cobra.Command{
+		Use:   "revoke NAME TOKEN --reason TEXT",
+		Short: "Take a lease away from its holder",
+		Long: `Refuse the lease's further renewals. Its holder learns at the next one, and the
+name is free when it releases or its time runs out, so no two holders overlap.
+Naming the token, which 'tenure get' shows, keeps you from revoking a successor.
+
+--force frees the name at once, while the holder may still be working. Only a
+fence at the resource then keeps the two apart.`,
+		Example: `  tenure revoke backup 1798218000123456 --reason "stuck since 02:00"`,
+		Args:    needArgs("NAME", "TOKEN"),
+	}
+	f := addClientFlags(cmd)
+	cmd.Flags().StringVar(&req.Reason, "reason", "", "why, for the history (required)")
+	cmd.Flags().BoolVar(&req.Force, "force", false, "free the name at once")
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+		req.Name, req.Token, err = parseHeld(args)
+		if err := invalid(err, valid.Label("reason", req.Reason)); err != nil {
+			return err
+		}
+		if strings.TrimSpace(req.Reason) == "" {
+			return usagef("--reason is missing: say why, for whoever reads the history")
+		}
+		req.By = operator()
+		reply, err := call(f, rpc.Server.Revoke, req)
+		if err != nil {
+			return err
+		}
+		if reply.GetLease() == nil {
+			return f.printLine(reply, "revoked %s and freed it; its holder may still be working", req.Name)
+		}
+		return f.printLine(reply, "revoked %s; it is free when its holder releases, or in %s", req.Name, roughly(reply.GetLease().GetRemaining()))
+	}
+	return cmd
+}
+
+// operator labels the person at this terminal.
+func operator() string {
+	name := "uid " + strconv.Itoa(os.Getuid())
+	if u, err := user.Current(); err == nil {
+		name = u.Username
+	}
+	host, _ := os.Hostname() // Without it, the label is only less helpful.
+	return fmt.Sprintf("%.32s@%.120s", name, host)
+}
