@@ -1,6 +1,11 @@
 package tenure
 
-import "time"
+import (
+	"errors"
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/valid"
+)
 
 // Claim says which lease is wanted, and on what terms.
 type Claim struct {
@@ -25,4 +30,14 @@ type Claim struct {
 	// wait, and again when it finds another there. It is called on the waiting
 	// goroutine, and should return promptly.
 	OnWait func(held Info)
+}
+
+// check covers all but the claim's timing.
+func (c *Claim) check() error {
+	var both error
+	if c.Slots != 0 && c.Cooldown != 0 {
+		both = errors.New("slots and cooldown cannot be in one claim: leave one out")
+	}
+	return invalid(valid.ClaimName(c.Name), valid.Label("holder", c.Holder), valid.Value(c.Value),
+		valid.Slots(c.Slots), valid.Cooldown(c.Cooldown), both)
 }

@@ -1,80 +1,149 @@
-// Package tenure is the Go client of the Tenure lease service.
+// Package tenure is the Go client of Tenure, a service that grants named,
+// self-expiring leases with fencing tokens.
+//
+// Most programs need only [Client.Hold], which runs a function while it holds a
+// name, or [Client.Lead], which does so again after each loss. The function
+// should stop when its context ends, and pass [Lease.Token] to whatever it
+// changes: a process can be paused for longer than any lease, and only the
+// resource can refuse it then.
 package tenure
 
 import (
 	"context"
 	"crypto/tls"
-	"errors"
+	"fmt"
+	"os"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tenure-lease/tenure/internal/clock"
+	"github.com/tenure-lease/tenure/internal/holder"
+	"github.com/tenure-lease/tenure/internal/link"
+	"github.com/tenure-lease/tenure/internal/rpc"
+)
+
+const (
+	// maxLateReleases bounds the releases that go on after their callers have
+	// returned. Beyond it, a lease is left to expire.
+	maxLateReleases = 1 << 14
+	// closeLimit is how long Close waits for those releases.
+	closeLimit = time.Second
 )
 
 // Config says how to reach a cluster, and how cautious to be.
 type Config struct {
-	// Endpoints are host:port pairs or URLs. The default is 127.0.0.1:7420.
+	// Endpoints are host:port pairs or URLs of one cluster's nodes, or of a load
+	// balancer in front of them. The default is 127.0.0.1:7420.
 	Endpoints []string
 	// TLS, if set, turns TLS on for endpoints that have no scheme.
 	TLS *tls.Config
-	// Key is an access key.
+	// Key is an access key. White space around it is ignored.
 	Key string
-	// GuardBand is taken off each TTL. The default is 5% of the TTL.
+	// GuardBand is how much earlier than the server a holder takes its lease to
+	// end, to allow for clocks that run at different rates. The default is 5%
+	// of each TTL.
 	GuardBand time.Duration
 	// OnOutage, if set, is told why as soon as no server can be reached, and is
-	// called with nil when one can be again.
+	// called with nil when one can be again. It must not call Close.
 	OnOutage func(err error)
 }
 
-// Outcome is how a tenure went.
-type Outcome struct {
-	// Note is kept in the name's history. It may be 256 bytes long.
-	Note string
-	// Failed means that the claim's cooldown is not started.
-	Failed bool
+// Client talks to one cluster. It is safe for concurrent use, and one is enough
+// for a program however many leases that holds.
+type Client struct {
+	rpc       *rpc.Client
+	router    *link.Router
+	renewer   *renewer
+	now       func() clock.Instant
+	guardBand time.Duration
+	holder    string
+	// open ends when the client has closed.
+	open     context.Context
+	shutDown context.CancelFunc
+
+	closeOnce sync.Once
+	// mu makes sure that no late release starts once Close waits for them.
+	mu           sync.Mutex
+	closing      bool
+	lateReleases errgroup.Group
 }
 
-// Consistency says how fresh a read must be.
-type Consistency int
+// New checks cfg and starts connecting. It does not wait for a server, so the
+// only error is [ErrInvalid].
+func New(cfg Config) (*Client, error) {
+	return newClient(cfg, clock.Now, link.Network(cfg.network()))
+}
 
-// The kinds of read.
-const (
-	ReadLease Consistency = iota + 1
-	ReadIndex
-	ReadStale
-)
+func (cfg Config) network() rpc.Config {
+	return rpc.Config{Endpoints: cfg.Endpoints, TLS: cfg.TLS, Key: cfg.Key}
+}
 
-// The declarations below fix the API; their bodies are not written yet.
+func newClient(cfg Config, now func() clock.Instant, open link.Opener) (*Client, error) {
+	if cfg.GuardBand < 0 {
+		return nil, invalid(fmt.Errorf("guard band is %v: give a positive duration, or leave it out", cfg.GuardBand))
+	}
+	calls, err := rpc.New(cfg.network())
+	if err != nil {
+		return nil, invalid(err)
+	}
+	host, _ := os.Hostname() // A label without it still serves.
+	c := &Client{
+		rpc:       calls,
+		router:    link.NewRouter(calls.Endpoints, open, &calls.Identity, cfg.OnOutage),
+		now:       now,
+		guardBand: cfg.GuardBand,
+		holder:    fmt.Sprintf("%.200s:%d", host, os.Getpid()),
+	}
+	c.open, c.shutDown = context.WithCancel(context.Background())
+	c.lateReleases.SetLimit(maxLateReleases)
+	c.renewer = startRenewer(c.router, now)
+	return c, nil
+}
 
-type Client struct{}
-type Lease struct{}
+// Close ends all calls and stops renewing. Leases that are still held are lost,
+// and left to expire: their work may still be running, so releasing them could
+// let a successor start too soon. Close waits up to a second for releases that
+// are already under way. It returns nil.
+func (c *Client) Close() error {
+	c.closeOnce.Do(func() {
+		c.mu.Lock()
+		c.closing = true
+		c.mu.Unlock()
+		c.renewer.stop()
+		limit := closeLimit
+		if c.router.Outage() != nil {
+			limit = 0
+		}
+		impatience := time.AfterFunc(limit, c.shutDown)
+		_ = c.lateReleases.Wait() // They report nothing.
+		impatience.Stop()
+		c.shutDown()
+		c.router.Close()
+		c.rpc.Close()
+	})
+	return nil
+}
 
-func New(cfg Config) (*Client, error) { return nil, errors.ErrUnsupported }
-func (c *Client) Close() error        { return nil }
-func (c *Client) Acquire(ctx context.Context, claim Claim) (*Lease, error) {
-	return nil, errors.ErrUnsupported
+// releaseLater finishes a release that its caller cannot wait for.
+func (c *Client) releaseLater(e *errand) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closing && e.core.Phase() == holder.Releasing {
+		late := *e
+		c.lateReleases.TryGo(func() error { return c.drive(c.open, &late, c.now()) })
+	}
 }
-func (c *Client) TryAcquire(ctx context.Context, claim Claim) (*Lease, error) {
-	return nil, errors.ErrUnsupported
+
+// sleep waits for d, unless ctx ends or the client is closed first.
+func (c *Client) sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.open.Done():
+		return link.ErrClosed
+	}
 }
-func (c *Client) Hold(ctx context.Context, claim Claim, work func(context.Context, *Lease) error) error {
-	return errors.ErrUnsupported
-}
-func (c *Client) TryHold(ctx context.Context, claim Claim, work func(context.Context, *Lease) error) error {
-	return errors.ErrUnsupported
-}
-func (c *Client) Lead(ctx context.Context, claim Claim, work func(context.Context, *Lease) error) error {
-	return errors.ErrUnsupported
-}
-func (c *Client) Get(ctx context.Context, name string, consistency ...Consistency) (Status, error) {
-	return Status{}, errors.ErrUnsupported
-}
-func (c *Client) Check(ctx context.Context, name string, token Token, consistency ...Consistency) error {
-	return errors.ErrUnsupported
-}
-func (l *Lease) Name() string                                           { return "" }
-func (l *Lease) Holder() string                                         { return "" }
-func (l *Lease) Token() Token                                           { return 0 }
-func (l *Lease) Context() context.Context                               { return context.Background() }
-func (l *Lease) Remaining() time.Duration                               { return 0 }
-func (l *Lease) DeadlineMoved() <-chan struct{}                         { return nil }
-func (l *Lease) Release(ctx context.Context) error                      { return errors.ErrUnsupported }
-func (l *Lease) ReleaseWith(ctx context.Context, outcome Outcome) error { return errors.ErrUnsupported }
-func (l *Lease) Abandon()                                               {}

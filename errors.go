@@ -1,13 +1,21 @@
 package tenure
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/link"
 )
 
 // The kinds of failure, for errors.Is. A call that is cancelled returns its
-// context's error, which is none of these.
+// context's error, which is none of these. If it is a deadline that passes
+// while no server can be reached, the error is ErrUnavailable as well.
 var (
 	// ErrHeld means that another holds the name. See [HeldError].
 	ErrHeld = errors.New("held by another")
@@ -56,3 +64,54 @@ func (e *CooldownError) Error() string {
 
 // Unwrap returns [ErrCooldown].
 func (e *CooldownError) Unwrap() error { return ErrCooldown }
+
+// failure is an error of one of the exported kinds, in words of its own.
+type failure struct {
+	kind    error
+	message string
+}
+
+func (f *failure) Error() string { return f.message }
+func (f *failure) Unwrap() error { return f.kind }
+
+var errClosed = &failure{ErrUnavailable, link.ErrClosed.Error()}
+
+// invalid returns the first of errs that is not nil, as an ErrInvalid.
+func invalid(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return &failure{ErrInvalid, err.Error()}
+		}
+	}
+	return nil
+}
+
+// refused converts a server's refusal of a call about name.
+func refused(name string, r *tenurev1.Refusal) error {
+	kind := ErrUnavailable
+	switch connect.Code(r.GetCode()) {
+	case connect.CodeAborted:
+		return &HeldError{Name: name, By: infoOf(r.Held)}
+	case connect.CodeAlreadyExists:
+		return &CooldownError{Name: name, Cooldown: cooldownOf(r.Cooldown)}
+	case connect.CodeFailedPrecondition:
+		kind = ErrLost
+	case connect.CodeInvalidArgument:
+		kind = ErrInvalid
+	case connect.CodeUnauthenticated, connect.CodePermissionDenied:
+		kind = ErrDenied
+	}
+	return &failure{kind, cmp.Or(r.GetMessage(), "no server answered in time")}
+}
+
+// interrupted converts the error of a call that had no reply: its context's,
+// or that the client is closed.
+func (c *Client) interrupted(err error) error {
+	if errors.Is(err, link.ErrClosed) {
+		return errClosed
+	}
+	if outage := c.router.Outage(); outage != nil && errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("%w: %w", err, &failure{ErrUnavailable, outage.Error()})
+	}
+	return err
+}

@@ -1,6 +1,10 @@
 package tenure
 
-import "time"
+import (
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+)
 
 // Token is a fencing token. Each grant of a name has a greater one than every
 // earlier grant of it.
@@ -44,4 +48,45 @@ type Cooldown struct {
 	Until  time.Time
 	Holder string
 	Token  Token
+}
+
+func infoOf(l *tenurev1.Lease) Info {
+	if l == nil {
+		return Info{}
+	}
+	return Info{
+		Name:       l.Name,
+		Token:      l.Token,
+		Holder:     l.Holder,
+		Value:      l.Value,
+		TTL:        l.Ttl.AsDuration(),
+		Remaining:  l.Remaining.AsDuration(),
+		AcquiredAt: l.AcquiredAt.AsTime(),
+		Revoked:    l.Revoked,
+	}
+}
+
+func optionalInfo(l *tenurev1.Lease) *Info {
+	if l == nil {
+		return nil
+	}
+	return new(infoOf(l))
+}
+
+func cooldownOf(c *tenurev1.Cooldown) Cooldown {
+	return Cooldown{Until: c.GetUntil().AsTime(), Holder: c.GetHolder(), Token: c.GetToken()}
+}
+
+func statusOf(res *tenurev1.GetResponse) Status {
+	status := Status{Lease: optionalInfo(res.GetLease()), Stale: res.GetStale()}
+	for _, slot := range res.GetSlots() {
+		status.Slots = append(status.Slots, infoOf(slot))
+	}
+	for _, w := range res.GetWaiters() {
+		status.Waiters = append(status.Waiters, Waiter{Holder: w.Holder, Waited: w.Waited.AsDuration()})
+	}
+	if res.GetCooldown() != nil {
+		status.Cooldown = new(cooldownOf(res.Cooldown))
+	}
+	return status
 }

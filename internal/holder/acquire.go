@@ -117,7 +117,7 @@ func (c *Claim) tooLate(now clock.Instant) {
 }
 
 func (c *Claim) hold(by Attempt, random uint32) {
-	c.phase, c.pursuit, c.grantSeq = Holding, nil, by.seq
+	c.phase, c.pursuit = Holding, nil
 	c.extend(by.sent, random)
 }
 

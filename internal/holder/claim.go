@@ -27,10 +27,7 @@ type Claim struct {
 	// pursuit is nil from Holding on.
 	pursuit *pursuit
 	// seq numbers the latest attempt, which is awaited until due.
-	seq uint32
-	// grantSeq numbers the attempt that led to Holding. Earlier ones may have
-	// been about another token.
-	grantSeq uint32
+	seq      uint32
 	failures uint16
 	awaited  bool
 	// unsure means that an attempt may have taken effect without our hearing.
@@ -100,7 +97,7 @@ func (c *Claim) Step(now clock.Instant) (Request, bool) {
 		req = c.acquireRequest(now)
 	}
 	c.seq++
-	req.sent, req.seq = now, c.seq
+	req.sent, req.token, req.seq = now, c.token, c.seq
 	c.awaited, c.due = true, now.Add(req.Limit)
 	return req, true
 }
@@ -128,7 +125,7 @@ func (c *Claim) Answer(now clock.Instant, to Attempt, reply Reply, random uint32
 		c.awaited = false
 	}
 	switch {
-	case c.phase == Holding && to.Op == Renew && to.seq > c.grantSeq:
+	case c.phase == Holding && to.Op == Renew && to.token == c.token:
 		c.renewed(now, to, reply.Verdict, latest, random)
 	case !latest:
 		// A retry is on its way, and will bring the same news.

@@ -33,9 +33,10 @@ type Request struct {
 
 // Attempt identifies a Request when its reply is handed back.
 type Attempt struct {
-	sent clock.Instant
-	seq  uint32
-	Op   Op
+	sent  clock.Instant
+	token int64
+	seq   uint32
+	Op    Op
 }
 
 // Verdict is the gist of a reply.

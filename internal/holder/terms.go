@@ -2,6 +2,7 @@ package holder
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/valid"
@@ -37,21 +38,22 @@ func (t Terms) Settle() (Terms, error) {
 	if err := valid.TTL(t.TTL); err != nil {
 		return t, err
 	}
+	// What was given may take up four fifths of the TTL, less the defaults' share.
+	given, share := t.GuardBand.Seconds()+t.Grace.Seconds(), 0.8
 	if t.GuardBand == 0 {
-		t.GuardBand = t.TTL / 20
+		t.GuardBand, share = t.TTL/20, share-0.05
 	}
 	if t.Grace == 0 {
-		t.Grace = t.TTL / 5
+		t.Grace, share = t.TTL/5, share-0.2
 	}
-	most := t.TTL - t.TTL/5
 	switch {
 	case t.GuardBand < 0:
 		return t, fmt.Errorf("guard band is %v: give a positive duration, or leave it out", t.GuardBand)
 	case t.Grace < 0:
 		return t, fmt.Errorf("grace is %v: give a positive duration, or leave it out", t.Grace)
-	case t.Grace > most-t.GuardBand:
-		return t, fmt.Errorf("grace %v and guard band %v leave no time to renew a ttl of %v: keep them to %v together, or raise the ttl",
-			t.Grace, t.GuardBand, t.TTL, most)
+	case t.Grace > t.TTL-t.TTL/5-t.GuardBand:
+		return t, fmt.Errorf("grace %v and guard band %v leave no time to renew a ttl of %v: shorten them, or give a ttl of %.0fs or more",
+			t.Grace, t.GuardBand, t.TTL, math.Ceil(given/share))
 	}
 	return t, nil
 }

@@ -23,7 +23,7 @@ const (
 	pingLimit  = 2 * time.Second
 )
 
-// Dialer opens connections. Tests replace it with an in-memory network.
+// Dialer opens connections.
 type Dialer func(ctx context.Context, network, addr string) (net.Conn, error)
 
 // Transport is an HTTP/2 client, in clear text or over TLS, that presents an

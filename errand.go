@@ -1,0 +1,136 @@
+package tenure
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/tenure-lease/tenure/internal/clock"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/holder"
+	"github.com/tenure-lease/tenure/internal/link"
+)
+
+// errand is a claim while one goroutine has it to itself, acquiring or
+// releasing. In between, the renewer has it.
+type errand struct {
+	core  holder.Claim
+	claim Claim
+	note  string
+	// refusal is the last reply, if it was one.
+	refusal *tenurev1.Refusal
+	// inTheWay is the token of the lease that OnWait last heard of.
+	inTheWay Token
+}
+
+// drive makes the calls that the core asks for, until it leaves its present
+// phase. The error is ctx's, or that the client is closed.
+func (c *Client) drive(ctx context.Context, e *errand, now clock.Instant) error {
+	for phase := e.core.Phase(); ; {
+		if e.core.Observe(now); e.core.Phase() != phase {
+			return nil
+		}
+		req, ok := e.core.Step(now)
+		if !ok {
+			if err := c.sleep(ctx, clock.Step(now, e.core.Wake())); err != nil {
+				return err
+			}
+			now = c.now()
+			continue
+		}
+		call := &link.Call{Name: req.Name, Limit: e.core.Wake().Sub(now)}
+		e.encode(req, &call.Message)
+		reply, err := c.router.Do(ctx, call)
+		now = c.now()
+		e.core.Answer(now, req.Attempt, decode(reply), rand.Uint32())
+		if err != nil {
+			return err
+		}
+		e.refusal = reply.GetRefusal()
+		if held := e.refusal.GetHeld(); held != nil && held.Token != e.inTheWay && e.claim.OnWait != nil && e.core.Phase() == holder.Acquiring {
+			e.inTheWay = held.Token
+			e.claim.OnWait(infoOf(held))
+			now = c.now()
+		}
+	}
+}
+
+func (e *errand) encode(req holder.Request, call *tenurev1.Call) {
+	switch req.Op {
+	case holder.Acquire:
+		call.Request = &tenurev1.Call_Acquire{Acquire: &tenurev1.AcquireRequest{
+			Name:      req.Name,
+			Ttl:       durationpb.New(e.claim.TTL),
+			Holder:    e.claim.Holder,
+			Value:     e.claim.Value,
+			RequestId: req.RequestID,
+			Slots:     int32(e.claim.Slots),
+			Wait:      optionalDuration(req.Wait),
+			Waited:    optionalDuration(req.Waited),
+			KeepPlace: req.Wait > 0,
+		}}
+	case holder.Renew:
+		call.Request = &tenurev1.Call_RenewMany{RenewMany: &tenurev1.RenewMany{Names: []string{req.Name}, Tokens: []int64{req.Token}}}
+	case holder.Release:
+		release := &tenurev1.ReleaseRequest{Name: req.Name, Token: req.Token, RequestId: req.RequestID, Note: e.note}
+		if e.core.Result() == holder.Pending { // Work that never ran, or lost its lease, earns none.
+			release.Cooldown = optionalDuration(e.claim.Cooldown)
+		}
+		call.Request = &tenurev1.Call_Release{Release: release}
+	}
+}
+
+func optionalDuration(d time.Duration) *durationpb.Duration {
+	if d == 0 {
+		return nil
+	}
+	return durationpb.New(d)
+}
+
+// decode returns the gist of a reply, which may be nil.
+func decode(reply *tenurev1.Reply) holder.Reply {
+	switch result := reply.GetResult().(type) {
+	case *tenurev1.Reply_Acquired:
+		return holder.Reply{Verdict: holder.OK, Name: result.Acquired.Name, Token: result.Acquired.Token}
+	case *tenurev1.Reply_Released:
+		if result.Released {
+			return holder.Reply{Verdict: holder.OK}
+		}
+		return holder.Reply{Verdict: holder.NotCurrent}
+	case *tenurev1.Reply_Renewed:
+		return holder.Reply{Verdict: renewalVerdict(reply, 0, 1)}
+	default:
+		return holder.Reply{Verdict: verdictOf(connect.Code(reply.GetRefusal().GetCode()))}
+	}
+}
+
+// renewalVerdict returns what reply says of the i-th of n renewals. A refusal
+// of the whole call says nothing of any one lease.
+func renewalVerdict(reply *tenurev1.Reply, i, n int) holder.Verdict {
+	switch codes := reply.GetRenewed().GetCodes(); {
+	case len(codes) != n:
+		return holder.Unknown
+	case codes[i] == 0:
+		return holder.OK
+	default:
+		return verdictOf(connect.Code(codes[i]))
+	}
+}
+
+func verdictOf(refusal connect.Code) holder.Verdict {
+	switch refusal {
+	case connect.CodeAborted:
+		return holder.Held
+	case connect.CodeAlreadyExists:
+		return holder.InCooldown
+	case connect.CodeFailedPrecondition:
+		return holder.NotCurrent
+	case connect.CodeInvalidArgument, connect.CodeResourceExhausted, connect.CodePermissionDenied, connect.CodeUnauthenticated:
+		return holder.Rejected
+	default:
+		return holder.Unknown
+	}
+}

@@ -1,0 +1,187 @@
+package tenure
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/clock"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/holder"
+	"github.com/tenure-lease/tenure/internal/link"
+	"github.com/tenure-lease/tenure/internal/names"
+)
+
+// renewalLimit is how long a renewal's reply is still wanted. Its leases will
+// have been retried by then, but on a slow server the first reply comes first.
+const renewalLimit = 10 * time.Second
+
+// renewer renews all of a client's leases, and ends those that it cannot. It
+// never waits for a call, so no server can delay the end of a lease.
+type renewer struct {
+	router *link.Router
+	now    func() clock.Instant
+	// wake interrupts the sleep of run.
+	wake    chan struct{}
+	running sync.WaitGroup
+
+	// mu also guards the leases. It is held over no call.
+	mu     sync.Mutex
+	agenda agenda
+	// wakesAt is when run will next look at the agenda unasked.
+	wakesAt clock.Instant
+	stopped bool
+}
+
+// renewal is one call, for leases of one range.
+type renewal struct {
+	request  tenurev1.RenewMany
+	leases   []*Lease
+	attempts []holder.Attempt
+}
+
+func startRenewer(router *link.Router, now func() clock.Instant) *renewer {
+	r := &renewer{router: router, now: now, wake: make(chan struct{}, 1), agenda: agenda{byTime: map[clock.Instant]*due{}}}
+	r.running.Go(r.run)
+	return r
+}
+
+// add starts renewing l, unless the renewer has stopped.
+func (r *renewer) add(l *Lease) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.stopped {
+		r.settle(l, nil)
+	}
+	return !r.stopped
+}
+
+// stop abandons every lease.
+func (r *renewer) stop() {
+	r.mu.Lock()
+	r.stopped = true
+	for _, l := r.agenda.first(); l != nil; _, l = r.agenda.first() {
+		l.core.Abandon()
+		r.settle(l, errAbandoned)
+	}
+	r.rouse()
+	r.mu.Unlock()
+	r.running.Wait()
+}
+
+func (r *renewer) rouse() {
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// settle follows each change to a lease's core. loss is the reason to give if
+// that change has lost the lease.
+func (r *renewer) settle(l *Lease, loss error) {
+	at := clock.Never
+	switch phase := l.core.Phase(); {
+	case phase == holder.Holding:
+		at = l.core.Wake()
+	case l.ended != nil:
+	case phase == holder.Lost:
+		l.outcome = loss
+		l.end(ErrLost)
+	default:
+		l.end(context.Canceled)
+	}
+	if r.agenda.move(l, at); at < r.wakesAt {
+		r.wakesAt = at
+		r.rouse()
+	}
+}
+
+func (r *renewer) run() {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		ranges := r.router.Ranges()
+		r.mu.Lock()
+		now := r.now()
+		r.wakesAt = now
+		renewals := r.collect(now, ranges)
+		next, _ := r.agenda.first()
+		pause, stopped := clock.Step(now, next), r.stopped
+		r.wakesAt = now.Add(pause)
+		r.mu.Unlock()
+		if stopped {
+			return
+		}
+		for _, batch := range renewals {
+			if batch != nil {
+				r.send(batch)
+			}
+		}
+		timer.Reset(pause)
+		select {
+		case <-timer.C:
+		case <-r.wake:
+		}
+	}
+}
+
+// collect steps the leases that are due, up to one call's worth so that others
+// get the mutex, and returns their renewals by range.
+func (r *renewer) collect(now clock.Instant, ranges int) []*renewal {
+	var renewals []*renewal
+	for range link.MaxRenewals {
+		at, l := r.agenda.first()
+		if at > now {
+			break
+		}
+		if req, ok := l.core.Step(now); ok {
+			if renewals == nil {
+				renewals = make([]*renewal, ranges)
+			}
+			batch := &renewals[names.Range(req.Name, ranges)]
+			if *batch == nil {
+				*batch = newRenewal(min(len(l.due.leases), link.MaxRenewals)/ranges + 1)
+			}
+			(*batch).add(l, req)
+		}
+		r.settle(l, errUnrenewed)
+	}
+	return renewals
+}
+
+func newRenewal(room int) *renewal {
+	return &renewal{
+		request:  tenurev1.RenewMany{Names: make([]string, 0, room), Tokens: make([]int64, 0, room)},
+		leases:   make([]*Lease, 0, room),
+		attempts: make([]holder.Attempt, 0, room),
+	}
+}
+
+func (b *renewal) add(l *Lease, req holder.Request) {
+	b.request.Names, b.request.Tokens = append(b.request.Names, req.Name), append(b.request.Tokens, req.Token)
+	b.leases, b.attempts = append(b.leases, l), append(b.attempts, req.Attempt)
+}
+
+func (r *renewer) send(batch *renewal) {
+	call := &link.Call{Name: batch.request.Names[0], Limit: renewalLimit}
+	call.Message.Request = &tenurev1.Call_RenewMany{RenewMany: &batch.request}
+	r.router.Go(call, func(reply *tenurev1.Reply) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		now := r.now()
+		for i, l := range batch.leases {
+			before := l.core.SafeUntil()
+			verdict := renewalVerdict(reply, i, len(batch.leases))
+			l.core.Answer(now, batch.attempts[i], holder.Reply{Verdict: verdict}, rand.Uint32())
+			if verdict == holder.NotCurrent {
+				r.settle(l, errEnded)
+			} else {
+				r.settle(l, errUnrenewed)
+			}
+			if l.core.SafeUntil() != before {
+				l.announceMove()
+			}
+		}
+	})
+}
