@@ -65,7 +65,7 @@ The lease is yours for at least 0.65 TTL after the token is printed, and for
 			err = context.Cause(ctx)
 		}
 		if err != nil && a.mayHold {
-			a.withdraw(cmd.Context())
+			a.withdraw(ctx)
 		}
 		return err
 	}
@@ -176,7 +176,7 @@ func (a *acquisition) freshen(ctx context.Context, lease *tenurev1.Lease, sent c
 
 // withdraw frees a grant whose token nobody will see.
 func (a *acquisition) withdraw(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, withdrawLimit)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawLimit)
 	defer cancel()
 	// If this fails too, the lease ends at its TTL.
 	_, _ = rpc.Call(ctx, a.client, rpc.Server.Release, &tenurev1.ReleaseRequest{Name: a.name, RequestId: a.requestID})

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -16,6 +15,7 @@ import (
 
 	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
@@ -32,38 +32,47 @@ type clientFlags struct {
 	endpoints, keyFile, tlsCA, tlsCert, tlsKey setting
 }
 
-// A setting comes from its flag, or else from the environment.
-type setting struct{ flag, given string }
-
 // clientFlag marks the flags that the manual lists once for all commands.
 const clientFlag = "client"
 
-func (s *setting) define(cmd *cobra.Command, flag, usage string) {
-	s.flag = flag
-	cmd.Flags().StringVar(&s.given, flag, "", usage+" ($"+variableOf(flag)+")")
-	cmd.Flags().Lookup(flag).Annotations = map[string][]string{clientFlag: nil}
+// A setting comes from its flag, or else from the environment.
+type setting struct{ flag *pflag.Flag }
+
+func newSetting(cmd *cobra.Command, name, usage string) setting {
+	cmd.Flags().String(name, "", usage+" ($"+variableOf(name)+")")
+	return setting{cmd.Flags().Lookup(name)}
 }
 
-func (s *setting) value() string {
-	return cmp.Or(s.given, strings.TrimSpace(os.Getenv(variableOf(s.flag))))
+func (s setting) value() string {
+	if s.flag.Changed {
+		return s.flag.Value.String()
+	}
+	return strings.TrimSpace(os.Getenv(variableOf(s.flag.Name)))
 }
 
-func (s *setting) refuse(format string, args ...any) error {
-	source := "--" + s.flag
-	if s.given == "" {
-		source = variableOf(s.flag)
+// given is true of an empty flag too: that is a script's unset variable, not a
+// wish for the default.
+func (s setting) given() bool { return s.flag.Changed || s.value() != "" }
+
+func (s setting) refuse(format string, args ...any) error {
+	source := variableOf(s.flag.Name)
+	if s.flag.Changed {
+		source = "--" + s.flag.Name
 	}
 	return usagef("%s: %w", source, fmt.Errorf(format, args...))
 }
 
 func addClientFlags(cmd *cobra.Command) *clientFlags {
 	f := &clientFlags{cmd: cmd}
-	f.endpoints.define(cmd, "endpoints", "`list` of servers, each host:port or a URL; "+rpc.DefaultEndpoint+" unless set")
-	f.keyFile.define(cmd, "key-file", "`file` that holds an access key")
-	f.tlsCA.define(cmd, "tls-ca", "`file` of the CA that signed the servers; turns TLS on")
-	f.tlsCert.define(cmd, "tls-cert", "certificate `file` to present to the servers")
-	f.tlsKey.define(cmd, "tls-key", "private key `file` of --tls-cert")
+	f.endpoints = newSetting(cmd, "endpoints", "`list` of servers, each host:port or a URL; "+rpc.DefaultEndpoint+" unless set")
+	f.keyFile = newSetting(cmd, "key-file", "`file` that holds an access key")
+	f.tlsCA = newSetting(cmd, "tls-ca", "`file` of the CA that signed the servers; turns TLS on")
+	f.tlsCert = newSetting(cmd, "tls-cert", "certificate `file` to present to the servers")
+	f.tlsKey = newSetting(cmd, "tls-key", "private key `file` of --tls-cert")
 	jsonFlag(cmd, &f.json)
+	for _, flag := range []string{"endpoints", "key-file", "tls-ca", "tls-cert", "tls-key", "json"} {
+		cmd.Flags().Lookup(flag).Annotations = map[string][]string{clientFlag: nil}
+	}
 	return f
 }
 
@@ -75,9 +84,8 @@ func (f *clientFlags) connection() (cfg rpc.Config, err error) {
 	if cfg.Key, err = f.key(); err != nil {
 		return cfg, err
 	}
-	// An empty --endpoints is a script's unset variable, not a wish for the default.
-	if list := f.endpoints.value(); list != "" || f.cmd.Flags().Changed("endpoints") {
-		cfg.Endpoints = []string{list}
+	if f.endpoints.given() {
+		cfg.Endpoints = []string{f.endpoints.value()}
 	}
 	if _, err := rpc.ParseEndpoints(cfg.Endpoints, cfg.TLS != nil); err != nil {
 		return cfg, invalid(err)

@@ -32,7 +32,7 @@ status 1.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		findings := doctor.Host(hostclock.Describe(cmd.Context()))
 		var failure error
-		if f.endpoints.value() == "" {
+		if !f.endpoints.given() {
 			notef(cmd, "checking this host alone; give --endpoints to check a cluster too")
 		} else {
 			var reply *tenurev1.DiagnoseResponse

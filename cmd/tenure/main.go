@@ -61,10 +61,21 @@ Results go to stdout, and everything else to stderr.
 		}
 	}
 	root.AddCommand(newVersion())
-	root.InitDefaultCompletionCmd()
+	addCompletion(root)
 	root.SetFlagErrorFunc(flagError)
 	refuseUnknownCommands(root)
 	return root
+}
+
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Short = "Print a completion script for bash, zsh, fish or powershell"
+	completion.Long = ""
+	completion.Example = "  source <(tenure completion bash)"
+	for _, shell := range completion.Commands() {
+		shell.Args = needArgs()
+	}
 }
 
 // refuseUnknownCommands makes a misspelt subcommand a usage error. Left alone,

@@ -24,9 +24,10 @@ func version() string {
 func newVersion() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "version",
-		Short: "Print this program's version",
-		Args:  needArgs(),
+		Use:     "version",
+		Short:   "Print this program's version",
+		Example: "  tenure version",
+		Args:    needArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			platform := runtime.GOOS + "/" + runtime.GOARCH
 			if asJSON {
