@@ -37,4 +37,13 @@ func (r Reading) Earliest() Wall { return r.Wall.Add(-r.Error) }
 func (r Reading) Latest() Wall { return r.Wall.Add(r.Error) }
 
 // Read looks at the machine's elapsed and wall clocks.
-func Read() Reading { return Reading{Elapsed: Now(), Wall: WallOf(time.Now())} }
+func Read() Reading {
+	for {
+		// A pause between the two readings would look like a step of the wall clock.
+		before := time.Now()
+		elapsed := Now()
+		if after := time.Now(); after.Sub(before) < time.Millisecond {
+			return Reading{Elapsed: elapsed, Wall: WallOf(after)}
+		}
+	}
+}
