@@ -26,6 +26,8 @@ func (*alarm) set(clock.Instant) {}
 // found. At a terminal it cannot have one: only the foreground group may read.
 func commandAttr() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: !inForeground()} }
 
+func descendants() ([]process, bool) { return nil, false }
+
 // processTable is empty if it cannot be read. Its callers look again.
 func processTable() []process {
 	all, _ := unix.SysctlKinfoProcSlice("kern.proc.all")

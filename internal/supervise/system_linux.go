@@ -2,7 +2,11 @@ package supervise
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 	"unsafe"
@@ -31,6 +35,35 @@ func adoptOrphans() error {
 // commandAttr has the kernel kill at least the command itself if the wrapper
 // and the guard are killed together.
 func commandAttr() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+
+// descendants follows the kernel's lists of children, if it was built with them.
+// Reading the whole process table takes so long on a busy machine that a process
+// which keeps forking and exiting is gone before its pid can be used.
+func descendants() (found []process, ok bool) {
+	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
+		return nil, false
+	}
+	found = childrenOf(os.Getpid())
+	for i := 0; i < len(found); i++ {
+		found = append(found, childrenOf(found[i].pid)...)
+	}
+	return found, true
+}
+
+// childrenOf, like processTable, leaves out what it cannot read.
+func childrenOf(parent int) (children []process) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
+	for _, list := range lists {
+		pids, _ := os.ReadFile(list)
+		for field := range strings.FieldsSeq(string(pids)) {
+			if pid, err := strconv.Atoi(field); err == nil {
+				name, _ := os.ReadFile("/proc/" + field + "/comm")
+				children = append(children, process{pid: pid, parent: parent, name: strings.TrimSuffix(string(name), "\n")})
+			}
+		}
+	}
+	return children
+}
 
 // processTable leaves out what it cannot read, such as a process that has just
 // gone. Its callers look again.

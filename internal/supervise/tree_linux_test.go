@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -130,15 +131,30 @@ func TestGuardIsNotFoundByNameAndIgnoresSignals(t *testing.T) {
 
 func TestTreeThatKeepsForking(t *testing.T) {
 	// Each generation starts the next and exits, so that no pid lasts.
-	s := prepare(t, "sh", "-c", `
-		echo 'trap "" TERM; [ $1 -gt 0 ] && { sleep 0.01; setsid sh hop $(($1-1)) & }' >hop
-		exec 9>lock; flock 9; sh hop 20000`).start()
+	s := prepare(t, "-grace=100ms", "sh", "-c", `
+		echo 'trap "" TERM; [ $1 -gt 0 ] && { setsid sh hop $(($1-1)) & }' >hop
+		exec 9>lock; flock 9; sh hop 100000`).start()
 	s.wantResult(Result{Cause: Exited})
 	lock, err := os.Open(s.path("lock"))
 	s.must(err)
 	defer lock.Close()
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		t.Errorf("a descendant still has the lock open: %v", err)
+	}
+}
+
+// The process table stands in where the kernel keeps no lists of children.
+func TestProcessTableShowsTheTree(t *testing.T) {
+	s, pids := startFamily(t, "wait")
+	members := new(tree).among(processTable())
+	has := func(pid int) bool { return slices.ContainsFunc(members, func(p process) bool { return p.pid == pid }) }
+	for _, pid := range append(pids, s.pid("guard")) {
+		if !has(pid) {
+			t.Errorf("descendant %d is missing from %v", pid, members)
+		}
+	}
+	if has(os.Getpid()) || has(os.Getppid()) {
+		t.Errorf("%v includes this process or its parent", members)
 	}
 }
 

@@ -66,10 +66,17 @@ func (t *tree) alive() bool {
 
 // members lists parents before their children.
 func (t *tree) members() []process {
+	if found, ok := descendants(); ok {
+		return found
+	}
+	return t.among(processTable())
+}
+
+func (t *tree) among(table []process) []process {
 	self := os.Getpid()
 	var found []process
 	children := map[int][]process{}
-	for _, p := range processTable() {
+	for _, p := range table {
 		isCommand := p.pid == t.Command && !t.exited
 		if p.parent == self || isCommand || t.OwnGroup && p.group == t.Command {
 			found = append(found, p)
