@@ -1,0 +1,142 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+)
+
+// searchLimit bounds Porcupine's search of one name, which can take exponential time.
+const searchLimit = 5 * time.Minute
+
+// Linearizable checks P5: for each name, the answers fit one order that
+// respects real time.
+//
+// In the model a tenure may begin or end unseen at any moment. That is all that
+// a call with an unknown outcome could have done, so none has to be guessed at.
+// What it leaves open is checked apart: here that somebody had asked for each
+// tenure, and by NothingLost that none ended too soon.
+func (h *History) Linearizable() error {
+	asked := h.firstAttempts(Acquire)
+	return h.eachName(func(name string, calls []Call) error {
+		for _, c := range calls {
+			if at, ok := asked[tenure{holder: c.Holder}]; c.shows() && c.Holder != "" && (!ok || at > c.End) {
+				return broken("P5", name, "%v shows %s, who had not asked or had been refused", c, c.Holder)
+			}
+		}
+		calls = withoutImplied(calls)
+		switch search(calls) {
+		case porcupine.Ok:
+			return nil
+		case porcupine.Illegal:
+			return broken("P5", name, "no order explains these answers:%s", witness(calls))
+		default:
+			return fmt.Errorf("P5 is undecided for %q after %v: record fewer calls at once", name, searchLimit)
+		}
+	})
+}
+
+// state is one name. token is its latest, whether or not that still holds it.
+type state struct {
+	token         int64
+	held, revoked bool
+}
+
+// claim is what an answer says, with all else about its call left out.
+type claim struct {
+	says  saying
+	token int64
+}
+
+type saying uint8
+
+const (
+	isVacant saying = iota
+	isNotCurrent
+	isHeld
+	isRenewable
+	isRevoked
+	isEndedNow
+)
+
+func (c Call) claim() claim {
+	says := isHeld
+	switch {
+	case c.vacant():
+		says = isVacant
+	case !c.shows():
+		says = isNotCurrent
+	case c.Outcome == Revoked || c.Op == Revoke:
+		says = isRevoked
+	case c.Op == Release || c.Op == ForceRevoke:
+		says = isEndedNow
+	case c.Op == Acquire || c.Op == Renew:
+		says = isRenewable
+	}
+	return claim{says, c.Token}
+}
+
+func (s state) after(c claim) (possible bool, next state) {
+	if c.says == isVacant || c.says == isNotCurrent {
+		s.held = s.held && c.says == isNotCurrent && c.token != s.token
+		return true, s
+	}
+	if c.token > s.token {
+		s = state{token: c.token, held: true}
+	}
+	possible = s.held && s.token == c.token && (c.says != isRenewable || !s.revoked)
+	s.revoked = s.revoked || c.says == isRevoked
+	s.held = c.says != isEndedNow
+	return possible, s
+}
+
+var model = porcupine.Model{
+	Init: func() any { return state{} },
+	Step: func(s, c, _ any) (bool, any) { return s.(state).after(c.(claim)) },
+}
+
+func search(calls []Call) porcupine.CheckResult {
+	ops := make([]porcupine.Operation, len(calls))
+	for i, c := range calls {
+		ops[i] = porcupine.Operation{Input: c.claim(), Call: int64(c.Start), Return: int64(c.End)}
+	}
+	return porcupine.CheckOperationsTimeout(model, ops, searchLimit)
+}
+
+// withoutImplied drops each call that spans another with the same repeatable
+// answer, since it can go right behind that one in any order. A stalled server
+// answers many such calls at once, and the search would try every subset.
+func withoutImplied(byStart []Call) (kept []Call) {
+	firstEnd := map[claim]time.Duration{}
+	for _, c := range slices.Backward(byStart) {
+		said := c.claim()
+		if end, ok := firstEnd[said]; ok && end <= c.End && said.says != isEndedNow {
+			continue
+		}
+		firstEnd[said], kept = c.End, append(kept, c)
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
+// witness lists a few calls that are impossible by themselves. Any part of a
+// possible history is possible, so whatever can be left out is beside the point.
+func witness(calls []Call) string {
+	for size := len(calls) / 2; size > 0; size /= 2 {
+		for i := 0; i+size <= len(calls); {
+			if rest := slices.Concat(calls[:i], calls[i+size:]); search(rest) == porcupine.Illegal {
+				calls = rest
+			} else {
+				i += size
+			}
+		}
+	}
+	var text strings.Builder
+	for _, c := range calls {
+		fmt.Fprintf(&text, "\n\t%v", c)
+	}
+	return text.String()
+}
