@@ -1,0 +1,59 @@
+package store
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const (
+	// pebbleFormat is pinned, so that a newer Pebble does not rewrite a
+	// directory that an older Tenure may still have to open.
+	pebbleFormat = pebble.FormatValueSeparation
+	// Nothing but history is read while a node runs, and that by a scan, so
+	// memory spent here would buy little.
+	memTableBytes = 4 << 20
+	cacheBytes    = 1 << 20
+	// retryPause slows Pebble's retries of background work, which have no
+	// back-off of their own.
+	retryPause = 100 * time.Millisecond
+)
+
+func (s *Store) pebbleOptions() *pebble.Options {
+	return &pebble.Options{
+		FS:                          s.fuse,
+		ErrorIfNotExists:            s.dir.unfinished == "",
+		FormatMajorVersion:          pebbleFormat,
+		CacheSize:                   cacheBytes,
+		MemTableSize:                memTableBytes,
+		MemTableStopWritesThreshold: 4,
+		// A stalled write would cost this node its leadership, whereas a slow
+		// compaction only slows a search of history.
+		L0StopWritesThreshold: 1 << 20,
+		// Without this, the space of a dropped log stays taken once writes stop.
+		FlushDelayDeleteRange: 10 * time.Second,
+		MaxManifestFileSize:   1 << 20,
+		MaxOpenFiles:          128,
+		Logger:                pebbleLog{s.fuse},
+		EventListener: &pebble.EventListener{
+			DataCorruption: func(info pebble.DataCorruptionInfo) { s.fuse.blow(info.Details) },
+			BackgroundError: func(err error) {
+				if s.fuse.cause() == nil {
+					s.options.Log.Warn("the database could not be compacted", "error", err)
+				}
+				time.Sleep(retryPause)
+			},
+		},
+	}
+}
+
+// pebbleLog drops Pebble's commentary, and keeps it from ending the process.
+type pebbleLog struct{ fuse *fuse }
+
+func (pebbleLog) Infof(string, ...any)  {}
+func (pebbleLog) Errorf(string, ...any) {}
+
+// Fatalf can return because, with the fuse blown, nothing that Pebble goes on
+// to do reaches the disk or is reported as done.
+func (l pebbleLog) Fatalf(format string, args ...any) { l.fuse.blow(fmt.Errorf(format, args...)) }
