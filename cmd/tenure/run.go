@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure-lease/tenure"
+	"github.com/tenure-lease/tenure/internal/holder"
 	"github.com/tenure-lease/tenure/internal/humantime"
 	"github.com/tenure-lease/tenure/internal/supervise"
 )
@@ -56,7 +57,7 @@ Exit status is the command's own (128 + the signal if one ended it), or:
   126  the command cannot be executed
   127  the command was not found`,
 		Example: `  tenure run backup -- ./job.sh                     # waits its turn
-  tenure run report --cooldown 23h -- ./report.sh   # from cron on many hosts, runs once
+  tenure run report --cooldown 12h -- ./report.sh   # from cron on many hosts, runs once
   tenure run encode --slots 4 -- ./encode.sh        # at most four at a time
   tenure run api --ttl 30s --grace 10s -- ./daemon  # active here, standby elsewhere`,
 		Args: runArgs,
@@ -109,10 +110,11 @@ func (r *run) settleFlags() error {
 	r.noWait = r.noWait || typed("wait") && r.wait == 0
 	if typed("grace") {
 		r.claim.Grace = max(r.claim.Grace, time.Nanosecond)
-	} else {
-		r.claim.Grace = r.claim.TTL / 5
 	}
-	return nil
+	// The guard needs the very grace that the client will use.
+	terms, err := holder.Terms{TTL: r.claim.TTL, GuardBand: r.guardBand, Grace: r.claim.Grace}.Settle()
+	r.claim.Grace = terms.Grace
+	return invalid(err)
 }
 
 func (r *run) main(name string, command []string) error {
