@@ -1,0 +1,95 @@
+// Command bench runs the same work on real Tenure and etcd servers, in turns,
+// and prints what each did. Run it from its own directory: go -C bench run .
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+	"regexp"
+	"syscall"
+	"time"
+)
+
+type options struct {
+	suite  string
+	only   *regexp.Regexp
+	nodes  []int
+	rounds int
+	// span is how long each rate is measured for.
+	span time.Duration
+	// shrink divides every count and long duration, for a smoke test.
+	shrink      int
+	json, chart string
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	o, err := parseFlags(os.Args[1:])
+	if err == nil {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+		err = run(ctx, o, os.Stdout)
+		stop()
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func parseFlags(args []string) (o options, err error) {
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags.StringVar(&o.suite, "suite", "compare", "compare (against etcd) or scale (Tenure alone)")
+	only := flags.String("only", "", "run only the work whose id matches this `regexp`")
+	nodes := flags.Int("nodes", 0, "compare clusters of this size only (default 3, then 1)")
+	flags.IntVar(&o.rounds, "rounds", 3, "turns for each system")
+	flags.DurationVar(&o.span, "span", 3*time.Second, "how long each rate is measured for")
+	flags.IntVar(&o.shrink, "shrink", 1, "divide counts and long durations by this")
+	flags.StringVar(&o.json, "json", "", "write the results to this `file` too")
+	flags.StringVar(&o.chart, "chart", "", "draw the three-node ratios in this SVG `file`")
+	_ = flags.Parse(args) // It exits on an error.
+	if o.nodes = []int{3, 1}; *nodes != 0 {
+		o.nodes = []int{*nodes}
+	}
+	if o.rounds < 1 || o.shrink < 1 || o.span <= 0 || *nodes < 0 {
+		return o, errors.New("-rounds, -shrink, -span and -nodes must be positive")
+	}
+	o.only, err = regexp.Compile(*only)
+	return o, err
+}
+
+func run(ctx context.Context, o options, out io.Writer) error {
+	suite := map[string]func(context.Context, *lab) (results, error){"compare": compare, "scale": scale}[o.suite]
+	if suite == nil {
+		return fmt.Errorf("-suite is %q: give compare or scale", o.suite)
+	}
+	// Nothing should come near this. It is here so that a hang ends too.
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(o.rounds)*time.Hour)
+	defer cancel()
+	l, err := newLab(o)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+
+	// What was measured before a failure is still worth printing.
+	found, err := suite(ctx, l)
+	if len(found) == 0 && err == nil {
+		return fmt.Errorf("-only %q matches no work", o.only)
+	}
+	found.summarise()
+	err = errors.Join(err, found.print(out))
+	if o.json != "" {
+		data, jsonErr := json.MarshalIndent(found, "", " ")
+		err = errors.Join(err, jsonErr, os.WriteFile(o.json, data, 0o644))
+	}
+	if o.chart != "" {
+		err = errors.Join(err, found.draw(o.chart))
+	}
+	return err
+}
