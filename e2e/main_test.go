@@ -1,0 +1,12 @@
+//go:build unix
+
+// Package e2e tests the built tenure command, with real processes.
+package e2e
+
+import (
+	"testing"
+
+	"github.com/tenure-lease/tenure/internal/testcluster"
+)
+
+func TestMain(m *testing.M) { testcluster.Main(m) }
