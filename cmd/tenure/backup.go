@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -52,7 +54,7 @@ been checked and is safely on disk.`,
 			return nil
 		})
 		if err != nil {
-			return err
+			return cmp.Or(context.Cause(ctx), err)
 		}
 		if f.json {
 			return printJSON(cmd.OutOrStdout(), summary)
