@@ -174,10 +174,10 @@ func (l *Lease) ReleaseWith(ctx context.Context, outcome Outcome) error {
 	if err := invalid(valid.Label("note", outcome.Note)); err != nil {
 		return err
 	}
-	c := l.client
+	c, live := l.client, ctx.Err() == nil
 	now := l.lock()
 	earlier := l.outcome
-	if l.core.Phase() == holder.Releasing {
+	if l.core.Phase() >= holder.Releasing {
 		l.unlock()
 		return earlier
 	}
@@ -189,6 +189,9 @@ func (l *Lease) ReleaseWith(ctx context.Context, outcome Outcome) error {
 	if earlier != nil {
 		c.releaseLater(&e) // It frees a revoked lease before its deadline.
 		return earlier
+	}
+	if live && ctx.Err() != nil {
+		ctx = context.WithoutCancel(ctx) // It is the lease's own, which we have just ended.
 	}
 	if !outcome.Failed {
 		e.claim.Cooldown = l.cooldown

@@ -1,0 +1,78 @@
+// Package shard spreads a fixed number of shards evenly over the workers that
+// are alive, with a lease and a fencing token for each shard.
+//
+// There is no coordinator. A worker holds the lease GROUP/workers/ID, watches
+// the group, works out its share from the list of workers, and takes or gives up
+// leases GROUP/shards/N until it has that many. Only the leases decide who owns a
+// shard, so a worker whose view is out of date can delay balance, but cannot
+// cause an overlap.
+package shard
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/tenure-lease/tenure"
+)
+
+// MaxShards is the most shards that a group can have.
+const MaxShards = 16384
+
+// ErrMismatch means that the group is running with another number of shards.
+var ErrMismatch = errors.New("workers disagree about the number of shards")
+
+// Group says which shards a worker is to share in.
+type Group struct {
+	// Name is the prefix of the group's leases, less a final slash.
+	Name string
+	// Shards is how many there are. To change it, stop every worker first.
+	Shards int
+	// TTL is about how long a dead worker's shards go without an owner.
+	TTL time.Duration
+	// Grace and Holder are as in [tenure.Claim].
+	Grace  time.Duration
+	Holder string
+}
+
+// Work runs for one shard, numbered from 0, on a goroutine of its own. It must
+// return when ctx ends, which is when the shard is to move or its lease is lost.
+// In a move, the next owner starts only after it has returned.
+//
+// If it returns nil before that, the shard stays with this worker, idle. If it
+// returns an error before that, the worker leaves the group.
+type Work func(ctx context.Context, shard int, lease *tenure.Lease) error
+
+// Run joins the group as one worker, and runs work for each shard that it owns.
+// Workers' shares differ by one at most. A join moves only the newcomer's share,
+// and a leave only the leaver's. After a pause or an outage it joins again.
+//
+// It returns when every call of work has, with ctx's error, work's, or one that
+// will not pass, such as [ErrMismatch].
+func Run(ctx context.Context, client *tenure.Client, group Group, work Work) error {
+	switch {
+	case group.Name == "":
+		return fmt.Errorf("%w: the group's name is empty: give one such as billing", tenure.ErrInvalid)
+	case group.Shards < 1 || group.Shards > MaxShards:
+		return fmt.Errorf("%w: shards is %d: give 1 to %d", tenure.ErrInvalid, group.Shards, MaxShards)
+	}
+	return client.Lead(ctx, group.claim(workersDir+rand.Text()), func(ctx context.Context, membership *tenure.Lease) error {
+		return newWorker(client, group, work, membership).run(ctx)
+	})
+}
+
+const (
+	workersDir = "workers/"
+	shardsDir  = "shards/"
+)
+
+func (g Group) prefix() string { return g.Name + "/" }
+
+// claim gives every lease the number of shards as its value, so that one who
+// disagrees finds out for as long as any of them is held.
+func (g Group) claim(suffix string) tenure.Claim {
+	return tenure.Claim{Name: g.prefix() + suffix, TTL: g.TTL, Grace: g.Grace, Holder: g.Holder, Value: strconv.Itoa(g.Shards)}
+}

@@ -1,0 +1,93 @@
+package shard
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/tenure-lease/tenure"
+)
+
+// view is what one worker has seen of its group's leases.
+type view struct {
+	group  Group
+	synced bool
+	// workers has the token of each worker's lease, by name.
+	workers map[string]tenure.Token
+	held    []bool
+	// dissenters are leases that carry another number of shards.
+	dissenters map[string]tenure.Info
+}
+
+func newView(group Group) view {
+	return view{group: group, workers: map[string]tenure.Token{}, held: make([]bool, group.Shards), dissenters: map[string]tenure.Info{}}
+}
+
+func (v *view) apply(e tenure.Event) {
+	switch e.Kind {
+	case tenure.EventReset:
+		*v = newView(v.group)
+	case tenure.EventSynced:
+		v.synced = true
+	case tenure.EventPresent, tenure.EventAcquired, tenure.EventVacant:
+		v.record(e.Name, e.Lease)
+	}
+}
+
+// record notes who holds name now; lease is nil if nobody does.
+func (v *view) record(name string, lease *tenure.Info) {
+	rest := strings.TrimPrefix(name, v.group.prefix())
+	id, isWorker := strings.CutPrefix(rest, workersDir)
+	number, isShard := strings.CutPrefix(rest, shardsDir)
+	shard, err := strconv.ParseUint(number, 10, 16)
+	isWorker, isShard = isWorker && !strings.Contains(id, "/"), isShard && err == nil
+	if !isWorker && !isShard {
+		return // Another group, or something else, has a name under ours.
+	}
+	if isShard && int(shard) < len(v.held) {
+		v.held[shard] = lease != nil
+	}
+	delete(v.workers, name)
+	delete(v.dissenters, name)
+	switch {
+	case lease == nil:
+	case lease.Value != strconv.Itoa(v.group.Shards):
+		v.dissenters[name] = *lease
+	case isWorker:
+		v.workers[name] = lease.Token
+	}
+}
+
+// admits reports whether a newcomer may take shards. It watches only once it
+// holds its own lease, so of two that disagree at least one sees the other. The
+// older then waits for the younger to leave.
+func (v *view) admits(token tenure.Token) (bool, error) {
+	for name, other := range v.dissenters {
+		if other.Token <= token || strings.HasPrefix(name, v.group.prefix()+shardsDir) {
+			return false, fmt.Errorf("%w: %s has %.20q by %q, not %d: use that number, or stop every worker and wait for their leases to end",
+				ErrMismatch, v.group.Name, other.Value, other.Holder, v.group.Shards)
+		}
+	}
+	return len(v.dissenters) == 0, nil
+}
+
+// share returns how many shards a worker should own. The oldest workers have
+// the remainder, so that nobody else's share grows in a join or shrinks in a
+// leave, and no shard moves between two that stay.
+func (v *view) share(worker string) int {
+	token, ok := v.workers[worker]
+	if !ok {
+		return 0
+	}
+	older := 0
+	for name, other := range v.workers {
+		if other < token || other == token && name < worker {
+			older++
+		}
+	}
+	share := v.group.Shards / len(v.workers)
+	if older < v.group.Shards%len(v.workers) {
+		share++
+	}
+	return share
+}
