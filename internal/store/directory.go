@@ -160,11 +160,15 @@ func (d *directory) begin(why purpose) error {
 	return nil
 }
 
-func (d *directory) finish() error {
-	if d.unfinished == "" {
-		return nil
+func (d *directory) finish() (err error) {
+	if d.unfinished != "" {
+		err = d.fs.Rename(d.file(string(d.unfinished)), d.file(formatFile))
 	}
-	return cmp.Or(d.fs.Rename(d.file(string(d.unfinished)), d.file(formatFile)), d.syncDir(d.path))
+	// The sync is never skipped: an earlier run may have been killed just before it.
+	if err = cmp.Or(err, d.syncDir(d.path)); err != nil {
+		return d.cannotWrite(err)
+	}
+	return nil
 }
 
 // makeDir makes path and its missing parents, so that they outlast a power cut.
@@ -216,5 +220,8 @@ func (d *directory) unreadable(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("cannot use %s (%w): run as the user who owns it", d.path, err)
 	}
-	return fmt.Errorf("%s is damaged or unreadable (%w): move it aside, then join the cluster afresh or restore a backup", d.path, err)
+	if errno, ok := errors.AsType[syscall.Errno](err); ok && !errors.Is(errno, fs.ErrNotExist) {
+		return fmt.Errorf("cannot read %s: %w", d.path, err) // The data itself may be sound.
+	}
+	return fmt.Errorf("%s is damaged (%w): move it aside, then join the cluster afresh or restore a backup", d.path, err)
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"io/fs"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -62,6 +63,10 @@ func (f *fuse) OpenDir(name string) (vfs.File, error) {
 		return nil, err
 	}
 	return &fusedFile{dir, f}, nil
+}
+
+func (f *fuse) MkdirAll(dir string, perm fs.FileMode) error {
+	return f.try(func() error { return f.FS.MkdirAll(dir, perm) })
 }
 
 func (f *fuse) Rename(from, to string) error {

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"hash"
 	"hash/crc32"
@@ -110,6 +109,9 @@ func (s *Store) sweepImages(atStart bool) error {
 		return err
 	}
 	found, err := s.dir.fs.List(s.dir.file(imageDir))
+	if err != nil {
+		return s.dir.unreadable(err)
+	}
 	for _, name := range found {
 		var rangeID, index uint64
 		unwanted := atStart
@@ -117,8 +119,10 @@ func (s *Store) sweepImages(atStart bool) error {
 			unwanted = index < ranges[rangeID].snapshot || atStart && index > ranges[rangeID].snapshot
 		}
 		if unwanted {
-			err = errors.Join(err, s.dir.fs.Remove(s.dir.file(imageDir, name)))
+			if err := s.dir.fs.Remove(s.dir.file(imageDir, name)); err != nil {
+				return s.dir.cannotWrite(err)
+			}
 		}
 	}
-	return err
+	return nil
 }

@@ -79,9 +79,12 @@ func Open(path string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(s.dir.finish(), s.sweepImages(true)); err != nil {
+	if err = s.dir.finish(); err == nil {
+		err = s.sweepImages(true)
+	}
+	if err != nil {
 		_ = s.Close() // The first error is the one to report.
-		return nil, s.dir.cannotWrite(err)
+		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stopTidying = stop
@@ -255,11 +258,10 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.closed = true
-	var err error
-	if s.failure() == nil {
-		// Damage to the end of Pebble's log cannot be told from a power cut,
-		// so a node that stops in good order leaves nothing there.
-		err = cmp.Or(s.db.Flush(), s.failure())
+	if s.failure() != nil {
+		return errors.Join(s.db.Close(), s.lock.Close())
 	}
-	return errors.Join(err, s.db.Close(), s.lock.Close())
+	// Damage to the end of Pebble's log cannot be told from a power cut, so a
+	// node that stops in good order leaves nothing there.
+	return errors.Join(s.db.Flush(), s.db.Close(), s.failure(), s.lock.Close())
 }
