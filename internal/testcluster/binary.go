@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -39,7 +40,11 @@ var (
 
 // Main runs a package's tests, and then removes the binary that was built for them.
 func Main(m *testing.M) {
-	var err error
+	// These tests mostly wait, so more can run at once than there are cores.
+	err := flag.Set("test.parallel", "6")
+	if err != nil {
+		panic(err)
+	}
 	if binaryDir, err = os.MkdirTemp("", "tenure-binary-"); err != nil {
 		panic(err)
 	}

@@ -23,6 +23,9 @@ func (c *Cluster) Cut(a, b *Node) {
 	c.cut(route{a.PeerAddr, b.PeerAddr}, route{b.PeerAddr, a.PeerAddr})
 }
 
+// CutOneWay holds up the connections that from opens to to. Those that to opens still work.
+func (c *Cluster) CutOneWay(from, to *Node) { c.cut(route{from.PeerAddr, to.PeerAddr}) }
+
 // Heal undoes every cut. What was held up is delivered late.
 func (c *Cluster) Heal() { c.network.heal() }
 
