@@ -78,7 +78,7 @@ func decode(wire *peerv1.Envelope) (*node.Envelope, error) {
 func readEnvelope(in *bufio.Reader) (*node.Envelope, error) {
 	var wire peerv1.Envelope
 	err := protodelim.UnmarshalOptions{MaxSize: node.MaxEnvelopeBytes}.UnmarshalFrom(in, &wire)
-	if errors.Is(err, proto.Error) {
+	if errors.Is(err, proto.Error) || errors.As(err, new(*protodelim.SizeTooLargeError)) {
 		return nil, fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	if err != nil {
