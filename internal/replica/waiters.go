@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/clock"
 	"github.com/tenure-lease/tenure/internal/lease"
 	"github.com/tenure-lease/tenure/internal/names"
 )
@@ -52,7 +53,7 @@ func (l *leader) acquire(c *Call) {
 	free := result.Outcome == lease.OK && result.Lease == nil
 	switch {
 	case retry:
-		l.log(c, lease.Acquire)
+		l.logRetry(c, result.Lease)
 	case c.Wait > 0 && (result.Outcome == lease.Held || free && line != nil):
 		line = l.enqueue(c)
 	case free:
@@ -72,6 +73,25 @@ func (l *leader) consider(c *Call) lease.Result {
 	return result
 }
 
+// logRetry sends a claim that has its lease already through the log, to renew it.
+func (l *leader) logRetry(c *Call, held *lease.Lease) {
+	if l.host.ClockFault == "" {
+		l.logAcquire(c)
+		return
+	}
+	// If the lease ends before the retry applies, an Acquire would be a new grant.
+	l.stage(&lease.Command{Kind: lease.Renew, Name: held.Name(), Token: held.Token, Actor: c.Actor}, c, 0)
+}
+
+// logAcquire is for a node whose clock is sound. It may no longer be when the
+// entry is stamped, so the floor that true time puts under the token is set now.
+func (l *leader) logAcquire(c *Call) {
+	if h := l.host; h.TrueTime && h.Now.Latest() <= clock.MaxWall {
+		h.HLC.Raise(h.Now.Latest())
+	}
+	l.log(c, lease.Acquire)
+}
+
 // logGrant sends a claim that should get a new lease through the log, unless
 // the node may not make one.
 func (l *leader) logGrant(c *Call) bool {
@@ -83,7 +103,7 @@ func (l *leader) logGrant(c *Call) bool {
 		h.refuse(c, ClockUnsafe, tokensAhead)
 	case c.offered:
 		// A hand-off adds no lease, and one is made for each that ends.
-		l.log(c, lease.Acquire)
+		l.logAcquire(c)
 		return true
 	case h.Usage.Leases+h.granting >= h.Limits.Leases:
 		h.refuse(c, Exhausted, "the limit on leases is reached (--max-leases)")
@@ -92,7 +112,7 @@ func (l *leader) logGrant(c *Call) bool {
 	default:
 		c.granting = true
 		h.granting++
-		l.log(c, lease.Acquire)
+		l.logAcquire(c)
 		return true
 	}
 	return false
@@ -207,6 +227,9 @@ func (l *leader) offerTo(c *Call) bool {
 func (l *leader) acquireApplied(c *Call) *line {
 	q := l.lines[lineFor(c)]
 	l.host.grantSettled(c)
+	if c.Reply.Outcome == lease.NotCurrent {
+		c.Reply = Reply{Outcome: ClockUnsafe, Reason: "its clock was in doubt, so it could renew a lease but not grant one: try again"}
+	}
 	if c.offered {
 		c.offered = false
 		q.offered--
@@ -224,7 +247,7 @@ func (l *leader) acquireApplied(c *Call) *line {
 	}
 	if c.Reply.Outcome == lease.OK && retry != nil && retry.call != nil {
 		l.dequeue(retry)
-		l.log(retry.call, lease.Acquire)
+		l.logRetry(retry.call, c.Reply.Lease)
 	}
 	l.host.answer(c)
 	return q
