@@ -84,7 +84,8 @@ type Node struct {
 	nextTick clock.Instant
 	ticks    uint64
 	// writing is the batch that is on its way to the disk, if any.
-	writing *replica.Batch
+	writing      *replica.Batch
+	writingSince clock.Instant
 	// housekeeping is the node's own call to the registry, while one is out.
 	housekeeping *replica.Call
 
@@ -231,7 +232,7 @@ func (n *Node) beginWrite() {
 	if n.writing != nil || !n.host.Next.Due {
 		return
 	}
-	n.writing, n.host.Next = new(n.host.Next), replica.Batch{}
+	n.writing, n.writingSince, n.host.Next = new(n.host.Next), n.now(), replica.Batch{}
 	meta := durable.Meta{HLC: n.host.HLC.Last(), Promise: n.host.ElectionTimeout}
 	if n.now().Sub(n.startedAt) < n.oldPromise {
 		meta.Promise = max(meta.Promise, n.oldPromise)

@@ -12,7 +12,7 @@ type peer struct {
 	id      registry.NodeID
 	version uint32
 	heardAt clock.Instant
-	// upSince is when it was first heard after its last silence.
+	// upSince is when it was first heard after its last silence, restart or stall.
 	upSince clock.Instant
 	// report is its latest, which came at reportedAt.
 	report     Report
@@ -41,7 +41,7 @@ func (n *Node) heard(e *Envelope) {
 			p = &peer{id: e.From}
 			n.peers = append(n.peers, p)
 		}
-		p.upSince = n.now()
+		n.welcome(p)
 	}
 	p.heardAt, p.version = n.now(), e.Version
 	r := e.Report
@@ -49,7 +49,11 @@ func (n *Node) heard(e *Envelope) {
 		return
 	}
 	if r.Probe.Boot != p.report.Probe.Boot {
-		p.upSince, p.clock = n.now(), peerClock{}
+		p.clock = peerClock{}
+		n.welcome(p)
+	}
+	if r.Problem == diskStalled {
+		p.upSince = n.now()
 	}
 	if r.Address != p.report.Address || r.Draining != p.report.Draining {
 		n.host.Out.Changed = true
@@ -59,6 +63,16 @@ func (n *Node) heard(e *Envelope) {
 	if r.Probe.EchoBoot == n.boot {
 		p.clock.measure(r.Probe, n.startedAt.Add(r.Probe.Echo), n.host.Now)
 		n.judgeClock()
+	}
+}
+
+// welcome notes that a peer is back. It counts range time from when it saw the
+// last stamp, so without a fresh one, each lease would gain that stamp's age
+// whenever a rolling restart made it the leader.
+func (n *Node) welcome(p *peer) {
+	p.upSince = n.now()
+	for _, r := range n.replicas {
+		r.Restamp()
 	}
 }
 

@@ -95,6 +95,14 @@ func (n *Node) memberStatus(m registry.Member, own Report) MemberStatus {
 	return s
 }
 
+// diskStalled is the one Problem that peers act on, so its words must not change.
+const diskStalled = "disk: a write has taken longer than the election timeout"
+
+func (n *Node) stalled() bool {
+	return n.writing != nil && n.now().Sub(n.writingSince) > n.host.ElectionTimeout ||
+		slices.ContainsFunc(n.replicas, (*replica.Replica).Stalled)
+}
+
 // problem returns the first stage at which a call to this node would fail.
 func (n *Node) problem() string {
 	h := &n.host
@@ -106,10 +114,11 @@ func (n *Node) problem() string {
 	if h.ClockFault != "" && (len(n.peers) == 0 || n.replicas[0].MajorityWithout(0, n.hasSoundClock)) {
 		return "clock: " + h.ClockFault
 	}
+	if n.stalled() {
+		return diskStalled
+	}
 	for id, r := range n.replicas {
 		switch {
-		case r.Stalled():
-			return "disk: a write has taken longer than the election timeout"
 		case r.Applied() == 0:
 			return fmt.Sprintf("joining: range %d has not arrived yet", id)
 		case !r.Serving():

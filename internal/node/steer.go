@@ -22,7 +22,12 @@ type load map[registry.NodeID]int
 func (n *Node) steer() {
 	h := &n.host
 	self, _ := n.registry().Member(h.ID)
-	h.Reluctant = h.ClockFault != "" || h.Draining || self.Leaving()
+	// Behind a stalled disk an idle range goes on leading, until its next write
+	// costs a failover. This node cannot vote, so the others must be a majority.
+	replaceable := n.stalled() && n.replicas[0].MajorityWithout(0, func(id registry.NodeID) bool {
+		return id != h.ID && n.fitToLead(id)
+	})
+	h.Reluctant = h.ClockFault != "" || h.Draining || self.Leaving() || replaceable
 	favourite := n.favourite()
 	leads := load{}
 	for _, r := range n.replicas {
@@ -61,7 +66,7 @@ func (n *Node) fitToLead(id registry.NodeID) bool {
 		return false
 	}
 	report := &n.peers.find(id).report
-	return report.Probe.Boot != 0 && !report.Draining && report.ClockFault == ""
+	return report.Probe.Boot != 0 && !report.Draining && report.ClockFault == "" && report.Problem != diskStalled
 }
 
 func (n *Node) settled(id registry.NodeID) bool {

@@ -124,9 +124,8 @@ func (l *leader) release(c *Call) {
 }
 
 func (l *leader) tick() {
-	idle := l.table.Len()+l.table.CooldownCount() == 0 && l.HoldOff() == 0
-	if l.serving && !idle && l.now().Sub(l.notedAt) >= stampInterval {
-		l.proposals.open()
+	if l.now().Sub(l.notedAt) >= stampInterval {
+		l.Restamp()
 	}
 	l.feed.tick(l.now())
 	l.tickTransfer()

@@ -35,6 +35,15 @@ func (r *Replica) noteEntries(entries []*raftpb.Entry) {
 	}
 }
 
+// Restamp logs the time, if this replica leads and anything is counting down.
+func (r *Replica) Restamp() {
+	idle := r.table.Len()+r.table.CooldownCount() == 0 && r.HoldOff() == 0
+	if l := r.leader; l != nil && l.serving && !idle {
+		l.proposals.open()
+		r.dirty = true
+	}
+}
+
 // rangeTime returns the present range time: exact on the leader, and elsewhere
 // no later than the leader's.
 func (r *Replica) rangeTime() lease.Time {
