@@ -22,7 +22,7 @@ func (w *world) hold(who, name string, ttl time.Duration) *claim {
 
 // queue puts a new client in line for a name.
 func (w *world) queue(who, name string, ttl time.Duration) *claim {
-	c := w.newClient(who).claim(want{name: name, ttl: ttl, wait: true})
+	c := w.newClient(who).claim(want{name: name, ttl: ttl, wait: true, probe: true})
 	w.advance(100 * ms)
 	return c
 }
@@ -60,7 +60,7 @@ func (w *world) probeLine() {
 
 // probeFailover checks P7 and P6 through one fault of a leader.
 func (w *world) probeFailover() {
-	const liveTTL, deadTTL, outage = 7 * sec, sec, 3 * sec
+	const liveTTL, deadTTL = 7 * sec, sec
 	live, dead := w.hold("L", "last", liveTTL), w.hold("D", "last#0", deadTTL)
 	heir := w.queue("W", "last#0", deadTTL)
 	dead.kill()
@@ -76,9 +76,8 @@ func (w *world) probeFailover() {
 	w.after(d, w.reconnect)
 	end := w.now + liveTTL*3/4
 
-	// A waiter's call to a silent server takes this long to time out.
-	const unanswered = 3*sec + deadTTL
-	w.await(max(outage+deadTTL, 2*unanswered), "P6: a dead holder's lease ends after a failover", heir.hasHeld)
+	// It is the waiter that takes longest: two of its calls may go to a silent server.
+	w.await(8*sec, "P6: a dead holder's lease ends after a failover", heir.hasHeld)
 	heir.release()
 	w.advance(max(end-w.now, 0) + slack)
 	w.require(live.holds(), "P7: a live holder lost its lease through a fault of %s", victim.name)

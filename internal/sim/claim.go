@@ -15,11 +15,11 @@ import (
 
 // want is what a claim asks for.
 type want struct {
-	name       string
-	ttl, grace time.Duration
-	wait       bool
-	slots      int
-	cooldown   time.Duration
+	name        string
+	ttl         time.Duration
+	wait, probe bool
+	slots       int
+	cooldown    time.Duration
 }
 
 // claim drives a holder.Claim, and tells the judge what that believes.
@@ -40,7 +40,7 @@ type claim struct {
 }
 
 func (c *client) claim(wanted want) *claim {
-	terms, err := holder.Terms{TTL: wanted.ttl, Grace: wanted.grace, Wait: wanted.wait}.Settle()
+	terms, err := holder.Terms{TTL: wanted.ttl, Wait: wanted.wait, Probe: wanted.probe}.Settle()
 	c.must(err)
 	c.claims++
 	cl := &claim{client: c, want: wanted, label: fmt.Sprint(c.name, "/", c.claims), timerAt: never}

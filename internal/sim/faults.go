@@ -150,18 +150,12 @@ func (s *storm) spoilNetwork(_ *server, d time.Duration) {
 
 func (s *storm) stepWall(victim *server, d time.Duration) {
 	if s.settings.TrueTime && s.chance(0.3) {
-		victim.say("has no bound on its clock's error")
-		victim.unsynchronised = true
+		victim.unsynchronise()
 	} else {
 		size := oneOf(s.world, 200*ms, sec, 10*sec, 2*time.Hour)
 		victim.setOffset(s.between(-size, size))
 	}
 	s.unlessOver(2*d, victim.synchronise)
-}
-
-func (h *host) synchronise() {
-	h.unsynchronised = false
-	h.setOffset(h.between(-5*ms, 5*ms))
 }
 
 func (s *storm) changeRate(victim *server, _ time.Duration) {

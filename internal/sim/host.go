@@ -67,12 +67,22 @@ func (h *host) say(format string, args ...any) { h.log(h.name, format, args...) 
 
 func (h *host) setRate(rate float64) {
 	h.say("elapsed clock runs at %.4f", rate)
-	h.base, h.baseAt, h.rate = h.elapsed(), h.now, rate
+	h.base, h.baseAt, h.rate, h.tampered = h.elapsed(), h.now, rate, true
 }
 
 func (h *host) setOffset(offset time.Duration) {
 	h.say("wall clock is off by %v", offset)
-	h.offset = offset
+	h.offset, h.tampered = offset, true
+}
+
+func (h *host) unsynchronise() {
+	h.say("has no bound on its clock's error")
+	h.unsynchronised, h.tampered = true, true
+}
+
+func (h *host) synchronise() {
+	h.unsynchronised = false
+	h.setOffset(h.between(-5*ms, 5*ms))
 }
 
 func (h *host) pause(d time.Duration) {

@@ -16,7 +16,7 @@ import (
 var (
 	firstSeed  = flag.Uint64("first-seed", 1, "the first seed that TestSeeds runs")
 	seeds      = flag.Uint64("seeds", 1000, "how many seeds TestSeeds runs")
-	traceLines = flag.Int("trace", 60, "how many of a failed run's last steps to print")
+	traceLines = flag.Int("steps", 60, "how many of a failed run's last steps to print")
 	failures   = flag.Int("failures", 1, "how many seeds may fail before TestSeeds stops")
 )
 
@@ -41,7 +41,7 @@ func TestSeeds(t *testing.T) {
 			continue
 		}
 		w, _ = runSeed(seed, true)
-		t.Errorf("seed %d: %v\nreplay: go test ./internal/sim -run '^TestSeeds$' -first-seed=%d -seeds=1 -trace=%d\n%s",
+		t.Errorf("seed %d: %v\nreplay: go test ./internal/sim -run '^TestSeeds$' -first-seed=%d -seeds=1 -steps=%d\n%s",
 			seed, err, seed, len(w.trace), lastSteps(w))
 		if failed++; failed == *failures {
 			return

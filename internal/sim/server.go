@@ -202,6 +202,7 @@ func (s *server) publish() {
 	if fault := s.view.Own.ClockFault; fault != before.Own.ClockFault {
 		s.say("clock fault: %q", fault)
 		s.reached["ClockVerdicts"]++
+		s.require(s.tampered, "%s failed closed, though every clock is sound: %s", s.name, fault)
 	}
 	for id, leader := range s.view.Leaders {
 		if leads := leader == s.id; leads != (before.Leaders[id] == s.id) {

@@ -57,7 +57,7 @@ func (s *storm) work(c *client) {
 	if s.over {
 		return
 	}
-	wanted := want{name: oneOf(s.world, s.names...), ttl: oneOf(s.world, s.ttls...), wait: s.chance(0.7)}
+	wanted := want{name: oneOf(s.world, s.names...), ttl: oneOf(s.world, s.ttls...), wait: s.chance(0.7), probe: s.chance(0.5)}
 	if wanted.name == pool {
 		wanted.slots = 1 + s.rand.IntN(3)
 	} else if s.chance(0.1) {

@@ -36,6 +36,8 @@ type world struct {
 	rand      *rand.Rand
 
 	weather weather
+	// tampered says that a clock has been set or sped up, so that a node may rightly fail closed.
+	tampered bool
 	// intercept, if set, sees each envelope as it leaves, and takes it by returning true.
 	intercept func(from, to *server, e *node.Envelope) bool
 	// servers has every node that has not been wiped or removed.
