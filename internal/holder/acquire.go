@@ -38,6 +38,9 @@ func (c *Claim) acquireRequest(now clock.Instant) Request {
 	if c.terms.Wait && (p.inLine || !c.terms.Probe) {
 		req.Wait, req.Waited = min(c.terms.TTL*3/10, maxWaitCall), now.Sub(p.began)
 	}
+	if !p.inLine {
+		req.Wait = min(req.Wait, firstWaitCall)
+	}
 	req.Op, req.Limit = Acquire, req.Wait+answerLimit
 	p.waitUntil = now.Add(req.Wait)
 	return req

@@ -138,6 +138,16 @@ func TestWaitsInCallsThatSayHowLongItHasWaited(t *testing.T) {
 	}
 }
 
+func TestWaiterSoonLearnsThatItIsInLine(t *testing.T) {
+	s := begin(t, Terms{Wait: true})
+	first := s.next(Acquire)
+	want(s, "first wait", first.Wait, 100*time.Millisecond)
+	s.answer(first, first.Wait, Held)
+	for s.now < at(time.Minute) {
+		s.answer(s.next(Acquire), 2*time.Second, Unknown) // Leaders change faster than calls end.
+	}
+}
+
 func TestReleasesByRequestIDWhenTheOutcomeIsUnknown(t *testing.T) {
 	s := begin(t, Terms{Wait: true})
 	s.next(Acquire)

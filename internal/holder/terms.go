@@ -13,6 +13,9 @@ const (
 	Patience = 10 * time.Second
 	// maxWaitCall bounds how long a frozen waiter stays in line.
 	maxWaitCall = 5 * time.Second
+	// firstWaitCall is short because only a reply shows that the claim is in line,
+	// and not zero so that a brisk line costs one call for each turn.
+	firstWaitCall = 100 * time.Millisecond
 	// answerLimit bounds an acquire, beyond its wait, and a release. It exceeds
 	// the time for which a node holds a call while a leader is elected.
 	answerLimit = 3 * time.Second
