@@ -50,9 +50,16 @@ func (n *Node) keepRegistry() {
 	}
 }
 
+// inOtherRanges reports whether a leaving member may still be in a range besides
+// range 0. It stays in that one until then: it hands over what it leads only
+// when it reads there that it is leaving.
+func (n *Node) inOtherRanges(m registry.Member) bool {
+	return slices.ContainsFunc(n.replicas[1:], func(r *replica.Replica) bool { return !r.HasRemoved(m) })
+}
+
 func (n *Node) upkeep(m registry.Member) *registry.Change {
 	if m.Leaving() {
-		if slices.ContainsFunc(n.replicas, func(r *replica.Replica) bool { return !r.HasRemoved(m) }) {
+		if n.inOtherRanges(m) || !n.replicas[0].HasRemoved(m) {
 			return nil
 		}
 		return &registry.Change{Forget: m.ID}

@@ -216,9 +216,9 @@ func (n *Node) tick() {
 	n.ticks++
 	n.out.Ticked = true
 	n.forgetStrangers()
-	for _, r := range n.replicas {
+	for id, r := range n.replicas {
 		r.Tick()
-		r.Reconcile(n.registry())
+		r.Reconcile(n.registry(), func(m registry.Member) bool { return id == 0 && n.inOtherRanges(m) })
 	}
 	n.keepRegistry()
 	n.steer()

@@ -73,13 +73,16 @@ func (l *leader) acknowledged(m Message) {
 	}
 }
 
-// responsive reports whether id is this node or has answered a heartbeat lately.
-func (l *leader) responsive(id registry.NodeID) bool {
+// heardFrom reports whether id is this node or has answered a heartbeat lately.
+func (l *leader) heardFrom(id registry.NodeID) bool {
 	f, ok := l.authority.followers[id]
-	if !ok {
-		f.heardAt = l.electedAt // The first heartbeat is a tick away.
-	}
-	return id == l.host.ID || l.now().Sub(f.heardAt) < l.host.ElectionTimeout
+	return id == l.host.ID || ok && l.now().Sub(f.heardAt) < l.host.ElectionTimeout
+}
+
+// responsive is heardFrom with the benefit of the doubt at the start of a term,
+// when the first heartbeat is a tick away.
+func (l *leader) responsive(id registry.NodeID) bool {
+	return l.heardFrom(id) || l.now().Sub(l.electedAt) < l.host.ElectionTimeout
 }
 
 // dropLease forgets every promise, since they were made by other members'

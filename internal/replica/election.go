@@ -92,8 +92,33 @@ func (r *Replica) sent(m *Message) {
 	case raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgPreVoteResp:
 		if !m.Raft.GetReject() {
 			r.backOff() // An election is under way; let it finish.
+		} else {
+			m.Raft.Index, m.Raft.LogTerm = new(r.applied.Index), new(r.applied.Term) // See learnCommit.
 		}
 	}
+}
+
+// learnCommit takes from a refused pre-vote the last entry that the voter has
+// applied. Otherwise only a leader tells of commits, and there may never be one:
+//
+//  1. Of two members, B is elected with its own removal in its log.
+//  2. B commits it and steps down, and the news does not reach A.
+//  3. A still needs B's vote, but has the shorter log. B may not stand.
+func (r *Replica) learnCommit(refusal *raftpb.Message) {
+	if r.leaderID != 0 || refusal.GetIndex() <= r.raft.BasicStatus().GetCommit() {
+		return
+	}
+	if term, err := r.log.Term(refusal.GetIndex()); err != nil || term != refusal.GetLogTerm() {
+		return
+	}
+	// An empty append is the library's way to say "commit this, if you have it".
+	// Neither call can fail.
+	_ = r.raft.Step(&raftpb.Message{
+		Type: raftpb.MsgApp.Enum(), From: refusal.From, To: refusal.To, Term: new(r.term),
+		Index: refusal.Index, LogTerm: refusal.LogTerm, Commit: refusal.Index,
+	})
+	_ = r.raft.ForgetLeader()
+	r.observe()
 }
 
 // backOff puts the next campaign off, by more after each one that failed.

@@ -27,26 +27,25 @@ type membership struct {
 
 // Reconcile takes one step towards the members that the registry lists, if
 // this replica leads. Removals go first, so that a dead member never has to be
-// outvoted by its replacement.
-func (r *Replica) Reconcile(reg *registry.Registry) {
+// outvoted by its replacement. A leaving member for which keep holds stays, or
+// is added, as at least a learner.
+func (r *Replica) Reconcile(reg *registry.Registry, keep func(registry.Member) bool) {
 	l := r.leader
 	// With a registry older than the last change, a removed member would be added again.
 	if l == nil || !l.steady() || r.writing != nil || reg.Version < r.table.Roster() {
 		return
 	}
 	for _, m := range reg.Members {
-		if m.Leaving() && m.ID != r.host.ID && !r.HasRemoved(m) && r.MajorityWithout(m.ID, l.responsive) {
+		if m.Leaving() && m.ID != r.host.ID && !r.HasRemoved(m) && !keep(m) && r.MajorityWithout(m.ID, l.heardFrom) {
 			l.changeMembers(raftpb.ConfChangeRemoveNode, m.ID, reg.Version)
 			return
 		}
 	}
 	for _, m := range reg.Members {
 		switch {
-		case m.Leaving() || r.IsVoter(m.ID):
-			continue
-		case !r.Has(m.ID):
+		case !r.Has(m.ID) && (!m.Leaving() || keep(m)):
 			l.changeMembers(raftpb.ConfChangeAddLearnerNode, m.ID, reg.Version)
-		case l.caughtUp(m.ID):
+		case !m.Leaving() && !r.IsVoter(m.ID) && l.caughtUp(m.ID):
 			l.changeMembers(raftpb.ConfChangeAddNode, m.ID, reg.Version)
 		default:
 			continue

@@ -132,6 +132,9 @@ func (r *Replica) Step(m Message, table *lease.Table) bool {
 	if r.leader != nil && m.Raft.GetTerm() == r.term && m.Raft.GetType() == raftpb.MsgHeartbeatResp {
 		r.leader.acknowledged(m)
 	}
+	if m.Raft.GetType() == raftpb.MsgPreVoteResp && m.Raft.GetReject() {
+		r.learnCommit(m.Raft)
+	}
 	return true
 }
 

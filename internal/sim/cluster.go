@@ -151,6 +151,7 @@ func (s *server) wipe() *server {
 
 func (s *server) remove() {
 	s.say("is to be removed")
+	s.leaving = true
 	s.register(registry.Change{Leave: s.id}, func(*registry.Registry) {})
 }
 
@@ -191,6 +192,9 @@ func (w *world) unsettled() string {
 	for _, s := range w.servers {
 		if !s.up() {
 			return s.name + " is down"
+		}
+		if s.leaving {
+			return s.name + " has not left"
 		}
 		if len(s.view.Registry.Members) != len(w.servers) {
 			return fmt.Sprintf("%s knows of the members %v, and %d are running", s.name, s.view.Registry.Members, len(w.servers))

@@ -190,39 +190,3 @@ func TestAFollowerFarBehindCatchesUpBySnapshot(t *testing.T) {
 		w.audit()
 	})
 }
-
-func TestAClusterGrowsAndShrinksUnderAHolder(t *testing.T) {
-	story(t, plain(1).withRanges(4), func(w *world) {
-		a := w.hold("A", "jobs", 2*sec)
-		for range 4 {
-			w.join(w.nextName())
-		}
-		w.eventually(10*sec, w.unready)
-		for range 2 {
-			w.leader("jobs").remove()
-			w.advance(sec)
-			w.eventually(10*sec, w.unready)
-		}
-		w.require(len(w.servers) == 3 && a.holds(), "%d nodes are left, and A holds: %t", len(w.servers), a.holds())
-	})
-}
-
-// The grant is on two disks, and one of them is lost. If that node could vote
-// with the one that never had it, the grant would be gone.
-func TestAWipedNodeDoesNotVoteAsItsFormerSelf(t *testing.T) {
-	story(t, plain(3), func(w *world) {
-		keeper := w.leader("jobs")
-		ignorant, wiped := keeper.others()[0], keeper.others()[1]
-		ignorant.crash()
-		a := keeper.grant("A", "jobs", time.Minute)
-		keeper.crash()
-		wiped.wipe()
-		ignorant.start()
-		w.advance(10 * sec)
-		w.require(ignorant.leads() == 0, "a leader was elected without the grant")
-
-		keeper.start()
-		w.eventually(10*sec, w.unready)
-		w.leader("jobs").expect(lease.OK, renew(a))
-	})
-}

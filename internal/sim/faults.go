@@ -3,6 +3,11 @@ package sim
 import (
 	"slices"
 	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/tenure-lease/tenure/internal/node"
+	"github.com/tenure-lease/tenure/internal/replica"
 )
 
 // maxDrift is how far a sound elapsed clock may be from true time. Two such
@@ -16,6 +21,7 @@ var faults = []func(s *storm, victim *server, d time.Duration){
 	(*storm).isolateOne, (*storm).partition, (*storm).delayOne, (*storm).spoilNetwork,
 	(*storm).stepWall, (*storm).changeRate,
 	(*storm).transfer, (*storm).changeMembers,
+	(*storm).strandLeader, (*storm).cutTransfer,
 }
 
 // startFaults uses only some kinds in each run, so that rare pairs meet often.
@@ -168,6 +174,50 @@ func (s *storm) changeRate(victim *server, _ time.Duration) {
 
 func (s *storm) transfer(_ *server, d time.Duration) { oneOf(s.world, s.servers...).favour(d) }
 
+// strandLeader cuts a leader's links one by one, while its followers answer late
+// or restart: all that could make it wrong about its lease.
+func (s *storm) strandLeader(leader *server, d time.Duration) {
+	lag, restarts := oneOf(s.world, 0, s.between(0, 800*ms)), s.chance(0.5)
+	for _, follower := range s.servers {
+		if follower == leader {
+			continue
+		}
+		follower.lag = lag
+		s.unlessOver(s.between(0, sec), func() {
+			follower.lag = 0
+			leader.mute(follower.host)
+			follower.mute(leader.host)
+			if restarts {
+				follower.crash()
+				follower.start()
+			}
+		})
+	}
+	s.unlessOver(2*sec+d, s.reconnect)
+}
+
+// cutTransfer isolates the next leader that tells another to take over, and lets
+// that message through, perhaps much later.
+func (s *storm) cutTransfer(victim *server, d time.Duration) {
+	s.transfer(victim, d)
+	s.intercept = func(from, to *server, e *node.Envelope) bool {
+		if !carries(e, raftpb.MsgTimeoutNow) {
+			return false
+		}
+		s.intercept = nil
+		s.unlessOver(oneOf(s.world, 0, d), func() {
+			from.isolate()
+			to.receive(e)
+			s.unlessOver(d, s.reconnect)
+		})
+		return true
+	}
+}
+
+func carries(e *node.Envelope, kind raftpb.MessageType) bool {
+	return slices.ContainsFunc(e.Messages, func(m replica.Message) bool { return m.Raft.GetType() == kind })
+}
+
 // changeMembers loses or removes a server only where the rest are a majority
 // that knows itself to be one: beyond that nothing is promised.
 func (s *storm) changeMembers(victim *server, _ time.Duration) {
@@ -185,7 +235,7 @@ func (s *storm) changeMembers(victim *server, _ time.Duration) {
 // heal ends every fault. What is on its way through the network still arrives.
 func (s *storm) heal() {
 	s.log("", "the faults end")
-	s.over, s.weather = true, weather{latency: s.netLatency}
+	s.over, s.intercept, s.weather = true, nil, weather{latency: s.netLatency}
 	s.reconnect()
 	for _, each := range s.servers {
 		each.ambush, each.stalledUntil, each.diskLatency = nil, 0, min(each.diskLatency, 5*ms)

@@ -171,10 +171,6 @@ func TestAFollowerThatRestartsWithAShorterTimeoutKeepsItsLongerPromise(t *testin
 	})
 }
 
-func carries(e *node.Envelope, kind raftpb.MessageType) bool {
-	return slices.ContainsFunc(e.Messages, func(m replica.Message) bool { return m.Raft.GetType() == kind })
-}
-
 // The order to take over cannot be recalled, so it counts even after the leader
 // has given up on the transfer and gone back to work.
 func TestALeaderThatBeganATransferHasNoLease(t *testing.T) {

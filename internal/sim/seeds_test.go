@@ -60,7 +60,7 @@ func TestSeeds(t *testing.T) {
 // requireRarePaths keeps the seeds from passing by never getting anywhere.
 func requireRarePaths(t *testing.T, reached map[string]uint64) {
 	paths := []string{
-		"Ambushes", "ChangesWatched", "ClockVerdicts", "FencedOff", "LeasesLost", "LinesTimed", "ToldRemoved", "WatchRestarts",
+		"Ambushes", "ChangesWatched", "ClockVerdicts", "DeposedLeadersAsked", "FencedOff", "LeasesLost", "LinesTimed", "ToldRemoved", "WatchRestarts",
 		"Wipes", "WritesLost", "Ended: expired", "Ended: forced", "Ended: released", "Ended: revoked",
 	}
 	for counter := range reflect.TypeFor[replica.Counters]().Fields() {

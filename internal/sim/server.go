@@ -28,6 +28,9 @@ type server struct {
 	// carry out: after the core has decided, and before anything has left.
 	ambush func()
 
+	// leaving says that its removal has been asked for.
+	leaving bool
+
 	// process is nil while the node is down.
 	*process
 	writes, envelopes, raftMessages int
@@ -207,6 +210,9 @@ func (s *server) publish() {
 	for id, leader := range s.view.Leaders {
 		if leads := leader == s.id; leads != (before.Leaders[id] == s.id) {
 			s.say("leads range %d: %t", id, leads)
+			if leads && s.onElected != nil {
+				s.after(0, func() { s.onElected(s, id) })
+			}
 		}
 	}
 }

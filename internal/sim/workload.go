@@ -45,6 +45,7 @@ func (s *storm) startClients() {
 		}
 	}
 	s.inspect(s.newClient("insp"), oneOf(s.world, 0, 0.02, 0.1))
+	s.onElected = s.contradict
 	if s.chance(0.5) {
 		name := oneOf(s.world, s.names...)
 		w := &watcher{storm: s, client: s.newClient("look"), rangeID: s.rangeOf(name), name: oneOf(s.world, name, "")}
@@ -138,6 +139,31 @@ func (s *storm) inspect(c *client, meddling float64) {
 			return
 		}
 		c.later(s.between(0, 300*ms), func() { c.callAt(s.likelyLeader(call.Range), next, func(*replica.Call) {}) })
+	})
+}
+
+// contradict has a new leader make a grant at once, and the moment that it has,
+// asks about it wherever another still thinks that it leads.
+func (s *storm) contradict(elected *server, rangeID int) {
+	if s.over || len(s.leaders(rangeID)) < 2 {
+		return
+	}
+	var name string
+	for name == "" || s.rangeOf(name) != rangeID {
+		s.claims++
+		name = fmt.Sprint("fresh", s.claims)
+	}
+	call := replica.Call{Op: replica.Acquire, Range: rangeID, Command: lease.Command{Name: name, Holder: name, TTL: sec}}
+	elected.serve("ops", call, func(*replica.Call) {
+		s.after(time.Microsecond, func() {
+			call.Op, call.Consistency = replica.Get, oneOf(s.world, replica.ByLease, replica.ByLease, replica.ByIndex)
+			for _, other := range s.leaders(rangeID) {
+				if other != elected {
+					s.reached["DeposedLeadersAsked"]++
+					other.serve("ops", call, func(*replica.Call) {})
+				}
+			}
+		})
 	})
 }
 

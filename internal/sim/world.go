@@ -40,6 +40,8 @@ type world struct {
 	tampered bool
 	// intercept, if set, sees each envelope as it leaves, and takes it by returning true.
 	intercept func(from, to *server, e *node.Envelope) bool
+	// onElected, if set, is told of each new leader.
+	onElected func(s *server, rangeID int)
 	// servers has every node that has not been wiped or removed.
 	servers []*server
 	clients []*client
