@@ -3,23 +3,20 @@ package bootstrap
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/gen/peerv1"
 	"github.com/tenure-lease/tenure/internal/gen/peerv1/peerv1connect"
-	"github.com/tenure-lease/tenure/internal/lease"
 	"github.com/tenure-lease/tenure/internal/registry"
-	"github.com/tenure-lease/tenure/internal/replica"
 )
 
 // Cluster is how a running node adds another.
 type Cluster struct {
-	// Do runs a call on whichever node leads its range.
-	Do      func(context.Context, *replica.Call) error
-	Members func() []registry.Member
+	// Register logs a change at whichever node leads. A refusal is failed_precondition.
+	Register func(context.Context, registry.Change) error
+	Members  func() []registry.Member
 }
 
 // Admit lets other nodes join through this one.
@@ -56,15 +53,12 @@ func (s service) Join(ctx context.Context, req *connect.Request[peerv1.JoinReque
 	if cluster == nil || req.Msg.GetCluster() != uint64(s.identity.Load().Cluster) {
 		return nil, connect.NewError(connect.CodeUnavailable, errors.New("the node is starting"))
 	}
-	call := &replica.Call{Op: replica.Register, Command: lease.Command{Change: &registry.Change{Join: &member}}}
-	if err := cluster.Do(ctx, call); err != nil {
-		return nil, connect.NewError(connect.CodeUnavailable, fmt.Errorf("a majority of the cluster must be up: %w", err))
-	}
-	switch call.Reply.Outcome {
-	case lease.OK:
+	err := cluster.Register(ctx, registry.Change{Join: &member})
+	switch {
+	case err == nil:
 		return connect.NewResponse(&peerv1.JoinResponse{Members: toWire(cluster.Members()...)}), nil
-	case lease.Rejected:
-		return nil, connect.NewError(connect.CodeFailedPrecondition, errors.New(call.Reply.Reason))
+	case connect.CodeOf(err) == connect.CodeFailedPrecondition:
+		return nil, err
 	}
 	return nil, connect.NewError(connect.CodeUnavailable, errors.New("the cluster has no leader: a majority of it must be up"))
 }
