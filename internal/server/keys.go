@@ -1,0 +1,121 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure/internal/access"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/registry"
+	"github.com/tenure-lease/tenure/internal/wire"
+)
+
+// firstKeyPause is the time between tries at recording the first key.
+const firstKeyPause = 100 * time.Millisecond
+
+// keepFirstKey records the server's first key as soon as there is a leader.
+func (s *Server) keepFirstKey(ctx context.Context) {
+	if s.config.AdminKey == "" {
+		return
+	}
+	for {
+		if keys, err := s.currentKeys(ctx); err == nil {
+			if _, refusal := s.keyring.Identify(keys, access.Hash(s.config.AdminKey)); refusal != nil {
+				s.config.Log.Warn("the key in --admin-key-file is not used: the cluster has keys already, and it is not one of them")
+			}
+			return
+		}
+		select {
+		case <-time.After(firstKeyPause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// currentKeys returns a registry that is up to date and has the first key, if
+// the cluster was waiting for one.
+func (s *Server) currentKeys(ctx context.Context) (*registry.Registry, error) {
+	// An old copy with no keys must not bring back a first key that was deleted.
+	if err := s.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	if first := s.keyring.First(s.engine.View().Registry); first != nil {
+		if err := s.Register(ctx, registry.Change{AddKey: first}); err != nil {
+			return nil, err
+		}
+		if err := s.catchUp(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return s.engine.View().Registry, nil
+}
+
+// keysToManage is currentKeys for a caller who may manage them.
+func (s *Server) keysToManage(ctx context.Context) (*registry.Registry, error) {
+	if refusal := callerOf(ctx).MayAdminister(); refusal != nil {
+		return nil, wire.Error(refusal)
+	}
+	return s.currentKeys(ctx)
+}
+
+func (s adminService) CreateKey(ctx context.Context, req *connect.Request[tenurev1.CreateKeyRequest]) (*connect.Response[tenurev1.CreateKeyResponse], error) {
+	keys, err := s.keysToManage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	key, secret, err := access.NewKey(req.Msg.Name, registry.Role(req.Msg.Role), req.Msg.Prefixes)
+	if err != nil {
+		return nil, wire.Error(wire.Invalid(err))
+	}
+	if len(keys.Keys) == 0 {
+		// The first key locks everyone else out for good, which no mere caller may do.
+		return nil, wire.Errorf(connect.CodeFailedPrecondition, "this cluster does not use keys: restart a server with --admin-key-file to give it a first one")
+	}
+	if err := s.register(ctx, callerOf(ctx), registry.Change{AddKey: &key}); err != nil {
+		return nil, err
+	}
+	s.config.Log.Info("a key was created", "key", key.Name, "role", key.Role, "by", callerOf(ctx).Name)
+	return connect.NewResponse(&tenurev1.CreateKeyResponse{Key: shownKey(key), Secret: secret}), nil
+}
+
+func (s adminService) ListKeys(ctx context.Context, _ *connect.Request[tenurev1.ListKeysRequest]) (*connect.Response[tenurev1.ListKeysResponse], error) {
+	keys, err := s.keysToManage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	res := &tenurev1.ListKeysResponse{}
+	for _, key := range keys.Keys {
+		res.Keys = append(res.Keys, shownKey(key))
+	}
+	slices.SortFunc(res.Keys, func(a, b *tenurev1.Key) int { return strings.Compare(a.Name, b.Name) })
+	return connect.NewResponse(res), nil
+}
+
+func (s adminService) DeleteKey(ctx context.Context, req *connect.Request[tenurev1.DeleteKeyRequest]) (*connect.Response[tenurev1.DeleteKeyResponse], error) {
+	keys, err := s.keysToManage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	name := req.Msg.Name
+	if _, ok := keys.Key(name); !ok {
+		return nil, wire.Errorf(connect.CodeInvalidArgument, "name is %.100q, which is no key's: list the keys to see their names", name)
+	}
+	if !slices.ContainsFunc(keys.Keys, func(k registry.Key) bool { return k.Name != name && k.Role == registry.Admin && len(k.Prefixes) == 0 }) {
+		return nil, wire.Errorf(connect.CodeFailedPrecondition, "%q is the last admin key with no prefixes: create another first", name)
+	}
+	// A key may delete itself, which ends ctx before the answer has come.
+	if err := s.register(context.WithoutCancel(ctx), callerOf(ctx), registry.Change{DeleteKey: name}); err != nil {
+		return nil, err
+	}
+	s.config.Log.Info("a key was deleted", "key", name, "by", callerOf(ctx).Name)
+	return connect.NewResponse(&tenurev1.DeleteKeyResponse{}), nil
+}
+
+func shownKey(k registry.Key) *tenurev1.Key {
+	return &tenurev1.Key{Name: k.Name, Role: string(k.Role), Prefixes: k.Prefixes, CreatedAt: wire.Timestamp(k.CreatedAt)}
+}
