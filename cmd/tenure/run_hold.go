@@ -44,9 +44,7 @@ func (r *run) hold(lease *tenure.Lease, path string, command []string) error {
 		},
 	})
 	if err != nil {
-		err = withStartStatus(err)
-		r.release(lease, tenure.Outcome{Note: fmt.Sprintf("exit status %d: not started", statusOf(err)), Failed: true})
-		return err
+		return r.giveBack(lease, withStartStatus(err))
 	}
 	if result.Abandoned {
 		lease.Abandon()
@@ -54,16 +52,7 @@ func (r *run) hold(lease *tenure.Lease, path string, command []string) error {
 	}
 
 	status, why := r.judge(result, context.Cause(ctx))
-	outcome := tenure.Outcome{Note: fmt.Sprintf("exit status %d", status), Failed: status != 0 || why != nil}
-	if why != nil {
-		outcome.Note += ": " + why.Error()
-		why = fmt.Errorf("%s: %w; the command was stopped", lease.Name(), why)
-	}
-	r.release(lease, outcome)
-	if status == 0 && why == nil {
-		return nil
-	}
-	return withStatus(status, why)
+	return r.release(lease, status, why)
 }
 
 // judge returns the run's exit status, and why the command was stopped if it was.
@@ -75,22 +64,38 @@ func (r *run) judge(result supervise.Result, cancelled error) (status int, why e
 		return result.Status, errors.New("the guard process was killed")
 	case result.Cause == supervise.Cancelled && errors.Is(cancelled, errMaxRuntime):
 		return exitMaxRuntime, fmt.Errorf("%w after %s", errMaxRuntime, humantime.FormatDuration(r.maxRuntime))
-	case errors.Is(cancelled, tenure.ErrLost):
-		return exitLost, cancelled
 	default:
-		return exitLost, fmt.Errorf("%w: it was not renewed in time", tenure.ErrLost)
+		return exitLost, tenure.ErrLost
 	}
 }
 
-// release leaves the exit status alone: a lease that is not released expires.
-// Only a success needs a warning, since any other run has said what matters.
-func (r *run) release(lease *tenure.Lease, outcome tenure.Outcome) {
+// release ends the tenure of a command that ran, and returns the run's error. A
+// failure to release leaves the status alone: the lease will expire.
+func (r *run) release(lease *tenure.Lease, status int, why error) error {
+	outcome := tenure.Outcome{Note: fmt.Sprintf("exit status %d", status), Failed: status != 0 || why != nil}
+	if why != nil {
+		outcome.Note += ": " + why.Error()
+	}
 	err := lease.ReleaseWith(r.cmd.Context(), outcome)
+	if errors.Is(why, tenure.ErrLost) && errors.Is(err, tenure.ErrLost) {
+		why = err // It tells how the lease was lost.
+	}
 	switch {
-	case err == nil || outcome.Failed:
-	case r.claim.Cooldown > 0:
+	case why != nil:
+		return withStatus(status, fmt.Errorf("%s: %w; the command was stopped", lease.Name(), why))
+	case status != 0:
+		return withStatus(status, nil)
+	case err != nil && r.claim.Cooldown > 0:
 		notef(r.cmd, "the command succeeded, but may be run again: cannot confirm the cooldown of %s: %s", lease.Name(), errorLine(err))
-	default:
+	case err != nil:
 		notef(r.cmd, "the command succeeded, but %s was not released: %s", lease.Name(), errorLine(err))
 	}
+	return nil
+}
+
+// giveBack releases a lease under which nothing ran, and returns why.
+func (r *run) giveBack(lease *tenure.Lease, why error) error {
+	note := fmt.Sprintf("exit status %d: not started", statusOf(why))
+	_ = lease.ReleaseWith(r.cmd.Context(), tenure.Outcome{Note: note, Failed: true}) // Else it expires.
+	return why
 }

@@ -70,7 +70,7 @@ func (q *queuer) acquire(client *tenure.Client) (*tenure.Lease, error) {
 	case why == nil, err != nil && !errors.Is(err, context.Canceled):
 		return lease, err
 	case lease != nil:
-		q.release(lease, tenure.Outcome{Note: "not started", Failed: true})
+		return nil, q.giveBack(lease, why)
 	}
 	return nil, why
 }
