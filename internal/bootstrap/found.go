@@ -28,6 +28,9 @@ func (b *Bootstrap) found(ctx context.Context) (durable.State, error) {
 		if err != nil {
 			return durable.State{}, err
 		}
+		if err := checkNames(others, answers); err != nil {
+			return durable.State{}, err
+		}
 		if member != nil {
 			return b.follow(ctx, answers)
 		}
@@ -65,10 +68,19 @@ func (b *Bootstrap) asListed(heard []registry.Member) []registry.Member {
 	return founders
 }
 
+// checkNames keeps a mistyped address from leading into somebody else's cluster.
+// A member that was restarted without --node does not say its name.
+func checkNames(listed []registry.Member, answers []answer) error {
+	for i, a := range answers {
+		if a.err == nil && a.self.Name != listed[i].Name && (a.self.Name != "" || a.cluster == 0) {
+			return fmt.Errorf("--cluster puts %s at %s, but the node there is named %q: correct the list, or its --node", listed[i].Name, a.addr, a.self.Name)
+		}
+	}
+	return nil
+}
+
 func (b *Bootstrap) agreesWith(listed registry.Member, a answer) error {
 	switch {
-	case a.self.Name != listed.Name:
-		return fmt.Errorf("--cluster puts %s at %s, but the node there is named %q: correct the list, or its --node", listed.Name, listed.PeerAddr, a.self.Name)
 	case a.self.ID == b.config.Self.ID:
 		return fmt.Errorf("%s and the data directory of %s are copies of one another: empty one of them", b.config.Dir, listed.Name)
 	case !slices.Equal(a.founders, b.config.Founders):

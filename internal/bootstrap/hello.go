@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"sync"
 	"time"
 
@@ -79,27 +78,25 @@ var errNotPeerPort = errors.New("is not a peer port: give the address of a membe
 
 // explain words a failed call the same way each time that it fails for the same reason.
 func explain(addr string, err error) error {
-	refusal, ok := errors.AsType[*connect.Error](err)
+	failure, ok := errors.AsType[*connect.Error](err)
 	if !ok {
 		return err
 	}
-	if socket, ok := errors.AsType[*net.OpError](err); ok && socket.Op == "dial" {
-		return fmt.Errorf("%s: %w", addr, socket.Err)
-	}
-	if request, ok := errors.AsType[*url.Error](err); ok && refusal.Code() != connect.CodeDeadlineExceeded {
-		cause := request.Err
-		if socket, ok := errors.AsType[*net.OpError](cause); ok {
-			cause = socket.Err
-		}
-		return fmt.Errorf("%s: %w; either every node has TLS from the same authority, or none has", addr, cause)
-	}
-	switch refusal.Code() {
-	case connect.CodeDeadlineExceeded:
+	cause := failure.Unwrap()
+	socket, _ := errors.AsType[*net.OpError](err)
+	switch code := failure.Code(); {
+	case code == connect.CodeDeadlineExceeded:
 		return fmt.Errorf("%s: no answer in time", addr)
-	case connect.CodeUnimplemented, connect.CodeUnauthenticated:
+	case code == connect.CodeUnimplemented, code == connect.CodeUnauthenticated:
 		return fmt.Errorf("%s %w", addr, errNotPeerPort)
+	case connect.IsWireError(failure):
+		return fmt.Errorf("%s: %s", addr, failure.Message())
+	case socket != nil && socket.Op == "dial":
+		return fmt.Errorf("%s: %w", addr, socket.Err)
+	case socket != nil:
+		cause = socket.Err // The rest names a port that changes with each try.
 	}
-	return fmt.Errorf("%s: %s", addr, refusal.Message())
+	return fmt.Errorf("%s: %w; if this lasts, check that all nodes have TLS from one authority, or none has", addr, cause)
 }
 
 func toWire(members ...registry.Member) []*peerv1.Member {

@@ -10,8 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/certs"
 	"github.com/tenure-lease/tenure/internal/node"
 	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/tlsfiles"
 )
 
 func (n *testNode) wipe() {
@@ -117,6 +119,31 @@ func TestFoundersMustAgree(t *testing.T) {
 		case <-time.After(time.Minute):
 		}
 		wantError(t, errors.Join(nodes[0].Close(), nodes[1].Close()), want)
+	}
+}
+
+func TestAMistypedFounderDoesNotLeadIntoAnotherCluster(t *testing.T) {
+	t.Parallel()
+	nodes, stranger := founders(t, 3, 1), newNode(t, "stranger")
+	stranger.settings.PeerListen = nodes[1].settings.PeerListen
+	stranger.start()
+	wantError(t, nodes[0].failure(), `the node there is named "stranger"`)
+}
+
+func TestANodeWithoutTLSIsToldWhyItMayNotBeHeard(t *testing.T) {
+	t.Parallel()
+	host, _ := certs.ParseHost("127.0.0.1")
+	made, err := certs.Make(t.TempDir(), []certs.Host{host}, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	nodes := founders(t, 2, 1)
+	nodes[0].settings.TLS = tlsfiles.Paths{Cert: made.Nodes[0].Cert, Key: made.Nodes[0].Key, CA: made.CA.Cert}
+	for _, n := range nodes {
+		n.start()
+	}
+	for _, n := range nodes {
+		n.awaitStage("TLS from one authority")
 	}
 }
 

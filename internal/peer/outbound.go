@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"connectrpc.com/connect"
 	"google.golang.org/protobuf/encoding/protodelim"
 
 	"github.com/tenure-lease/tenure/internal/node"
@@ -178,12 +179,13 @@ func (o *outbound) complain(addr string, err error) {
 	o.config.Log.Warn("cannot connect to a member", "addr", addr, "error", err)
 }
 
-var errStarting = errors.New("the peer is starting")
+var errStarting = errors.New("the node is starting")
 
 // Starting answers the peer port until there is a transport.
-func Starting(w http.ResponseWriter, _ *http.Request) {
+func Starting(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Retry-After", "1")
-	http.Error(w, "this is the peer port of a node that is starting", http.StatusServiceUnavailable)
+	// The caller may have gone.
+	_ = connect.NewErrorWriter().Write(w, r, connect.NewError(connect.CodeUnavailable, errStarting))
 }
 
 func (o *outbound) upgrade(conn net.Conn, addr string) error {
