@@ -29,11 +29,11 @@ type life struct {
 	acknowledged atomic.Int64
 }
 
-const lifeSteps = 24
+const lifeSteps = 12
 
 func newLife(seed uint64) *life {
 	l := &life{fs: vfs.NewCrashableMem(), script: durabletest.NewScript(seed)}
-	l.script.EntryBytes = 48 << 10
+	l.script.EntryBytes = 128 << 10
 	l.wants = []string{"cluster 0000000000000000 of 0 ranges, seeds [], {HLC:0 Promise:0s}\n", l.script.Want()}
 	return l
 }

@@ -1,7 +1,9 @@
 package durabletest
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
@@ -112,10 +114,7 @@ func (s *Script) log(r *durable.Range, change *durable.RangeWrite) {
 		kept = s.rand.IntN(kept + 1)
 	}
 	for i := range s.rand.IntN(4) {
-		data := make([]byte, s.rand.IntN(4)*s.rand.IntN(s.EntryBytes/3))
-		for at := range data {
-			data[at] = byte(s.rand.Uint32())
-		}
+		data := bytes.Repeat(binary.BigEndian.AppendUint64(nil, s.rand.Uint64()), s.rand.IntN(4)*s.rand.IntN(s.EntryBytes/24))
 		change.Entries = append(change.Entries, &raftpb.Entry{
 			Index: new(r.Snapshot.Index + uint64(kept+i+1)), Term: new(s.rand.Uint64()),
 			Type: new(raftpb.EntryType(s.rand.IntN(2))), Data: data,
