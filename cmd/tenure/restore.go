@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure-lease/tenure/internal/backup"
+	"github.com/tenure-lease/tenure/internal/bootstrap"
 	"github.com/tenure-lease/tenure/internal/clock"
 	"github.com/tenure-lease/tenure/internal/humantime"
 	"github.com/tenure-lease/tenure/internal/lease"
@@ -67,6 +68,9 @@ func (r *restoration) checkFlags() error {
 		return usagef("--hold-off is %s: give at most 30d, the longest that a lease can last", humantime.FormatDuration(p.HoldOff))
 	case p.MinToken < 0 || p.MinToken > lease.Token(clock.MaxWall):
 		return usagef("--min-token is %d: give 0 to %d", p.MinToken, clock.MaxWall)
+	}
+	if err := bootstrap.CheckName(r.plan.Node); err != nil {
+		return usagef("--node: %w", err)
 	}
 	return nil
 }
