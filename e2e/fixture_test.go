@@ -56,7 +56,9 @@ func (s storedState) fixtureTenures() (all []fixtureTenure) {
 		}
 	}
 	// A restore may reorder the slots that it ends together.
-	slices.SortFunc(all, func(a, b fixtureTenure) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Token, b.Token)) })
+	slices.SortFunc(all, func(a, b fixtureTenure) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Token, b.Token))
+	})
 	return all
 }
 

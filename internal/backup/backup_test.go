@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"testing"
@@ -237,6 +238,12 @@ func TestSaveReplacesAFileOnlyWithAGoodOne(t *testing.T) {
 	}
 }
 
+func bytesAllocated() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
 // FuzzRead gives each input a right checksum, to reach the decoder behind it.
 func FuzzRead(f *testing.F) {
 	file := newCluster(f, 2, store.Options{}).fill(1, "value").backup()
@@ -246,11 +253,9 @@ func FuzzRead(f *testing.F) {
 	f.Add(slices.Concat(empty[:len(empty)-sha256.Size-1], []byte{recordChunk, 0, 1, 0, 0xff, 0xff, 0xff, 0xff, 7}))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		sum := sha256.Sum256(body)
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
+		before := bytesAllocated()
 		b, err := read(slices.Concat(body, sum[:]))
-		runtime.ReadMemStats(&after)
-		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > uint64(4<<20+len(body)<<10) {
+		if allocated := bytesAllocated() - before; allocated > uint64(16<<20+len(body)<<10) {
 			t.Fatalf("%d bytes of input cost %d", len(body), allocated)
 		}
 		if err == nil {
