@@ -91,7 +91,7 @@ func newClient(cfg Config, now func() clock.Instant, open link.Opener) (*Client,
 	host, _ := os.Hostname() // A label without it still serves.
 	c := &Client{
 		rpc:       calls,
-		router:    link.NewRouter(calls.Endpoints, open, &calls.Identity, cfg.OnOutage),
+		router:    link.NewRouter(calls.Endpoints, open, now, &calls.Identity, cfg.OnOutage),
 		now:       now,
 		guardBand: cfg.GuardBand,
 		holder:    fmt.Sprintf("%.200s:%d", host, os.Getpid()),

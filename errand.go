@@ -44,11 +44,12 @@ func (c *Client) drive(ctx context.Context, e *errand, now clock.Instant) error 
 		call := &link.Call{Name: req.Name, Limit: e.core.Wake().Sub(now)}
 		e.encode(req, &call.Message)
 		reply, err := c.router.Do(ctx, call)
-		now = c.now()
-		e.core.Answer(now, req.Attempt, decode(reply), rand.Uint32())
 		if err != nil {
+			e.core.Answer(c.now(), req.Attempt, holder.Reply{Verdict: holder.Unknown}, 0)
 			return err
 		}
+		now = call.Answered
+		e.core.Answer(now, req.Attempt, decode(reply), rand.Uint32())
 		e.refusal = reply.GetRefusal()
 		if held := e.refusal.GetHeld(); held != nil && held.Token != e.inTheWay && e.claim.OnWait != nil && e.core.Phase() == holder.Acquiring {
 			e.inTheWay = held.Token
@@ -90,7 +91,7 @@ func optionalDuration(d time.Duration) *durationpb.Duration {
 	return durationpb.New(d)
 }
 
-// decode returns the gist of a reply, which may be nil.
+// decode returns the gist of a reply.
 func decode(reply *tenurev1.Reply) holder.Reply {
 	switch result := reply.GetResult().(type) {
 	case *tenurev1.Reply_Acquired:

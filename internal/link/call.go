@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/tenure-lease/tenure/internal/clock"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
@@ -21,6 +22,9 @@ type Call struct {
 	Name string
 	// Limit is how long to wait for the reply, to within a fifth of a second.
 	Limit time.Duration
+	// Answered is read from the clock after the reply arrived, once for all the
+	// calls of a message, because a reading costs several system calls.
+	Answered clock.Instant
 
 	// A call has one of these. replies has room for the one reply.
 	done    func(*tenurev1.Reply)
@@ -86,11 +90,17 @@ type outcome struct {
 	reply *tenurev1.Reply
 }
 
-func (o outcome) deliver() {
-	if o.call.done != nil {
-		o.call.done(o.reply)
-	} else {
-		o.call.replies <- o.reply
+func (r *Router) deliver(outcomes []outcome) {
+	if len(outcomes) == 0 {
+		return
+	}
+	now := r.clock()
+	for _, o := range outcomes {
+		if o.call.Answered = now; o.call.done != nil {
+			o.call.done(o.reply)
+		} else {
+			o.call.replies <- o.reply
+		}
 	}
 }
 

@@ -154,9 +154,7 @@ func (r *Router) receive(l *link) error {
 			r.review()
 		}
 		r.unlock()
-		for _, o := range outcomes {
-			o.deliver()
-		}
+		r.deliver(outcomes)
 		clear(outcomes)
 		outcomes = outcomes[:0]
 	}

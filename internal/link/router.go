@@ -12,6 +12,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/tenure-lease/tenure/internal/clock"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/names"
 	"github.com/tenure-lease/tenure/internal/rpc"
@@ -27,6 +28,7 @@ const (
 // Router keeps links to a cluster's nodes. It is safe for concurrent use.
 type Router struct {
 	open          Opener
+	clock         func() clock.Instant
 	identity      *rpc.Identity
 	ctx           context.Context
 	cancel        context.CancelFunc
@@ -59,9 +61,10 @@ type Router struct {
 
 // NewRouter starts connecting to endpoints. onOutage, if set, is told why when
 // calls cannot be served, and is given nil when they can be again.
-func NewRouter(endpoints []rpc.Endpoint, open Opener, identity *rpc.Identity, onOutage func(error)) *Router {
+func NewRouter(endpoints []rpc.Endpoint, open Opener, now func() clock.Instant, identity *rpc.Identity, onOutage func(error)) *Router {
 	r := &Router{
 		open:          open,
+		clock:         now,
 		identity:      identity,
 		catchUp:       time.NewTimer(catchUpTime),
 		outageChanged: make(chan struct{}, 1),
@@ -110,9 +113,7 @@ func (r *Router) unlock() {
 	failed := r.failed
 	r.failed = nil
 	r.mu.Unlock()
-	for _, o := range failed {
-		o.deliver()
-	}
+	r.deliver(failed)
 }
 
 func (r *Router) nextEvent() uint64 {

@@ -12,6 +12,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/tenure-lease/tenure/internal/clock"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
 	"github.com/tenure-lease/tenure/internal/rpc"
@@ -26,7 +27,7 @@ func routeTo(t *testing.T, handler http.Handler, http2 bool) (*Router, <-chan er
 	s.Start()
 	t.Cleanup(s.Close)
 	outages := make(chan error, 1)
-	r := NewRouter([]rpc.Endpoint{{Addr: s.Listener.Addr().String()}}, Network(rpc.Config{}), new(rpc.Identity), func(err error) { outages <- err })
+	r := NewRouter([]rpc.Endpoint{{Addr: s.Listener.Addr().String()}}, Network(rpc.Config{}), clock.Now, new(rpc.Identity), func(err error) { outages <- err })
 	t.Cleanup(r.Close)
 	return r, outages
 }
