@@ -1,0 +1,161 @@
+//go:build linux
+
+package faults
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/check"
+	"github.com/tenure-lease/tenure/internal/clock"
+	"github.com/tenure-lease/tenure/internal/testcluster"
+)
+
+var duration = flag.Duration("duration", 20*time.Second, "the least time for which TestPromises applies faults")
+
+const (
+	clients = 4
+	// overtime is how long a run may go on for want of some kind of event.
+	overtime = 2 * time.Minute
+	// leastGrants is what any run must reach, however slow the machine.
+	leastGrants = 100
+)
+
+// TestPromises has the judge check P1 to P5 on what client processes saw while
+// they and their three servers were killed, frozen and parted.
+func TestPromises(t *testing.T) {
+	t.Parallel()
+	r := startRun(t)
+	defer r.judge() // Even if progress stops, since a broken promise may be why.
+	for _, i := range rand.Perm(len(faults)) {
+		r.strikeInFull(faults[i])
+	}
+	r.strikeBriefly(faults[rand.N(len(faults))])
+	limit := max(r.elapsed(), *duration) + overtime
+	for r.elapsed() < limit && (r.elapsed() < *duration || !r.sawEnough()) {
+		if f := faults[rand.N(len(faults))]; rand.N(3) == 0 {
+			r.strikeInFull(f)
+		} else {
+			r.strikeBriefly(f)
+		}
+	}
+	r.awaitProgress()
+}
+
+// run is a cluster, its clients and their registers.
+type run struct {
+	t         *testing.T
+	cluster   *testcluster.Cluster
+	registers *registers
+	settings  clientSettings
+	clients   []clientProcess
+	dir       string
+	journals  []string
+	counts    map[string]int
+}
+
+type clientProcess struct {
+	id  string
+	cmd *exec.Cmd
+}
+
+func startRun(t *testing.T) *run {
+	r := &run{t: t, dir: t.TempDir(), registers: &registers{byName: map[string]*register{}}, counts: map[string]int{}}
+	r.cluster = testcluster.New(t, testcluster.Options{Nodes: 3, Proxied: true,
+		Flags: []string{"--ranges", strconv.Itoa(ranges), "--election-timeout", "500ms"}})
+	r.cluster.Start()
+	server := httptest.NewServer(r.registers)
+	t.Cleanup(server.Close)
+	r.settings = clientSettings{Endpoints: r.cluster.Endpoints(), Register: server.URL, Origin: clock.Now()}
+	for range clients {
+		r.clients = append(r.clients, r.startClient())
+	}
+	return r
+}
+
+func (r *run) startClient() clientProcess {
+	s := r.settings
+	s.ID = fmt.Sprint("c", len(r.journals)+1)
+	s.Journal = filepath.Join(r.dir, s.ID)
+	mustPass(r.t, os.WriteFile(s.Journal, nil, 0o600))
+	r.journals = append(r.journals, s.Journal)
+	cmd := child(r.t, "client", s)
+	mustPass(r.t, cmd.Start())
+	return clientProcess{s.ID, cmd}
+}
+
+func (r *run) kill(c clientProcess) {
+	_ = c.cmd.Process.Kill() // Its state says whether that is what ended it.
+	_ = c.cmd.Wait()
+	if state := c.cmd.ProcessState; state == nil || state.Exited() {
+		r.t.Errorf("client %s ended by itself: %v", c.id, state)
+	}
+}
+
+func (r *run) elapsed() time.Duration { return clock.Now().Sub(r.settings.Origin) }
+
+// logf dates a line as the judge dates calls.
+func (r *run) logf(format string, args ...any) {
+	r.t.Helper()
+	r.t.Logf("%9.3fs %s", r.elapsed().Seconds(), fmt.Sprintf(format, args...))
+}
+
+// sawEnough reports whether the events that are left to chance have happened.
+func (r *run) sawEnough() bool {
+	seen, tenures := r.registers.progress(), 0
+	for _, n := range seen.tenures {
+		tenures += n
+	}
+	return seen.stales > 0 && tenures >= leastGrants
+}
+
+func (r *run) judge() {
+	for _, c := range r.clients {
+		r.kill(c)
+	}
+	length := r.elapsed()
+	h := check.History{Accesses: r.registers.history()}
+	for _, path := range r.journals {
+		readJournal(r.t, path, &h, r.counts)
+	}
+	const writes, stales = "fenced writes accepted", "fenced writes refused"
+	seen := r.registers.progress()
+	r.counts[writes], r.counts[stales] = seen.writes, seen.stales
+	r.counts[grant] += r.counts[waitedGrant]
+
+	var report strings.Builder
+	for _, kind := range slices.Sorted(maps.Keys(r.counts)) {
+		fmt.Fprintf(&report, "\n%8d  %s", r.counts[kind], kind)
+	}
+	r.t.Logf("%d calls and %d tenures in %v:%s", len(h.Calls), len(h.Beliefs), length.Round(time.Second), &report)
+
+	// The servers' clock is the judge's own, so there is no drift to allow for.
+	if err := h.Judge(0); err != nil {
+		r.t.Error(err)
+	} else {
+		r.t.Log("the judge finds no violation of P1 to P5")
+	}
+	required := []string{waitedGrant, refusal, renewal, release, loss, leaseRead, indexRead, writes, stales, clientKill, clientFreeze}
+	for _, f := range faults {
+		required = append(required, f.name)
+	}
+	for _, kind := range required {
+		if r.counts[kind] == 0 {
+			r.t.Errorf("the run shows too little: it had no %s", kind)
+		}
+	}
+	if r.counts[grant] < leastGrants {
+		r.t.Errorf("the run shows too little: it had %d grants, want %d or more", r.counts[grant], leastGrants)
+	}
+}
