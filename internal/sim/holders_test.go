@@ -116,7 +116,7 @@ func TestAHolderDoesNotResumeAfterAnOutageLongerThanItsTTL(t *testing.T) {
 		w.servers[0].start()
 		w.advance(100 * ms)
 		w.require(w.shown("jobs").Token == a.token() && a.phase == holder.Lost, "the record should be back, and A's lease lost")
-		again := a.client.claim(want{name: "jobs", ttl: 2 * sec, wait: true})
+		again := a.claim(want{name: "jobs", ttl: 2 * sec, wait: true})
 		w.await(2*sec, "A is granted afresh", again.holds)
 		w.require(again.token() > a.token(), "the token did not rise")
 	})
