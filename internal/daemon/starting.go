@@ -13,10 +13,10 @@ import (
 func starting(stage func() string) http.Handler {
 	errorWriter := connect.NewErrorWriter()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case r.URL.Path == "/healthz":
+		switch r.URL.Path {
+		case "/healthz":
 			fmt.Fprintln(w, "ok")
-		case r.URL.Path == "/readyz":
+		case "/readyz":
 			http.Error(w, stage(), http.StatusServiceUnavailable)
 		default:
 			// The client may have gone.
