@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -41,12 +42,13 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": scriptExits, "save": scriptSave, "until": scriptUntil,
+			"start": scriptStart, "await": scriptAwait, "try": scriptTry,
 		},
 	})
 }
 
 // exits STATUS PATTERN ARG... runs tenure, which must exit with STATUS and say
-// on stderr just what PATTERN matches a part of: one line, unless it has a \n.
+// why in one line that matches PATTERN, or in two if PATTERN has a \n.
 func scriptExits(ts *testscript.TestScript, _ bool, args []string) {
 	err := ts.Exec("tenure", args[2:]...)
 	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
@@ -62,13 +64,47 @@ func scriptSave(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
 }
 
+// try ARG... runs tenure, whose exit status may depend on the machine.
+func scriptTry(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Logf("error: %v", ts.Exec("tenure", args...))
+}
+
+// start FILE ARG... runs tenure until the script ends, with its output in FILE.
+func scriptStart(ts *testscript.TestScript, _ bool, args []string) {
+	log, err := os.Create(ts.MkAbs(args[0]))
+	ts.Check(err)
+	defer log.Close()
+	cmd := exec.Command("tenure", args[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = ts.MkAbs("."), log, log
+	for _, variable := range []string{"PATH", "TZ", "GOCOVERDIR", "TENURE_ENDPOINTS", "TENURE_CLUSTER", "TENURE_TLS_CA"} {
+		cmd.Env = append(cmd.Env, variable+"="+ts.Getenv(variable))
+	}
+	ts.Check(cmd.Start())
+	ts.Defer(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait() // It reports the kill.
+		ts.Logf("[%s]\n%s", args[0], ts.ReadFile(args[0]))
+	})
+}
+
 // until PATTERN ARG... runs tenure until its output matches PATTERN.
 func scriptUntil(ts *testscript.TestScript, _ bool, args []string) {
-	pattern := regexp.MustCompile("(?m)" + args[0])
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-		if ts.Exec("tenure", args[1:]...) == nil && pattern.MatchString(ts.ReadFile("stdout")) {
-			return
+	pollFor(ts, args[0], func() string {
+		_ = ts.Exec("tenure", args[1:]...) // A failure prints nothing to match.
+		return ts.ReadFile("stdout")
+	})
+}
+
+// await PATTERN FILE waits until FILE matches PATTERN.
+func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
+	pollFor(ts, args[0], func() string { return ts.ReadFile(args[1]) })
+}
+
+func pollFor(ts *testscript.TestScript, pattern string, read func() string) {
+	wanted := regexp.MustCompile("(?m)" + pattern)
+	for deadline := time.Now().Add(time.Minute); !wanted.MatchString(read()); time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			ts.Fatalf("timed out waiting for %q", pattern)
 		}
 	}
-	ts.Fatalf("timed out waiting for %q", args[0])
 }
