@@ -32,8 +32,8 @@ func holdLease(t *testing.T, client *tenure.Client, name string) *tenure.Lease {
 	return held
 }
 
-// wantStillHeld waits for a renewal sent after now, and asks the cluster too.
-func wantStillHeld(t *testing.T, client *tenure.Client, held *tenure.Lease) {
+// wantRenewedAgain waits for a renewal sent after now, and asks the cluster too.
+func wantRenewedAgain(t *testing.T, client *tenure.Client, held *tenure.Lease) {
 	t.Helper()
 	now := time.Now()
 	testenv.Eventually(t, "a renewal", func() bool {
@@ -94,7 +94,7 @@ func rideThrough(t *testing.T, c *testcluster.Cluster, fault func(*testcluster.C
 			return
 		case next == nil:
 			fault(c)
-			wantStillHeld(t, holder, held)
+			wantRenewedAgain(t, holder, held)
 			if len(granted) > 0 {
 				t.Fatalf("the waiter stopped waiting: %v", <-granted)
 			}
@@ -264,7 +264,7 @@ func TestOneNodeGrowsToFiveAndShrinksToThreeUnderLoad(t *testing.T) {
 	load.awaitMore(20)
 	load.stop()
 	load.verify(c.Leader())
-	wantStillHeld(t, client, held)
+	wantRenewedAgain(t, client, held)
 }
 
 func TestANodeWithAnEmptiedDiskRejoinsAsANewMember(t *testing.T) {
