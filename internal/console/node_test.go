@@ -15,18 +15,16 @@ type node struct {
 	client  *rpc.Client
 }
 
-func startNode(t *testing.T, adminKey string) *node {
+func startNode(t *testing.T, config embedded.Config) *node {
 	t.Helper()
-	running, err := embedded.Start(embedded.Config{Data: t.TempDir(), AdminKey: adminKey})
+	config.Data = t.TempDir()
+	running, err := embedded.Start(config)
 	if err != nil {
 		t.Fatal(err)
 	}
 	n := &node{t: t, running: running, url: "http://" + running.Endpoint()}
 	t.Cleanup(n.stop)
-	if err := running.Ready(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	if n.client, err = rpc.New(rpc.Config{Endpoints: []string{n.url}, Key: adminKey}); err != nil {
+	if n.client, err = rpc.New(rpc.Config{Endpoints: []string{n.url}, Key: config.AdminKey}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(n.client.Close)

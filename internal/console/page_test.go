@@ -11,8 +11,10 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/tenure-lease/tenure/embedded"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/rpc"
+	"github.com/tenure-lease/tenure/internal/testenv"
 )
 
 const markup = `<script>document.title='run'</script><img src=x>`
@@ -28,7 +30,7 @@ func (n *node) acquire(req *tenurev1.AcquireRequest) *tenurev1.Lease {
 }
 
 func TestOperatorFindsALeaseAndRevokesIt(t *testing.T) {
-	n := startNode(t, "")
+	n := startNode(t, embedded.Config{})
 	b := openBrowser(t, n.url)
 	b.shows("#view", "No lease is held")
 	b.shows("#summary", "1 of 1 node ready")
@@ -82,7 +84,7 @@ func TestOperatorFindsALeaseAndRevokesIt(t *testing.T) {
 }
 
 func TestPagesAndSlots(t *testing.T) {
-	n := startNode(t, "")
+	n := startNode(t, embedded.Config{})
 	for i := range 101 {
 		n.acquire(&tenurev1.AcquireRequest{Name: fmt.Sprintf("many/%03d", i)})
 	}
@@ -99,11 +101,27 @@ func TestPagesAndSlots(t *testing.T) {
 	b.do(chromedp.Navigate(n.url + "/#name=" + url.QueryEscape("pool")))
 	b.shows(".leases", `11 slots.*pool#0.*pool#10`)
 	b.shows(".tenures", `#10.*#0`)
+	b.eval(`(at => { at.value = "2020-01-05T02:14"; at.dispatchEvent(new Event("change")) })(document.querySelector("#at"))`)
+	b.shows("#view", "Held at 2020-01-05 02:14:00.*Nobody is recorded")
+}
+
+func TestWithoutAMajorityTheNodesOwnCopyIsShown(t *testing.T) {
+	founders := map[string]string{"n1": testenv.FreeAddr(t), "n2": testenv.FreeAddr(t)}
+	n1, n2 := startNode(t, embedded.Config{Node: "n1", Cluster: founders}), startNode(t, embedded.Config{Node: "n2", Cluster: founders})
+	b := openBrowser(t, n1.url)
+	b.shows("#summary", "2 of 2 nodes ready")
+	n1.acquire(&tenurev1.AcquireRequest{Name: "survivor"})
+	b.shows("#summary", "1 lease") // The count is n1's own.
+	n2.stop()
+	b.shows("#problem", "No leader answers")
+	b.shows("tbody", "survivor")
+	b.click("#to-nodes")
+	b.shows(".nodes", "n1.*not ready.*n2.*unreachable")
 }
 
 func TestPageAsksForAKey(t *testing.T) {
 	const key = "an-admin-key-for-this-test-alone-0123456789"
-	n := startNode(t, key)
+	n := startNode(t, embedded.Config{AdminKey: key})
 	n.acquire(&tenurev1.AcquireRequest{Name: "private"})
 	b := openBrowser(t, n.url)
 	b.shows("#key-form", "Access key needed")

@@ -4,7 +4,7 @@
 export const seconds = duration => parseFloat(duration ?? '0');
 
 export function span(length) {
-  if (length < 0) return `−${span(-length)}`;
+  if (length <= -0.00005) return `−${span(-length)}`;
   if (length < 0.00995) return `${+(length * 1000).toFixed(1)}ms`;
   if (length < 0.9995) return `${Math.round(length * 1000)}ms`;
   if (length < 59.95) return `${+length.toFixed(1)}s`;

@@ -30,7 +30,7 @@ function leads(ranges = []) {
 
 const clock = ({ offset, offsetDoubt, rateError, roundTrip } = {}) => [
   [duration(offset), offsetDoubt && html('span', { class: 'quiet' }, ` ± ${duration(offsetDoubt)}`)],
-  rateError === undefined ? '–' : `${(100 * rateError).toFixed(3)}%`,
+  rateError === undefined ? '–' : `${+(100 * rateError).toFixed(3)}%`,
   duration(roundTrip),
 ];
 
