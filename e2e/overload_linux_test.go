@@ -1,0 +1,136 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/testcluster"
+	"github.com/tenure-lease/tenure/internal/testenv"
+)
+
+const (
+	floodLimit   = 2000
+	floodStreams = 10
+	// floodMemoryCap is well under what one round of the flood's values and
+	// replies would take if the server queued them: it sends hundreds of megabytes.
+	floodMemoryCap = 256 << 20
+	floodTTL       = 8 * time.Second
+)
+
+func peakResidentBytes(t *testing.T, pid int) int {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	apiCheck(t, err)
+	kib, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
+	apiCheck(t, err)
+	return kib << 10
+}
+
+// floodWithClaims sends a limit's worth of claims at a time, and counts the replies by code.
+func floodWithClaims(stream *apiBatchStream, prefix string, until time.Time) (map[connect.Code]int, error) {
+	codes, value := map[connect.Code]int{}, strings.Repeat("v", 1024)
+	for round := 0; round == 0 || time.Now().Before(until); round++ {
+		batch := &tenurev1.CallBatch{}
+		for i := range floodLimit {
+			claim := apiClaim(fmt.Sprint(prefix, round, "/", i), "flood")
+			claim.Value = value
+			batch.Calls = append(batch.Calls, &tenurev1.Call{Id: uint64(i), Request: &tenurev1.Call_Acquire{Acquire: claim}})
+		}
+		if err := stream.Send(batch); err != nil {
+			return nil, err
+		}
+		for answered := 0; answered < floodLimit; {
+			replies, err := stream.Receive()
+			if err != nil {
+				return nil, err
+			}
+			for _, reply := range replies.Replies {
+				codes[connect.Code(reply.GetRefusal().GetCode())]++
+				answered++
+			}
+		}
+	}
+	return codes, nil
+}
+
+// askWithoutReading asks for a large lease over and over, until it is cut off.
+func askWithoutReading(stream *apiBatchStream, name string) {
+	batch := &tenurev1.CallBatch{}
+	for range 400 {
+		batch.Calls = append(batch.Calls, &tenurev1.Call{Request: &tenurev1.Call_Get{Get: &tenurev1.GetRequest{Name: name}}})
+	}
+	for stream.Send(batch) == nil {
+	}
+}
+
+func TestOverloadCostsHoldersNothing(t *testing.T) {
+	limit := strconv.Itoa(floodLimit)
+	c := testcluster.Start(t, 1, "--max-calls", limit, "--max-in-flight", limit, "--max-leases", strconv.Itoa(5*floodLimit))
+	n := c.Nodes[0]
+	a, client := callAs(t, c, n, ""), c.Client()
+	var held []*tenure.Lease
+	for i := range 100 {
+		l, err := client.TryAcquire(a.ctx, tenure.Claim{Name: fmt.Sprint("live/", i), TTL: floodTTL, Value: strings.Repeat("v", 4096)})
+		apiCheck(t, err)
+		held = append(held, l)
+	}
+	callAs(t, c, n, "").watch(&tenurev1.WatchRequest{}).Receive() // And never again.
+
+	var flooding sync.WaitGroup
+	deaf := callAs(t, c, n, "").openBatches()
+	flooding.Go(func() { askWithoutReading(deaf, "live/0") })
+	until := time.Now().Add(floodTTL + time.Second)
+	for i := range floodStreams {
+		stream := callAs(t, c, n, "").openBatches()
+		flooding.Go(func() {
+			codes, err := floodWithClaims(stream, fmt.Sprint("flood/", i, "/"), until)
+			if delete(codes, 0); err != nil || len(codes) != 1 || codes[connect.CodeResourceExhausted] == 0 {
+				t.Errorf("a flood was refused with %v, %v", codes, err)
+			}
+		})
+	}
+	flooding.Wait()
+	if a.ctx.Err() != nil {
+		t.Fatal("the client that never reads was not cut off")
+	}
+
+	for _, l := range held {
+		if l.Context().Err() != nil {
+			t.Fatalf("%s was lost", l.Name())
+		}
+	}
+	if expired := a.metric("tenure_expiries_total"); expired > 0 {
+		t.Errorf("%v leases expired", expired)
+	}
+	peak := peakResidentBytes(t, n.Pid())
+	t.Logf("%v calls refused, %v leases, peak %d MiB", a.metric("tenure_calls_exhausted_total"), a.metric("tenure_leases"), peak>>20)
+	if peak > floodMemoryCap {
+		t.Errorf("the server grew to %d MiB", peak>>20)
+	}
+	testenv.Eventually(t, "the stalled watcher to be cut off, and all calls to be answered", func() bool {
+		return a.metric(`tenure_usage{resource="watchers"}`)+a.metric(`tenure_usage{resource="calls"}`) == 0
+	})
+}
+
+func TestOverloadLimitsNameTheirFlags(t *testing.T) {
+	t.Parallel()
+	a := startAPI(t, "--max-watchers", "1", "--max-waiters", "1", "--max-leases", "1")
+	a.acquire("job", "A")
+	wantAPICode(t, <-a.queue(a.ctx, "other", "B"), connect.CodeResourceExhausted, "--max-leases")
+	a.queue(a.ctx, "job", "B")
+	a.awaitWaiters("job", "B")
+	wantAPICode(t, <-a.queue(a.ctx, "job", "C"), connect.CodeResourceExhausted, "--max-waiters")
+	a.watch(&tenurev1.WatchRequest{}).expect("present job A")
+	surplus := a.watch(&tenurev1.WatchRequest{})
+	surplus.Receive()
+	wantAPICode(t, surplus.Err(), connect.CodeResourceExhausted, "--max-watchers")
+}
