@@ -20,7 +20,7 @@ func TestRoutes(t *testing.T) {
 		{http.MethodGet, "/console/style.css", http.StatusOK, "text/css"},
 		{http.MethodGet, "/console/", http.StatusNotFound, "text/plain"},
 		{http.MethodGet, "/console/missing.js", http.StatusNotFound, "text/plain"},
-		{http.MethodPost, "/tenure.v1.LeaseService/Aquire", http.StatusNotFound, "text/plain"},
+		{http.MethodPost, "/tenure.v1.LeaseService/Grab", http.StatusNotFound, "text/plain"},
 		{http.MethodPost, "/", http.StatusMethodNotAllowed, "text/plain"},
 	} {
 		got := httptest.NewRecorder()

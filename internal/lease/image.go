@@ -3,6 +3,7 @@ package lease
 import (
 	"bufio"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -153,7 +154,7 @@ func readBlock(in *bufio.Reader) (string, error) {
 	if err == nil {
 		_, err = io.CopyN(&block, in, int64(size))
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
 	return block.String(), err

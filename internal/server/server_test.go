@@ -131,8 +131,8 @@ func TestLeaderChecksForwardedCallsItself(t *testing.T) {
 	port.StartTLS()
 	defer port.Close()
 	stream := forwardv1connect.NewForwardServiceClient(port.Client(), port.URL).Calls(t.Context())
-	defer stream.CloseResponse()
-	defer stream.CloseRequest()
+	defer func() { _ = stream.CloseResponse() }()
+	defer func() { _ = stream.CloseRequest() }()
 
 	claim := func(name, keyHash string) *forwardv1.Call {
 		return &forwardv1.Call{Op: uint32(replica.Acquire), Name: name, Ttl: int64(time.Hour), KeyHash: keyHash}
