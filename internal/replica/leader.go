@@ -26,6 +26,7 @@ type leader struct {
 	early   []*Call
 
 	proposals  proposals
+	notices    notices
 	authority  authority
 	deadlines  deadlines
 	lines      map[lineKey]*line
@@ -132,6 +133,7 @@ func (l *leader) tick() {
 }
 
 func (l *leader) runTimers() {
+	l.sendDueNotices()
 	l.expireOverdue()
 	for {
 		p, ok := l.timeouts.Min()
@@ -147,9 +149,9 @@ func (l *leader) runTimers() {
 }
 
 func (l *leader) wake() clock.Instant {
-	wake := clock.Never
+	wake := l.notices.wake()
 	if due, ok := l.nextExpiry(); ok {
-		wake = l.electedAt.Add(due.Sub(l.firstTime))
+		wake = min(wake, l.electedAt.Add(due.Sub(l.firstTime)))
 	}
 	if p, ok := l.timeouts.Min(); ok {
 		wake = min(wake, p.until)

@@ -70,7 +70,7 @@ func (r *Replica) begin(rd raft.Ready) {
 		// out beside the write.
 		p.Messages = slices.DeleteFunc(p.Messages, func(m *raftpb.Message) bool {
 			early := m.GetType() == raftpb.MsgApp || m.GetType() == raftpb.MsgHeartbeat
-			if early {
+			if early && (r.leader == nil || !r.leader.hold(m)) {
 				r.send(m)
 			}
 			return early

@@ -87,7 +87,7 @@ func TestALeaseReadSendsNothingAndAMarkedRenewalWritesNothing(t *testing.T) {
 	story(t, plain(3), func(w *world) {
 		leader := w.leader("jobs")
 		a := leader.grant("A", "jobs", 10*sec)
-		w.advance(10 * ms)
+		w.advance(20 * ms) // The followers have heard of the commit.
 		sent, written, began := leader.raftMessages, leader.writes, w.now
 		for range 100 {
 			leader.expect(lease.OK, get("jobs", replica.ByLease))
