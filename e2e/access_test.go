@@ -225,6 +225,30 @@ func TestAccessFirstKeyStaysDeleted(t *testing.T) {
 	}
 }
 
+func TestAccessAfterARestartWithNoMajority(t *testing.T) {
+	c := startGuarded(t, 3)
+	n := c.Leader()
+	first, other := callAs(t, c, n, c.Key), c.Others(n)[0]
+	second := first.createKey("second", "admin")
+	apiMust(first, rpc.Server.DeleteKey, &tenurev1.DeleteKeyRequest{Name: "admin"})
+	for _, each := range c.Nodes {
+		each.Kill()
+	}
+
+	// Its snapshot has no keys, and nobody can tell it how much of its log is committed.
+	n.Start()
+	status := func(key string) int { return callAs(t, c, n, key).post("AdminService/Status", "{}").status }
+	testenv.Eventually(t, "the node to serve", func() bool { code, body := n.Get("/readyz"); return code != 0 && strings.HasPrefix(body, "leader") })
+	for key, want := range map[string]int{second: http.StatusOK, "": http.StatusUnauthorized, c.Key: http.StatusServiceUnavailable} {
+		if got := status(key); got != want {
+			t.Errorf("key %.8q: got status %d, want %d", key, got, want)
+		}
+	}
+
+	other.Start()
+	testenv.Eventually(t, "the deleted key to be refused for good", func() bool { return status(c.Key) == http.StatusUnauthorized })
+}
+
 func TestAccessFromOtherSitesIsRefused(t *testing.T) {
 	t.Parallel()
 	a := startAPI(t)

@@ -44,7 +44,7 @@ func (b *Bootstrap) Resume(ctx context.Context, known *registry.Registry) error 
 }
 
 // LatestRegistry returns the members and keys as of the end of the stored log,
-// committed or not. It is good for checking flags, and for nothing more.
+// committed or not. It is good for checking flags and callers until the node has caught up.
 func LatestRegistry(stored durable.State) *registry.Registry {
 	first := stored.Ranges[0]
 	if first.Table == nil {

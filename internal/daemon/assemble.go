@@ -119,8 +119,20 @@ func (d *Daemon) servePeers(members http.Handler) {
 		mux := http.NewServeMux()
 		mux.Handle(d.bootstrap.Handler())
 		mux.Handle("/", members)
-		d.peers.handle(mux)
+		d.peers.handle(withoutBrowsers(mux))
 	}
+}
+
+// withoutBrowsers refuses what a web page has sent. A browser names the page's
+// origin in every POST, and no node does.
+func withoutBrowsers(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Origin") != "" {
+			http.Error(w, "this is a peer port, which no web page may call", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func (d *Daemon) resume() error {
@@ -172,7 +184,7 @@ func (d *Daemon) launch(stored durable.State, known *registry.Registry) error {
 		return fmt.Errorf("%s: %w", c.Data, err)
 	}
 	d.transport.Attach(e)
-	d.serve(e, settings)
+	d.serve(e, settings, known)
 	d.engine.Store(e)
 	return nil
 }

@@ -3,6 +3,7 @@ package daemon
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -230,5 +231,23 @@ func TestANodeOfAnotherClusterAtAMembersAddressIsKeptOut(t *testing.T) {
 	testenv.Eventually(t, "a complaint", func() bool { return strings.Contains(nodes[0].logged(), "does not belong") })
 	if squatter.get("a") != nil || len(squatter.Status().Members) != 1 || squatter.transport.Stats().Refused == 0 {
 		t.Errorf("the clusters mixed: %+v", squatter.Status())
+	}
+}
+
+func TestThePeerPortRefusesWebPages(t *testing.T) {
+	t.Parallel()
+	n := founders(t, 2, 1).start()[0]
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+n.config.PeerAdvertise+"/", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	req.Header.Set("Origin", "http://site.example")
+	res, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer res.Body.Close()
+	if res.StatusCode != http.StatusForbidden {
+		t.Errorf("got %s", res.Status)
 	}
 }

@@ -16,12 +16,12 @@ import (
 )
 
 // serve opens both ports to a running engine.
-func (d *Daemon) serve(e *engine.Engine, settings node.Config) {
+func (d *Daemon) serve(e *engine.Engine, settings node.Config, logged *registry.Registry) {
 	c := &d.config
 	advertised, _, _ := net.SplitHostPort(c.Advertise)
 	d.server = server.New(server.Config{
 		Engine: e, Store: d.store, Node: settings, Peer: d.reach,
-		AdminKey: c.AdminKey, RequireKeys: d.exposed != nil,
+		AdminKey: c.AdminKey, RequireKeys: d.exposed != nil, Logged: logged,
 		Loopback: d.clients.listener.Addr().(*net.TCPAddr).IP.IsLoopback(), Hosts: []string{advertised},
 		MaxWatchers: c.MaxWatchers, MaxCalls: c.MaxCalls,
 		Version: c.Version, Collectors: d.collectors(), Log: c.Log,

@@ -133,8 +133,8 @@ func (r *Registry) deleteKey(name string) error {
 		return nil
 	}
 	r.Keys = slices.DeleteFunc(r.Keys, func(k Key) bool { return k.Name == name })
-	if key.Role == Admin && !slices.ContainsFunc(r.Keys, func(k Key) bool { return k.Role == Admin }) {
-		return fmt.Errorf("%q is the last admin key: create another first", name)
+	if key.administers() && !slices.ContainsFunc(r.Keys, Key.administers) {
+		return fmt.Errorf("%q is the last admin key with no prefixes: create another first", name)
 	}
 	return nil
 }

@@ -47,6 +47,9 @@ type Key struct {
 	CreatedAt clock.Wall `json:"createdAt"`
 }
 
+// administers reports whether the key can make others.
+func (k Key) administers() bool { return k.Role == Admin && len(k.Prefixes) == 0 }
+
 // Favourite is a node that should lead every range for a while.
 type Favourite struct {
 	ID    NodeID     `json:"id"`

@@ -31,7 +31,8 @@ func TestAWipedNodeReplacesItsOldSelf(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	root := Change{AddKey: &Key{Name: "root", Hash: "h", Role: Admin}}
-	r := with(t, &Registry{Members: []Member{{ID: 1, Name: "n1"}, {ID: 2, Name: "n2"}}}, Change{Leave: 2}, root, root)
+	partial := Change{AddKey: &Key{Name: "partial", Hash: "p", Role: Admin, Prefixes: []string{"a/"}}}
+	r := with(t, &Registry{Members: []Member{{ID: 1, Name: "n1"}, {ID: 2, Name: "n2"}}}, Change{Leave: 2}, root, root, partial)
 	for want, c := range map[string]Change{
 		"last member":    {Leave: 1},
 		"was removed":    {Join: &Member{ID: 2, Name: "n9"}},

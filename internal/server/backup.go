@@ -36,6 +36,10 @@ func (s adminService) Backup(ctx context.Context, _ *connect.Request[tenurev1.Ba
 	if err != nil {
 		return err
 	}
+	// Catching up may have brought news of the caller's own key.
+	if err := s.recheck(exchangeOf(ctx)); err != nil {
+		return err
+	}
 	if err := backup.Write(ctx, backupWriter{stream}, images, s.config.Store); err != nil {
 		return cmp.Or(context.Cause(ctx), wire.Errorf(connect.CodeInternal, "writing the backup: %v", err))
 	}

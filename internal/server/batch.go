@@ -140,6 +140,7 @@ func (b *batcher) reply(calls []*route.Call) error {
 	for i, c := range calls {
 		a := c.Answer()
 		b.replies = append(b.replies, batchReply(c, a))
+		calls[i] = nil // An answer can be megabytes, so none is kept once it has gone.
 		if bytes += sizeOf(a); bytes >= fullMessageBytes || i == len(calls)-1 {
 			if err := b.write(nil); err != nil {
 				return err

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/access"
-	"github.com/tenure-lease/tenure/internal/registry"
-	"github.com/tenure-lease/tenure/internal/wire"
 )
 
 const (
@@ -62,7 +60,7 @@ func (s *Server) track(x *exchange) error {
 		return errClosing()
 	}
 	// The key may have gone since it was looked up, and enforceKeys has been by.
-	if err := s.recheck(x, s.engine.View().Registry); err != nil {
+	if err := s.recheck(x); err != nil {
 		return err
 	}
 	s.exchanges[x] = struct{}{}
@@ -78,37 +76,6 @@ func (s *Server) untrack(x *exchange) {
 	delete(s.exchanges, x)
 	s.mu.Unlock()
 	s.running.Done()
-}
-
-func (s *Server) recheck(x *exchange, r *registry.Registry) error {
-	if x.caller.Node {
-		return nil
-	}
-	_, refusal := s.keyring.Identify(r, x.caller.Hash)
-	return wire.Error(refusal)
-}
-
-// enforceKeys ends the streams and waits of keys that have been deleted.
-func (s *Server) enforceKeys(ctx context.Context) {
-	var checked *registry.Registry
-	for {
-		view := s.engine.View()
-		if view.Registry != checked {
-			s.mu.Lock()
-			checked = s.engine.View().Registry
-			for x := range s.exchanges {
-				if err := s.recheck(x, checked); err != nil {
-					x.end(err)
-				}
-			}
-			s.mu.Unlock()
-		}
-		select {
-		case <-view.Outdated:
-		case <-ctx.Done():
-			return
-		}
-	}
 }
 
 func (x *exchange) end(why error) {

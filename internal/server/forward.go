@@ -91,7 +91,7 @@ func (s forwardService) receive(ctx context.Context, stream *forwardStream, sess
 		if err != nil {
 			return err
 		}
-		keys := s.engine.View().Registry
+		view := s.engine.View()
 		calls := make([]*route.Call, len(batch.Calls))
 		for i, f := range batch.Calls {
 			c := &route.Call{ID: f.Id, Forwarded: true, Caller: access.Node}
@@ -99,7 +99,7 @@ func (s forwardService) receive(ctx context.Context, stream *forwardStream, sess
 			if !f.Own {
 				// The node that forwards may not have heard that the key was deleted.
 				var refusal *tenurev1.Refusal
-				c.Caller, refusal = s.keyring.Identify(keys, f.KeyHash)
+				c.Caller, refusal = s.callerWith(f.KeyHash, view)
 				c.Refuse(refusal)
 			}
 			calls[i] = c
@@ -122,7 +122,7 @@ func (s forwardService) send(ctx context.Context, stream *forwardStream, session
 			for bytes := 0; len(calls) > 0 && bytes < fullMessageBytes; calls = calls[1:] {
 				a := calls[0].Answer()
 				a.Id = calls[0].ID
-				batch.Answers, bytes = append(batch.Answers, a), bytes+sizeOf(a)
+				batch.Answers, bytes, calls[0] = append(batch.Answers, a), bytes+sizeOf(a), nil
 			}
 			if err := stream.Send(batch); err != nil {
 				return err

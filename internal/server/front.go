@@ -58,6 +58,14 @@ func wellFormed(next http.Handler) http.Handler {
 	})
 }
 
+// briefly bounds the time that a caller with no key may take to send its request.
+func briefly(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stallLimit)) // It fails only where the read will.
+		next.ServeHTTP(w, r)
+	})
+}
+
 // withKey lets through the requests of known callers, for as long as they are known.
 func (s *Server) withKey(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -80,13 +88,15 @@ func (s *Server) identify(r *http.Request) (caller *access.Caller, refusal *tenu
 		hash = access.Hash(strings.TrimSpace(secret))
 	}
 	settled := func(view *engine.View) bool {
-		caller, refusal = s.keyring.Identify(view.Registry, hash)
-		return refusal == nil || hash == "" || view.Leaders[0] == view.Self
+		caller, refusal = s.callerWith(hash, view)
+		return refusal == nil || hash == "" || view.Leaders[0] == view.Self && refusal != keyInDoubt
 	}
 	if !settled(s.engine.View()) {
 		ctx, cancel := context.WithTimeout(r.Context(), newKeyPatience)
 		defer cancel()
-		_ = s.await(ctx, settled) // The refusal stands.
+		if s.await(ctx, settled) != nil {
+			settled(s.engine.View()) // Catching up need not have changed the view.
+		}
 	}
 	return caller, refusal
 }

@@ -9,28 +9,28 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/access"
+	"github.com/tenure-lease/tenure/internal/engine"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/registry"
 	"github.com/tenure-lease/tenure/internal/wire"
 )
 
-// firstKeyPause is the time between tries at recording the first key.
-const firstKeyPause = 100 * time.Millisecond
+// keysPause is the time between tries at learning the cluster's keys.
+const keysPause = 100 * time.Millisecond
 
-// keepFirstKey records the server's first key as soon as there is a leader.
-func (s *Server) keepFirstKey(ctx context.Context) {
-	if s.config.AdminKey == "" {
-		return
-	}
-	for {
+// learnKeys catches up with the cluster's keys as soon as there is a leader, and
+// records the server's first key if there are none.
+func (s *Server) learnKeys(ctx context.Context) {
+	for s.await(ctx, func(view *engine.View) bool { return view.Leaders[0] != 0 }) == nil {
 		if keys, err := s.currentKeys(ctx); err == nil {
-			if _, refusal := s.keyring.Identify(keys, access.Hash(s.config.AdminKey)); refusal != nil {
+			s.keysCaughtUp.Store(true)
+			if _, refusal := s.keyring.Identify(keys, access.Hash(s.config.AdminKey)); refusal != nil && s.config.AdminKey != "" {
 				s.config.Log.Warn("the key in --admin-key-file is not used: the cluster has keys already, and it is not one of them")
 			}
 			return
 		}
 		select {
-		case <-time.After(firstKeyPause):
+		case <-time.After(keysPause):
 		case <-ctx.Done():
 			return
 		}
@@ -60,7 +60,11 @@ func (s *Server) keysToManage(ctx context.Context) (*registry.Registry, error) {
 	if refusal := callerOf(ctx).MayAdminister(); refusal != nil {
 		return nil, wire.Error(refusal)
 	}
-	return s.currentKeys(ctx)
+	keys, err := s.currentKeys(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return keys, s.recheck(exchangeOf(ctx)) // Catching up may have brought news of the caller's own key.
 }
 
 func (s adminService) CreateKey(ctx context.Context, req *connect.Request[tenurev1.CreateKeyRequest]) (*connect.Response[tenurev1.CreateKeyResponse], error) {
@@ -104,9 +108,6 @@ func (s adminService) DeleteKey(ctx context.Context, req *connect.Request[tenure
 	name := req.Msg.Name
 	if _, ok := keys.Key(name); !ok {
 		return nil, wire.Errorf(connect.CodeInvalidArgument, "name is %.100q, which is no key's: list the keys to see their names", name)
-	}
-	if !slices.ContainsFunc(keys.Keys, func(k registry.Key) bool { return k.Name != name && k.Role == registry.Admin && len(k.Prefixes) == 0 }) {
-		return nil, wire.Errorf(connect.CodeFailedPrecondition, "%q is the last admin key with no prefixes: create another first", name)
 	}
 	// A key may delete itself, which ends ctx before the answer has come.
 	if err := s.register(context.WithoutCancel(ctx), callerOf(ctx), registry.Change{DeleteKey: name}); err != nil {

@@ -51,6 +51,9 @@ func (s *Server) member(ctx context.Context, name string) (node.MemberStatus, er
 	if err := s.catchUp(ctx); err != nil {
 		return node.MemberStatus{}, err
 	}
+	if err := s.recheck(exchangeOf(ctx)); err != nil {
+		return node.MemberStatus{}, err
+	}
 	var found node.MemberStatus
 	var all []string
 	for _, m := range byName(s.engine.View().Members) {

@@ -43,6 +43,8 @@ const (
 	maxSearches = 4
 	// compressFrom spares small replies a compression that costs more than it saves.
 	compressFrom = 32 << 10
+	// maxHealthBytes is small because a health check needs no key.
+	maxHealthBytes = 1 << 10
 )
 
 // Config is what a server is made from.
@@ -58,6 +60,8 @@ type Config struct {
 	// it is set, if RequireKeys is, or if the cluster has any.
 	AdminKey    string
 	RequireKeys bool
+	// Logged is the registry as of the end of the stored log, if there is one.
+	Logged *registry.Registry
 	// Loopback says that clients reach the server there, and must call it
 	// localhost, an IP address or one of Hosts.
 	Loopback bool
@@ -79,7 +83,9 @@ type Server struct {
 	metrics *metrics.Metrics
 	cluster string
 
-	watchers atomic.Int64
+	// keysCaughtUp says that the view has every key change from before this run.
+	keysCaughtUp atomic.Bool
+	watchers     atomic.Int64
 	// Each of these holds a token for each such job that is running.
 	searches, backups, reports chan struct{}
 
@@ -118,7 +124,7 @@ func New(config Config) *Server {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.running.Go(func() { s.enforceKeys(ctx) })
-	s.running.Go(func() { s.keepFirstKey(ctx) })
+	s.running.Go(func() { s.learnKeys(ctx) })
 	return s
 }
 
@@ -135,7 +141,8 @@ func (s *Server) Handler() http.Handler {
 	service(tenurev1connect.NewBatchServiceHandler(batchService{s}, options))
 	service(grpcreflect.NewHandlerV1(reflector, options))
 	service(grpcreflect.NewHandlerV1Alpha(reflector, options))
-	mux.Handle(grpchealth.NewHandler(healthService{s}, options))
+	path, health := grpchealth.NewHandler(healthService{s}, options, connect.WithReadMaxBytes(maxHealthBytes))
+	mux.Handle(path, briefly(health))
 	mux.HandleFunc("/healthz", s.healthz)
 	mux.HandleFunc("/readyz", s.readyz)
 	mux.Handle("/metrics", s.withKey(s.metrics.Handler()))

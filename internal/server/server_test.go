@@ -53,7 +53,7 @@ func startServer(t *testing.T, keys ...registry.Key) *Server {
 	t.Cleanup(e.Close)
 	s := New(Config{Engine: e, Node: settings, Log: log})
 	t.Cleanup(s.Close)
-	testenv.Eventually(t, "the node to be ready", func() bool { return s.problem() == "" })
+	testenv.Eventually(t, "the node to be ready", func() bool { return s.problem() == "" && s.keysCaughtUp.Load() })
 	return s
 }
 
