@@ -57,6 +57,9 @@ func compare(ctx context.Context, l *lab) (found results, err error) {
 			if w.redis && nodes == 1 && noRedis == nil {
 				systems = append(systems, redisSystem)
 			}
+			if l.alone {
+				systems = systems[:1]
+			}
 			if err := l.takeTurns(ctx, &found, w, nodes, systems); err != nil {
 				return found, err
 			}

@@ -20,6 +20,7 @@ import (
 type options struct {
 	suite  string
 	only   *regexp.Regexp
+	alone  bool
 	nodes  []int
 	rounds int
 	// span is how long each rate is measured for.
@@ -46,6 +47,7 @@ func parseFlags(args []string) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.StringVar(&o.suite, "suite", "compare", "compare (against etcd) or scale (Tenure alone)")
 	only := flags.String("only", "", "run only the work whose id matches this `regexp`")
+	flags.BoolVar(&o.alone, "alone", false, "leave the other systems out, as when profiling")
 	nodes := flags.Int("nodes", 0, "compare clusters of this size only (default 3, then 1)")
 	flags.IntVar(&o.rounds, "rounds", 3, "turns for each system")
 	flags.DurationVar(&o.span, "span", 3*time.Second, "how long each rate is measured for")

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -32,9 +33,9 @@ func TestAPIExamplesRunAsDocumented(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../docs/api.md")
 	apiCheck(t, err)
-	for _, program := range []string{"curl", "grpcurl"} {
+	for program, install := range map[string]string{"curl": "apt-get install curl", "grpcurl": "go install github.com/fullstorydev/grpcurl/cmd/grpcurl@latest"} {
 		t.Run(program, func(t *testing.T) {
-			testenv.Need(t, program, program)
+			testenv.NeedFrom(t, program, install)
 			a := startAPI(t)
 			script := regexp.MustCompile("(?s)## With " + program + "\n\n```sh\n(.*?)```").FindSubmatch(page)[1]
 			addr := strings.TrimPrefix(a.url, "http://")
@@ -246,5 +247,22 @@ func TestAPIMetricsAreDocumentedAndAlertsUseThem(t *testing.T) {
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("%v: %v\n%s", cmd, err, out)
 		}
+	}
+}
+
+func TestServeFlagsReachTheCore(t *testing.T) {
+	t.Parallel()
+	const floor = 1 << 52
+	a := startAPI(t, "--reads", "index", "--min-token", strconv.Itoa(floor))
+	token := a.acquire("job", "A")
+	if token <= floor {
+		t.Errorf("token %d is not above --min-token", token)
+	}
+	before := a.metric("tenure_index_reads_total")
+	apiMust(a, rpc.Server.Get, &tenurev1.GetRequest{Name: "job", Consistency: tenurev1.Consistency_lease})
+	apiMust(a, rpc.Server.Renew, &tenurev1.RenewRequest{Name: "job", Token: token})
+	testenv.Eventually(t, "both to count as index reads", func() bool { return a.metric("tenure_index_reads_total") >= before+2 })
+	if used := a.metric("tenure_lease_reads_total"); used != 0 {
+		t.Errorf("the leader lease was used %v times", used)
 	}
 }

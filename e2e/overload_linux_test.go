@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/rpc"
 	"github.com/tenure-lease/tenure/internal/testcluster"
 	"github.com/tenure-lease/tenure/internal/testenv"
 )
@@ -119,6 +121,20 @@ func TestOverloadCostsHoldersNothing(t *testing.T) {
 	testenv.Eventually(t, "the stalled watcher to be cut off, and all calls to be answered", func() bool {
 		return a.metric(`tenure_usage{resource="watchers"}`)+a.metric(`tenure_usage{resource="calls"}`) == 0
 	})
+}
+
+func TestAReleaseBeyondTheLimitOnCooldownsIsRefused(t *testing.T) {
+	t.Parallel()
+	a := startAPI(t, "--max-cooldowns", "1")
+	finish := func(name string) error {
+		_, err := apiTry(a, rpc.Server.Release, &tenurev1.ReleaseRequest{Name: name, Token: a.acquire(name, "A"), Cooldown: durationpb.New(time.Hour)})
+		return err
+	}
+	apiCheck(t, finish("first"))
+	wantAPICode(t, finish("second"), connect.CodeResourceExhausted, "--max-cooldowns")
+	if apiMust(a, rpc.Server.Get, &tenurev1.GetRequest{Name: "second"}).Lease == nil {
+		t.Error("the name is free with no cooldown, so its job can run again at once")
+	}
 }
 
 func TestOverloadLimitsNameTheirFlags(t *testing.T) {

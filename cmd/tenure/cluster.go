@@ -111,7 +111,8 @@ func newClusterTransfer() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "transfer NODE",
 		Short:   "Make a node the leader of every range",
-		Long:    `Make a node the leader of every range. Holders keep their leases and tokens.`,
+		Long:    `Make a node the leader of every range. Holders keep their leases and tokens.
+After five minutes, the leaders of several ranges spread out again.`,
 		Example: `  tenure cluster transfer n2`,
 		Args:    needArgs("NODE"),
 	}

@@ -9,8 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -118,5 +120,24 @@ func startDevNodes(ctx context.Context, first daemon.Config, count int) (nodes [
 			return nodes, err
 		}
 	}
+	// A learner is ready too, but a cluster of them survives the loss of nobody.
+	for slices.ContainsFunc(nodes, func(n *daemon.Daemon) bool { return readyVoters(n) < count }) {
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-nodes[0].Done():
+			return nodes, errors.New("the first node has stopped")
+		case <-ctx.Done():
+			return nodes, ctx.Err()
+		}
+	}
 	return nodes, nil
+}
+
+func readyVoters(seenBy *daemon.Daemon) (count int) {
+	for _, m := range seenBy.Status().Members {
+		if m.Voter && m.Reachable && m.Report.Problem == "" {
+			count++
+		}
+	}
+	return count
 }

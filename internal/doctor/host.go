@@ -96,7 +96,7 @@ func (e *exam) timeSource(host *tenurev1.HostClock, trueTime bool) {
 		if trueTime && poll.AsDuration() > longestTrueTimePoll {
 			verdict = Warning
 		}
-		e.add("time source", verdict, "set maxpoll 4 on that server's line in chrony.conf: the bound widens between polls, and each grant waits it out",
+		e.add("time source", verdict, "set maxpoll 6 on that server's line in chrony.conf: the bound widens between polls, and each grant waits it out",
 			"%s, polled every %s", host.GetTimeSource(), humantime.Roughly(poll.AsDuration()))
 	}
 }

@@ -33,6 +33,19 @@ func TestALeaseLastsItsTTLThoughWallClocksStep(t *testing.T) {
 	})
 }
 
+func TestDatesRiseAcrossARestartWithTheWallClockSetBack(t *testing.T) {
+	story(t, plain(1), func(w *world) {
+		s := w.leader("jobs")
+		before := s.grant("A", "jobs", sec).AcquiredAt
+		s.crash()
+		s.setOffset(-time.Hour)
+		s.start()
+		w.eventually(5*sec, w.unready)
+		after := s.grant("B", "other", sec).AcquiredAt
+		w.require(after > before, "the later grant is dated %v earlier", before.Sub(after))
+	})
+}
+
 func TestOffsetsOf100msAreAbsorbedAndCauseComesBeforeEffect(t *testing.T) {
 	story(t, plain(3).withRanges(6).skewed(100*ms), func(w *world) {
 		w.eventually(30*sec, w.uneven)

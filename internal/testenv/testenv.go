@@ -22,6 +22,12 @@ const patience = time.Minute
 // skipped, or fails if CI=true.
 func Need(t testing.TB, program, debianPackage string) string {
 	t.Helper()
+	return NeedFrom(t, program, "apt-get install "+debianPackage)
+}
+
+// NeedFrom is Need for a program that the given command installs.
+func NeedFrom(t testing.TB, program, install string) string {
+	t.Helper()
 	// Debian keeps servers off an ordinary user's PATH.
 	postgres, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + program)
 	slices.Reverse(postgres)
@@ -34,7 +40,7 @@ func Need(t testing.TB, program, debianPackage string) string {
 	if os.Getenv("CI") == "true" {
 		giveUp = t.Fatalf
 	}
-	giveUp("%s is not installed; on Debian: apt-get install %s", program, debianPackage)
+	giveUp("%s is not installed; on Debian: %s", program, install)
 	return ""
 }
 
