@@ -8,3 +8,11 @@ plugins:
     out: internal/gen
     opt:
       - module=github.com/tenure-lease/tenure/internal/gen
+  - local: protoc-gen-go-vtproto
+    out: internal/gen
+    opt:
+      - module=github.com/tenure-lease/tenure/internal/gen
+      - features=marshal+unmarshal+size
+    types:
+      - tenure.v1.CallBatch
+      - tenure.v1.ReplyBatch

@@ -282,7 +282,7 @@ func (c *tenureClient) countLost(ctx context.Context, held []*tenure.Lease) (int
 func (c *tenureClient) renewals(ctx context.Context, l *lab) (best float64, err error) {
 	const ttl, most, counter = 2 * time.Second, 1_000_000, "tenure_memory_renewals_total"
 	var held []*tenure.Lease
-	for n := 100_000 / l.shrink; n <= most/l.shrink; n += n / 3 {
+	for n := 150_000 / l.shrink; n <= most/l.shrink; n += n / 7 {
 		if held, err = c.holdMore(ctx, held, n, ttl); errors.Is(err, tenure.ErrLost) || errors.Is(err, tenure.ErrUnavailable) {
 			break
 		}

@@ -51,6 +51,7 @@ also read from TENURE_<FLAG>, as in TENURE_PEER_LISTEN. The log goes to stderr.`
 		}
 		ctx, stop := untilStopped(cmd.Context())
 		defer stop()
+		paceCollector()
 		node, err := startNode(config)
 		if err != nil {
 			return err

@@ -2,6 +2,7 @@ package clock
 
 import (
 	"sync/atomic"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,8 +28,9 @@ func Now() Instant {
 
 func read(id int32) int64 {
 	var ts unix.Timespec
-	if err := unix.ClockGettime(id, &ts); err != nil {
-		panic("clock: " + err.Error())
+	// The call cannot block, so the scheduler need not hear of it.
+	if _, _, errno := unix.RawSyscall(unix.SYS_CLOCK_GETTIME, uintptr(id), uintptr(unsafe.Pointer(&ts)), 0); errno != 0 {
+		panic("clock: " + errno.Error())
 	}
 	return ts.Nano()
 }

@@ -15,6 +15,8 @@ const (
 	// fullBatchBytes ends a batch. The call that passes it must fit in what is
 	// left of the server's limit, which MaxRenewals sees to.
 	fullBatchBytes = valid.MaxRequestBytes / 4
+	// fullBatchCalls lets the server begin on some calls while others are being made.
+	fullBatchCalls = 256
 	// MaxRenewals is the most leases that a RenewMany may name.
 	MaxRenewals = 4096
 	// maxCancels keeps a batch of cancels well within the server's limit.
@@ -85,7 +87,7 @@ func (l *link) fill(batch *tenurev1.CallBatch) bool {
 		return true
 	}
 	taken := 0
-	for size := 0; taken < len(l.queue) && size < fullBatchBytes; taken++ {
+	for size := 0; taken < len(l.queue) && size < fullBatchBytes && len(batch.Calls) < fullBatchCalls; taken++ {
 		if call := l.queue[taken]; !call.finished {
 			call.sent, size = true, size+call.size()
 			batch.Calls = append(batch.Calls, &call.Message)

@@ -33,7 +33,7 @@ func Network(cfg rpc.Config) Opener {
 			}
 			return conn, err
 		}
-		return tenurev1connect.NewBatchServiceClient(rpc.NewTransport(own, false), e.URL(), rpc.Uncompressed()).Calls(ctx)
+		return tenurev1connect.NewBatchServiceClient(rpc.NewTransport(own, false), e.URL(), rpc.Uncompressed(), rpc.BatchCodec()).Calls(ctx)
 	}
 }
 

@@ -134,6 +134,9 @@ func (l *leader) tick() {
 
 func (l *leader) runTimers() {
 	l.sendDueNotices()
+	if l.now() >= l.proposals.heldUntil {
+		l.proposals.heldUntil = 0
+	}
 	l.expireOverdue()
 	for {
 		p, ok := l.timeouts.Min()
@@ -149,7 +152,7 @@ func (l *leader) runTimers() {
 }
 
 func (l *leader) wake() clock.Instant {
-	wake := l.notices.wake()
+	wake := min(l.notices.wake(), l.proposals.wake())
 	if due, ok := l.nextExpiry(); ok {
 		wake = min(wake, l.electedAt.Add(due.Sub(l.firstTime)))
 	}
@@ -163,7 +166,7 @@ func (l *leader) wake() clock.Instant {
 func (l *leader) flush() {
 	if l.membership.transferTo != 0 {
 		l.continueTransfer()
-	} else {
+	} else if l.proposals.heldUntil == 0 {
 		l.propose()
 	}
 	l.beginRound()

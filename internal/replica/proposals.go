@@ -3,6 +3,7 @@ package replica
 import (
 	"fmt"
 
+	"github.com/tenure-lease/tenure/internal/clock"
 	"github.com/tenure-lease/tenure/internal/lease"
 )
 
@@ -10,10 +11,20 @@ import (
 const maxEntryBytes = 512 << 10
 
 // proposals are the leader's commands that have yet to apply. All that arrive
-// while one write is out share the next entry, so batching needs no timer.
+// while one entry is on its way share the next, so a lone caller waits for nothing.
 type proposals struct {
 	staged   []*proposal // not yet given to Raft
 	inFlight []*proposal // in the log, oldest first
+	// heldUntil, unless zero, is how long what is staged waits for the entries in
+	// flight. It is short, so that a far majority costs no second round trip.
+	heldUntil clock.Instant
+}
+
+func (p *proposals) wake() clock.Instant {
+	if p.heldUntil == 0 || len(p.staged) == 0 {
+		return clock.Never
+	}
+	return p.heldUntil
 }
 
 // proposal is one log entry.
@@ -62,6 +73,7 @@ func (l *leader) propose() {
 		}
 		p.commands = nil
 		l.proposals.inFlight = append(l.proposals.inFlight, p)
+		l.proposals.heldUntil = l.now().Add(l.host.ElectionTimeout / 100)
 	}
 	clear(l.proposals.staged)
 	l.proposals.staged = l.proposals.staged[:0]
@@ -87,7 +99,9 @@ func (l *leader) dropProposals() {
 func (l *leader) entryApplied(e *lease.Entry, results []lease.Result) {
 	p := l.proposals.inFlight[0]
 	l.proposals.inFlight[0] = nil
-	l.proposals.inFlight = l.proposals.inFlight[1:]
+	if l.proposals.inFlight = l.proposals.inFlight[1:]; len(l.proposals.inFlight) == 0 {
+		l.proposals.heldUntil = 0
+	}
 	l.host.Usage.InFlight -= len(p.origins)
 
 	// The table is already as the whole entry left it. The leader's own state

@@ -19,8 +19,10 @@ import (
 )
 
 const (
-	// maxBatchCalls is twice what the Go client puts in one message.
+	// maxBatchCalls is far more than the Go client puts in one message.
 	maxBatchCalls = 1 << 14
+	// fullBatchReplies lets the client begin on some replies while others are being made.
+	fullBatchReplies = 256
 	// streamShares is how many clients it takes to use up the node's calls.
 	streamShares = 4
 )
@@ -141,7 +143,7 @@ func (b *batcher) reply(calls []*route.Call) error {
 		a := c.Answer()
 		b.replies = append(b.replies, batchReply(c, a))
 		calls[i] = nil // An answer can be megabytes, so none is kept once it has gone.
-		if bytes += sizeOf(a); bytes >= fullMessageBytes || i == len(calls)-1 {
+		if bytes += sizeOf(a); bytes >= fullMessageBytes || len(b.replies) == fullBatchReplies || i == len(calls)-1 {
 			if err := b.write(nil); err != nil {
 				return err
 			}

@@ -25,6 +25,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/node"
 	"github.com/tenure-lease/tenure/internal/registry"
 	"github.com/tenure-lease/tenure/internal/route"
+	"github.com/tenure-lease/tenure/internal/rpc"
 	"github.com/tenure-lease/tenure/internal/store"
 	"github.com/tenure-lease/tenure/internal/valid"
 	"github.com/tenure-lease/tenure/internal/wire"
@@ -138,7 +139,7 @@ func (s *Server) Handler() http.Handler {
 	service := func(path string, h http.Handler) { mux.Handle(path, wellFormed(s.withKey(h))) }
 	service(tenurev1connect.NewLeaseServiceHandler(leaseService{s}, options, counted))
 	service(tenurev1connect.NewAdminServiceHandler(adminService{s}, options, counted))
-	service(tenurev1connect.NewBatchServiceHandler(batchService{s}, options))
+	service(tenurev1connect.NewBatchServiceHandler(batchService{s}, options, rpc.BatchCodec()))
 	service(grpcreflect.NewHandlerV1(reflector, options))
 	service(grpcreflect.NewHandlerV1Alpha(reflector, options))
 	path, health := grpchealth.NewHandler(healthService{s}, options, connect.WithReadMaxBytes(maxHealthBytes))

@@ -31,6 +31,8 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		// A stalled write would cost this node its leadership, whereas a slow
 		// compaction only slows a search of history.
 		L0StopWritesThreshold: 1 << 20,
+		// Most of the log is dropped by a snapshot before it would be compacted.
+		L0CompactionThreshold: 16,
 		// Without this, the space of a dropped log stays taken once writes stop.
 		FlushDelayDeleteRange: 10 * time.Second,
 		MaxManifestFileSize:   1 << 20,

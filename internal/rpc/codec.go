@@ -1,0 +1,43 @@
+package rpc
+
+import (
+	"slices"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+)
+
+// BatchCodec encodes the batch stream's messages with generated code, in place
+// of reflection. The bytes are the same. It does not check that text is UTF-8,
+// which the server does for each field.
+func BatchCodec() connect.Option { return connect.WithCodec(batchCodec{}) }
+
+type batchCodec struct{}
+
+type generated interface {
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+	UnmarshalVT([]byte) error
+}
+
+func (batchCodec) Name() string { return "proto" }
+
+func (c batchCodec) Marshal(message any) ([]byte, error) { return c.MarshalAppend(nil, message) }
+
+func (batchCodec) MarshalAppend(data []byte, message any) ([]byte, error) {
+	m, ok := message.(generated)
+	if !ok { // gRPC sends an error's status through the same codec.
+		return proto.MarshalOptions{}.MarshalAppend(data, message.(proto.Message))
+	}
+	start, size := len(data), m.SizeVT()
+	data = slices.Grow(data, size)[:start+size]
+	_, err := m.MarshalToSizedBufferVT(data[start:])
+	return data, err
+}
+
+func (batchCodec) Unmarshal(data []byte, message any) error {
+	if m, ok := message.(generated); ok {
+		return m.UnmarshalVT(data)
+	}
+	return proto.Unmarshal(data, message.(proto.Message))
+}
