@@ -75,6 +75,9 @@ func askWithoutReading(stream *apiBatchStream, name string) {
 }
 
 func TestOverloadCostsHoldersNothing(t *testing.T) {
+	// The limit is soft: it hurries the collector, and hides nothing that is kept.
+	testcluster.Binary(t)
+	t.Setenv("GOMEMLIMIT", strconv.Itoa(floodMemoryCap*3/4))
 	limit := strconv.Itoa(floodLimit)
 	c := testcluster.Start(t, 1, "--max-calls", limit, "--max-in-flight", limit, "--max-leases", strconv.Itoa(5*floodLimit))
 	n := c.Nodes[0]

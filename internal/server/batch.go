@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 
 	"connectrpc.com/connect"
@@ -21,8 +22,9 @@ import (
 const (
 	// maxBatchCalls is far more than the Go client puts in one message.
 	maxBatchCalls = 1 << 14
-	// fullBatchReplies lets the client begin on some replies while others are being made.
-	fullBatchReplies = 256
+	// pieceCalls are taken in, or answered, together. The other end can begin on
+	// one piece while the next is being made.
+	pieceCalls = 256
 	// streamShares is how many clients it takes to use up the node's calls.
 	streamShares = 4
 )
@@ -85,16 +87,26 @@ func (b *batcher) receive(ctx context.Context) error {
 			default:
 			}
 		}
-		for _, call := range batch.Calls {
-			c := &route.Call{Caller: caller, ID: call.Id}
-			c.Refuse(wire.Invalid(fillFromBatch(&c.Core, call)))
-			calls = append(calls, c)
-		}
-		b.metrics.BatchedCalls.Add(float64(len(calls)))
+		b.metrics.BatchedCalls.Add(float64(len(batch.Calls)))
 		b.router.Observe(clock.Wall(batch.Hlc))
-		b.session.Submit(ctx, batch.Cancels, calls)
-		clear(calls)
-		calls = calls[:0]
+		if len(batch.Cancels) > 0 {
+			b.session.Submit(ctx, batch.Cancels, nil)
+		}
+		// A piece at a time, so that a large batch is held back like small ones.
+		for piece := range slices.Chunk(batch.Calls, pieceCalls) {
+			for _, call := range piece {
+				c := &route.Call{Caller: caller, ID: call.Id}
+				c.Refuse(wire.Invalid(fillFromBatch(&c.Core, call)))
+				calls = append(calls, c)
+			}
+			clear(piece)
+			b.session.Submit(ctx, nil, calls)
+			clear(calls)
+			calls = calls[:0]
+			if ctx.Err() != nil {
+				break
+			}
+		}
 	}
 	return nil
 }
@@ -143,7 +155,7 @@ func (b *batcher) reply(calls []*route.Call) error {
 		a := c.Answer()
 		b.replies = append(b.replies, batchReply(c, a))
 		calls[i] = nil // An answer can be megabytes, so none is kept once it has gone.
-		if bytes += sizeOf(a); bytes >= fullMessageBytes || len(b.replies) == fullBatchReplies || i == len(calls)-1 {
+		if bytes += sizeOf(a); bytes >= fullMessageBytes || len(b.replies) == pieceCalls || i == len(calls)-1 {
 			if err := b.write(nil); err != nil {
 				return err
 			}
