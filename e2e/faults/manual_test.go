@@ -130,9 +130,11 @@ func TestManualRedisCLI(t *testing.T) {
 	host, port, err := net.SplitHostPort(testenv.Redis(t))
 	mustPass(t, err)
 	sh, cli := newShell(t), fmt.Sprintf("redis-cli -h %s -p %s ", host, port)
-	script := replace(t, snippet(t, "tenure fence redis"), "redis-cli ", cli)
-	sh.want(script, 0, "OK")
-	sh.want(replace(t, replace(t, script, " 42 ", " 41 "), "120", "0"), 1, "TENURE_STALE")
+	current := snippet(t, "tenure fence redis")
+	stale := replace(t, replace(t, current, " 42 ", " 41 "), "120", "0")
+	// The port goes in last, so that none of its digits are replaced.
+	sh.want(replace(t, current, "redis-cli ", cli), 0, "OK")
+	sh.want(replace(t, stale, "redis-cli ", cli), 1, "TENURE_STALE")
 	sh.want(cli+"GET '{billing}:total'", 0, "120")
 }
 

@@ -149,6 +149,11 @@ func (c *Cluster) Start() {
 	}
 	for _, n := range c.Nodes {
 		n.WaitReady()
+		// A follower is ready once it has a leader, which may be before it has heard from the other followers.
+		testenv.Eventually(c.t, n.Name+" to hear from every member", func() bool {
+			status := n.Status()
+			return status != nil && !slices.ContainsFunc(status.Nodes, func(s *tenurev1.NodeStatus) bool { return !s.Reachable })
+		})
 	}
 }
 
