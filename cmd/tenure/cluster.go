@@ -26,7 +26,7 @@ func newClusterStatus() *cobra.Command {
 		Short: "Show each node's role, lag, leader lease and clock",
 		Long: `Show the cluster as the first node to answer sees it, with or without a majority.
 
-LEADS is the ranges that a node leads, LAG the log entries that it has yet to
+LEADS is the ranges that a node leads (r0, r1...), LAG the log entries that it has yet to
 apply, and LEASE the least time left on its leader leases. OFFSET and RATE
 compare its clocks with those of the node that answered.`,
 		Example: `  tenure cluster status --endpoints n1:7420,n2:7420,n3:7420`,
@@ -79,7 +79,7 @@ func rangeList(ranges []int32) string {
 	}
 	ids := make([]string, len(ranges))
 	for i, id := range ranges {
-		ids[i] = fmt.Sprint(id)
+		ids[i] = fmt.Sprint("r", id) // A bare 0 would read as "none".
 	}
 	return strings.Join(ids, ",")
 }
@@ -109,9 +109,9 @@ that would lose the majority is refused.`,
 
 func newClusterTransfer() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "transfer NODE",
-		Short:   "Make a node the leader of every range",
-		Long:    `Make a node the leader of every range. Holders keep their leases and tokens.
+		Use:   "transfer NODE",
+		Short: "Make a node the leader of every range",
+		Long: `Make a node the leader of every range. Holders keep their leases and tokens.
 After five minutes, the leaders of several ranges spread out again.`,
 		Example: `  tenure cluster transfer n2`,
 		Args:    needArgs("NODE"),

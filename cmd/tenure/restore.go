@@ -121,7 +121,7 @@ func (r *restoration) report(s backup.Summary) error {
 	}
 	grants := "at once"
 	if r.plan.HoldOff > 0 {
-		grants = "once it has run for " + humantime.FormatDuration(r.plan.HoldOff) + " (--hold-off)"
+		grants = "once it has run for " + humantime.FormatDuration(r.plan.HoldOff) + " (this command's --hold-off)"
 	}
 	_, err := fmt.Fprintf(r.cmd.OutOrStdout(), "restored %s as of %s: %s\nEvery lease has ended. Start 'tenure serve' with this --data; it will grant %s.\n",
 		safe(r.dir), s.AsOf.Local().Format(humantime.Layout), contentsOf(s), grants)

@@ -49,7 +49,7 @@ TENURE_NAME, TENURE_TOKEN and TENURE_HOLDER in its environment.
 Exit status is the command's own (128 + the signal if one ended it), or:
   0    skipped, because the name is in cooldown
   64   wrong usage or an invalid argument
-  69   no server can be reached
+  69   no server can be reached, or none can grant
   75   held by another, with --no-wait or when --wait runs out
   76   the lease was lost, and the command was stopped
   77   not allowed
