@@ -26,9 +26,9 @@ func newClusterStatus() *cobra.Command {
 		Short: "Show each node's role, lag, leader lease and clock",
 		Long: `Show the cluster as the first node to answer sees it, with or without a majority.
 
-LEADS is the ranges that a node leads (r0, r1...), LAG the log entries that it has yet to
-apply, and LEASE the least time left on its leader leases. OFFSET and RATE
-compare its clocks with those of the node that answered.`,
+LEADS is the ranges that a node leads (r0, r1...), LAG the log entries that it
+has yet to apply, and LEASE the least time left on its leader leases. OFFSET and
+RATE compare its clocks with those of the node that answered.`,
 		Example: `  tenure cluster status --endpoints n1:7420,n2:7420,n3:7420`,
 		Args:    needArgs(),
 	}
