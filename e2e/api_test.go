@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/lease"
 	"github.com/tenure-lease/tenure/internal/rpc"
 	"github.com/tenure-lease/tenure/internal/testcluster"
 	"github.com/tenure-lease/tenure/internal/testenv"
@@ -254,14 +255,18 @@ func TestServeFlagsReachTheCore(t *testing.T) {
 	t.Parallel()
 	const floor = 1 << 52
 	a := startAPI(t, "--reads", "index", "--min-token", strconv.Itoa(floor))
-	token := a.acquire("job", "A")
+	claim := apiClaim("job", "A")
+	claim.Ttl = durationpb.New(lease.MaxMarkedTTL) // A longer one is renewed through the log.
+	token := apiMust(a, rpc.Server.Acquire, claim).Lease.Token
 	if token <= floor {
 		t.Errorf("token %d is not above --min-token", token)
 	}
 	before := a.metric("tenure_index_reads_total")
 	apiMust(a, rpc.Server.Get, &tenurev1.GetRequest{Name: "job", Consistency: tenurev1.Consistency_lease})
 	apiMust(a, rpc.Server.Renew, &tenurev1.RenewRequest{Name: "job", Token: token})
-	testenv.Eventually(t, "both to count as index reads", func() bool { return a.metric("tenure_index_reads_total") >= before+2 })
+	testenv.Eventually(t, "both to count as index reads", func() bool {
+		return a.metric("tenure_memory_renewals_total") > 0 && a.metric("tenure_index_reads_total") >= before+2
+	})
 	if used := a.metric("tenure_lease_reads_total"); used != 0 {
 		t.Errorf("the leader lease was used %v times", used)
 	}

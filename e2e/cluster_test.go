@@ -199,6 +199,9 @@ func TestAFollowerThatIsFarBehindCatchesUpBySnapshot(t *testing.T) {
 	c.Must("release", "ended", c.Must("acquire", "ended", "--holder", "missed-by-the-follower"))
 	// A leader keeps its log for a follower that it has heard from lately.
 	testenv.Eventually(t, "the follower to be missed", func() bool { return strings.Contains(c.Must("cluster", "status"), "unreachable") })
+	if r := c.Run("cluster", "transfer", behind.Name); r.Status != 1 || !strings.Contains(r.Stderr, "has not been heard from") {
+		t.Errorf("a transfer to the dead follower gave %+v", r)
+	}
 	load := startLoad(t, c)
 	load.awaitMore(400)
 	load.stop()

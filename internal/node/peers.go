@@ -42,6 +42,7 @@ func (n *Node) heard(e *Envelope) {
 			n.peers = append(n.peers, p)
 		}
 		n.welcome(p)
+		n.host.Out.Changed = true
 	}
 	p.heardAt, p.version = n.now(), e.Version
 	r := e.Report

@@ -96,7 +96,7 @@ func (s adminService) Transfer(ctx context.Context, req *connect.Request[tenurev
 	if err != nil {
 		return nil, err
 	}
-	if why := unfitToLead(m); why != "" {
+	if why := unfitToLead(s.onceHeard(ctx, m)); why != "" {
 		return nil, wire.Errorf(connect.CodeFailedPrecondition, "%s cannot lead: %s", m.Name, why)
 	}
 	leadsAll := func(view *engine.View) bool {
@@ -106,6 +106,20 @@ func (s adminService) Transfer(ctx context.Context, req *connect.Request[tenurev
 	err = s.rearrange(ctx, registry.Change{Favour: favourite}, leadsAll,
 		wire.Errorf(connect.CodeFailedPrecondition, "%s does not lead every range yet: it may be behind, or out of some node's reach, which cluster status shows", m.Name))
 	return respond(&tenurev1.TransferResponse{}, err)
+}
+
+// onceHeard gives a member an election timeout in which to be heard from. One
+// that has just restarted may be ready before it has spoken to this node.
+func (s *Server) onceHeard(ctx context.Context, m node.MemberStatus) node.MemberStatus {
+	ctx, cancel := context.WithTimeout(ctx, s.config.Node.ElectionTimeout)
+	defer cancel()
+	_ = s.await(ctx, func(view *engine.View) bool { // If it fails, m is still unreachable.
+		if i := slices.IndexFunc(view.Members, func(latest node.MemberStatus) bool { return latest.ID == m.ID }); i >= 0 {
+			m = view.Members[i]
+		}
+		return m.Reachable
+	})
+	return m
 }
 
 func unfitToLead(m node.MemberStatus) string {

@@ -149,6 +149,9 @@ func (c *Cluster) Start() {
 	}
 	for _, n := range c.Nodes {
 		n.WaitReady()
+		if len(c.Nodes) == 1 {
+			return // It may have keys of its own, and refuse to give its status.
+		}
 		// A follower is ready once it has a leader, which may be before it has heard from the other followers.
 		testenv.Eventually(c.t, n.Name+" to hear from every member", func() bool {
 			status := n.Status()
