@@ -198,7 +198,9 @@ func TestAFollowerThatIsFarBehindCatchesUpBySnapshot(t *testing.T) {
 	behind.Kill()
 	c.Must("release", "ended", c.Must("acquire", "ended", "--holder", "missed-by-the-follower"))
 	// A leader keeps its log for a follower that it has heard from lately.
-	testenv.Eventually(t, "the follower to be missed", func() bool { return strings.Contains(c.Must("cluster", "status"), "unreachable") })
+	for _, n := range c.Others(behind) {
+		n.WaitToMiss(behind)
+	}
 	if r := c.Run("cluster", "transfer", behind.Name); r.Status != 1 || !strings.Contains(r.Stderr, "has not been heard from") {
 		t.Errorf("a transfer to the dead follower gave %+v", r)
 	}
@@ -296,9 +298,10 @@ func TestARemovalThatWouldLoseTheMajorityIsRefused(t *testing.T) {
 	others := c.Others(c.Leader())
 	dead, alive := others[0], others[1]
 	dead.Kill()
-	testenv.Eventually(t, "the death to be noticed", func() bool {
-		return strings.Contains(c.Must("cluster", "status", "--endpoints", c.Leader().Addr), "unreachable")
-	})
+	c.Leader().WaitToMiss(dead)
+	if status := c.Must("cluster", "status", "--endpoints", c.Leader().Addr); !strings.Contains(status, "unreachable") {
+		t.Errorf("the status does not show the death:\n%s", status)
+	}
 	if r := c.Run("cluster", "remove", alive.Name); r.Status == 0 || !strings.Contains(r.Stderr, "majority") {
 		t.Fatalf("got %+v", r)
 	}

@@ -63,9 +63,7 @@ func (r *run) strikeInFull(f fault) {
 	undo := r.strikeClient()
 	f.apply(r.cluster, victim, witness)
 	if witness.Running() {
-		testenv.Eventually(r.t, witness.Name+" to miss "+victim.Name, func() bool {
-			return witness.Status() != nil && !hears(witness, victim)
-		})
+		witness.WaitToMiss(victim)
 	}
 	if f.deposes {
 		r.awaitTenures()

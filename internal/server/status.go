@@ -51,8 +51,10 @@ func nodeStatus(view *node.Status, m node.MemberStatus) *tenurev1.NodeStatus {
 	if m.Report.ElectionTimeout > 0 {
 		n.ElectionTimeout = durationpb.New(m.Report.ElectionTimeout)
 	}
-	if !m.Reachable || n.ElectionTimeout == nil {
+	if !m.Reachable {
 		n.Problem = "unreachable: it has not been heard from lately"
+	} else if n.ElectionTimeout == nil {
+		n.Problem = "starting: its first report has yet to arrive"
 	}
 	n.Ready = n.Problem == ""
 	for id, leader := range view.Leaders {

@@ -187,6 +187,14 @@ func (n *Node) WaitVoter() {
 	testenv.Eventually(n.cluster.t, n.Name+" to vote", func() bool { return n.own().GetRole() == "voter" })
 }
 
+// WaitToMiss waits until n says that it no longer hears from other.
+func (n *Node) WaitToMiss(other *Node) {
+	n.cluster.t.Helper()
+	testenv.Eventually(n.cluster.t, n.Name+" to miss "+other.Name, func() bool {
+		return slices.ContainsFunc(n.Status().GetNodes(), func(s *tenurev1.NodeStatus) bool { return s.Name == other.Name && !s.Reachable })
+	})
+}
+
 // Leader waits for a node that is ready and leads range 0. It passes over those
 // that are frozen or isolated.
 func (c *Cluster) Leader() (leader *Node) {
