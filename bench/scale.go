@@ -19,6 +19,7 @@ var trials = []struct {
 	nodes int
 	run   func(context.Context, turn, report) error
 }{
+	{"idle", 1, idle},
 	{"idle", 3, idle},
 	{"growth", 1, growth},
 	{"failover", 3, failover},
