@@ -193,6 +193,7 @@ func TestWithTrueTimeAGrantQueuedBehindAWriteStillFollowsRealTime(t *testing.T) 
 		queued := second.begin(acquire("B", name, 10*sec))
 		w.advance(ms)
 		second.unsynchronise()
+		w.advance(60 * ms) // Any message before the stamp would bring A's time with it.
 		w.reconnect()
 		w.require(w.outcome(queued) == lease.OK, "B was not granted")
 	})

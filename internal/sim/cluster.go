@@ -214,6 +214,9 @@ func (w *world) unready() string {
 		return why
 	}
 	for _, s := range w.servers {
+		if w.now < s.frozenUntil {
+			return s.name + " is paused, and its status is from before that"
+		}
 		if own := s.core.Status().Own; own.Problem != "" || own.ClockFault != "" {
 			return fmt.Sprintf("%s is not ready: %s %s", s.name, own.Problem, own.ClockFault)
 		}
