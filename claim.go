@@ -1,7 +1,6 @@
 package tenure
 
 import (
-	"errors"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/valid"
@@ -34,10 +33,5 @@ type Claim struct {
 
 // check covers all but the claim's timing.
 func (c *Claim) check() error {
-	var both error
-	if c.Slots != 0 && c.Cooldown != 0 {
-		both = errors.New("slots and cooldown cannot be in one claim: leave one out")
-	}
-	return invalid(valid.ClaimName(c.Name), valid.Label("holder", c.Holder), valid.Value(c.Value),
-		valid.Slots(c.Slots), valid.Cooldown(c.Cooldown), both)
+	return invalid(valid.Claim(c.Name, c.Holder, c.Value, c.Slots, c.Cooldown))
 }

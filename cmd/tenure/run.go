@@ -15,6 +15,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/holder"
 	"github.com/tenure-lease/tenure/internal/humantime"
 	"github.com/tenure-lease/tenure/internal/supervise"
+	"github.com/tenure-lease/tenure/internal/valid"
 )
 
 func init() {
@@ -125,6 +126,10 @@ func (r *run) main(name string, command []string) error {
 	program := strings.ToValidUTF8(filepath.Base(command[0]), "?")
 	r.claim.Name = name
 	r.claim.Holder = cmp.Or(r.claim.Holder, fmt.Sprintf("%s %.32s", defaultHolder(), program))
+	// The client checks this too, but may have reported an outage by then.
+	if err := valid.Claim(name, r.claim.Holder, r.claim.Value, r.claim.Slots, r.claim.Cooldown); err != nil {
+		return invalid(err)
+	}
 	config, err := r.client.config()
 	if err != nil {
 		return err

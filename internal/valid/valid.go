@@ -3,6 +3,8 @@
 package valid
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -27,6 +29,15 @@ const (
 	// MaxRenewMany is the most leases in one renewal on the batch stream.
 	MaxRenewMany = 8192
 )
+
+// Claim checks all of a self-renewing claim but its timing.
+func Claim(name, holder, value string, slots int, cooldown time.Duration) error {
+	var both error
+	if slots != 0 && cooldown != 0 {
+		both = errors.New("slots and cooldown cannot be in one claim: leave one out")
+	}
+	return cmp.Or(ClaimName(name), Label("holder", holder), Value(value), Slots(slots), Cooldown(cooldown), both)
+}
 
 // ClaimName checks a name that is to be acquired, which cannot be a slot's.
 func ClaimName(name string) error {
