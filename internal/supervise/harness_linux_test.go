@@ -217,7 +217,11 @@ echo $$ >command.pid
 
 // startFamily runs family and then the rest, and returns once all are running.
 func startFamily(t *testing.T, rest string, flags ...string) (s *scene, pids []int) {
-	s = prepare(t, append(flags, "sh", "-c", family+rest)...).start()
+	s = prepare(t, append(flags, "sh", "-c", family+rest)...)
+	// This runs once the wrapper is killed. The child writes a file as it ends,
+	// which must not race with the removal of the directory.
+	s.Cleanup(func() { s.awaitDead(pids) })
+	s.start()
 	return s, []int{s.pid("command"), s.pid("child"), s.pid("daemon")}
 }
 

@@ -31,10 +31,14 @@ func Main(story func(*Stage), part Part) {
 }
 
 func run(story func(*Stage), part Part, args []string) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	switch {
 	case len(args) == 0:
+		// The story cleans up when its reader has gone. A part must not listen
+		// for this signal, which also comes of a write to a killed peer's socket.
+		ctx, stop := signal.NotifyContext(ctx, syscall.SIGPIPE)
+		defer stop()
 		return perform(ctx, story)
 	case os.Getenv(stagedVariable) == "":
 		return errors.New("this example takes no arguments")
