@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tenure-lease/tenure/internal/holder"
+	"github.com/tenure-lease/tenure/internal/core/holder"
 )
 
 // Acquire waits in line for a lease, which then renews itself until it is

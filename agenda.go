@@ -3,7 +3,7 @@ package tenure
 import (
 	"container/heap"
 
-	"github.com/tenure-lease/tenure/internal/clock"
+	"github.com/tenure-lease/tenure/internal/core/clock"
 )
 
 // agenda orders leases by when they next need attention. Those due at the same

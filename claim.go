@@ -3,7 +3,7 @@ package tenure
 import (
 	"time"
 
-	"github.com/tenure-lease/tenure/internal/valid"
+	"github.com/tenure-lease/tenure/internal/core/valid"
 )
 
 // Claim says which lease is wanted, and on what terms.

@@ -18,10 +18,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure-lease/tenure/internal/clock"
-	"github.com/tenure-lease/tenure/internal/holder"
-	"github.com/tenure-lease/tenure/internal/link"
-	"github.com/tenure-lease/tenure/internal/rpc"
+	"github.com/tenure-lease/tenure/internal/client/link"
+	"github.com/tenure-lease/tenure/internal/client/rpc"
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/holder"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/tenure-lease/tenure/internal/client/link"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/link"
 )
 
 // The kinds of failure, for errors.Is. A call that is cancelled returns its

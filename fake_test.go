@@ -14,12 +14,12 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tenure-lease/tenure/internal/clock"
+	"github.com/tenure-lease/tenure/internal/client/link"
+	"github.com/tenure-lease/tenure/internal/client/rpc"
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/names"
+	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/link"
-	"github.com/tenure-lease/tenure/internal/names"
-	"github.com/tenure-lease/tenure/internal/rpc"
-	"github.com/tenure-lease/tenure/internal/valid"
 )
 
 // condition is how a fake node treats its clients.

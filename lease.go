@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/tenure-lease/tenure/internal/clock"
-	"github.com/tenure-lease/tenure/internal/holder"
-	"github.com/tenure-lease/tenure/internal/valid"
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/holder"
+	"github.com/tenure-lease/tenure/internal/core/valid"
 )
 
 // Lease is one unbroken holding of a name. It renews itself until it is released

@@ -6,11 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenure-lease/tenure/internal/clock"
+	"github.com/tenure-lease/tenure/internal/client/link"
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/holder"
+	"github.com/tenure-lease/tenure/internal/core/names"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/holder"
-	"github.com/tenure-lease/tenure/internal/link"
-	"github.com/tenure-lease/tenure/internal/names"
 )
 
 // renewalLimit is how long a renewal's reply is still wanted. Its leases will

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tenure-lease/tenure/internal/names"
+	"github.com/tenure-lease/tenure/internal/core/names"
 )
 
 var (

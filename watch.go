@@ -4,9 +4,9 @@ import (
 	"context"
 	"iter"
 
+	"github.com/tenure-lease/tenure/internal/client/rpc"
+	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/rpc"
-	"github.com/tenure-lease/tenure/internal/valid"
 )
 
 // EventKind is what an [Event] reports. Later releases may add kinds.

@@ -12,10 +12,10 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/rpc"
-	"github.com/tenure-lease/tenure/internal/testcluster"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 // calmTimeout is an election timeout that a busy machine does not reach by

@@ -15,9 +15,9 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/rpc"
-	"github.com/tenure-lease/tenure/internal/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
 )
 
 // storedState fills a cluster with things worth keeping, and asks after them.

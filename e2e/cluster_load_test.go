@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure"
-	"github.com/tenure-lease/tenure/internal/testcluster"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 var snapshotInstalled = regexp.MustCompile(`(?m)^tenure_snapshots.*installed\S* [1-9]`)

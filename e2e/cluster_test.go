@@ -16,8 +16,8 @@ import (
 
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/testcluster"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 // failoverTTL leaves a holder several election timeouts, even on a busy machine.

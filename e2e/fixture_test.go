@@ -18,11 +18,11 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/tenure-lease/tenure/internal/backup"
+	"github.com/tenure-lease/tenure/internal/client/rpc"
+	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/rpc"
-	"github.com/tenure-lease/tenure/internal/testcluster"
-	"github.com/tenure-lease/tenure/internal/valid"
+	"github.com/tenure-lease/tenure/internal/server/backup"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
 )
 
 var newFixture = flag.String("new-fixture", "", "make TestMakeFixture add a fixture of this `name`")

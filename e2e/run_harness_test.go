@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tenure-lease/tenure/internal/testcluster"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 // runStage is a server and a directory that the jobs of one test share.

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenure-lease/tenure/internal/testcluster"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 func TestRunPassesStreamsAndStatusThrough(t *testing.T) {

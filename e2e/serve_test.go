@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tenure-lease/tenure/internal/certs"
-	"github.com/tenure-lease/tenure/internal/testcluster"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/cli/certs"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 func wantRefusal(t *testing.T, r testcluster.Result, status int, words string) {

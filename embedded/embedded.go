@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure-lease/tenure/internal/daemon"
-	"github.com/tenure-lease/tenure/internal/tlsfiles"
+	"github.com/tenure-lease/tenure/internal/server/daemon"
+	"github.com/tenure-lease/tenure/internal/transport/tlsfiles"
 )
 
 // Config is a node's settings, which mean what the flags of the same names

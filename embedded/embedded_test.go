@@ -10,7 +10,7 @@ import (
 
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/embedded"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 func start(t *testing.T, config embedded.Config) (*embedded.Node, *tenure.Client) {

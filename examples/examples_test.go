@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenure-lease/tenure/internal/testcluster"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testcluster.Main(m) }

@@ -22,8 +22,8 @@ import (
 
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/fence"
-	"github.com/tenure-lease/tenure/internal/clock"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 	"github.com/tenure-lease/tenure/shard"
 	"github.com/tenure-lease/tenure/tenuretest"
 )

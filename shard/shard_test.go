@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 	"github.com/tenure-lease/tenure/shard"
 	"github.com/tenure-lease/tenure/tenuretest"
 )

@@ -9,8 +9,8 @@ import (
 
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/embedded"
+	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/rpc"
 )
 
 // patience is long because only a failing test waits all of it.

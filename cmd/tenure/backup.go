@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenure-lease/tenure/internal/backup"
+	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/rpc"
+	"github.com/tenure-lease/tenure/internal/server/backup"
 )
 
 func init() { register(groupOperate, newBackup) }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenure-lease/tenure/internal/certs"
+	"github.com/tenure-lease/tenure/internal/cli/certs"
 )
 
 func init() { register(groupOperate, newCerts) }

@@ -20,8 +20,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure-lease/tenure"
-	"github.com/tenure-lease/tenure/internal/rpc"
-	"github.com/tenure-lease/tenure/internal/valid"
+	"github.com/tenure-lease/tenure/internal/client/rpc"
+	"github.com/tenure-lease/tenure/internal/core/valid"
 )
 
 // clientFlags are the flags of every command that calls a server.

@@ -16,9 +16,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenure-lease/tenure/internal/bootstrap"
-	"github.com/tenure-lease/tenure/internal/daemon"
-	"github.com/tenure-lease/tenure/internal/engine"
+	"github.com/tenure-lease/tenure/internal/server/bootstrap"
+	"github.com/tenure-lease/tenure/internal/server/daemon"
+	"github.com/tenure-lease/tenure/internal/server/engine"
 )
 
 const maxDevNodes = 9

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenure-lease/tenure/internal/doctor"
+	"github.com/tenure-lease/tenure/internal/cli/doctor"
+	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/hostclock"
-	"github.com/tenure-lease/tenure/internal/rpc"
+	"github.com/tenure-lease/tenure/internal/server/hostclock"
 )
 
 func init() { register(groupOperate, newDoctor) }

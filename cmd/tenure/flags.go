@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tenure-lease/tenure/internal/cli/humantime"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/humantime"
 )
 
 // durationVar is pflag's DurationVar, but takes days, refuses negative values,

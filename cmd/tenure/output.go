@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/tenure-lease/tenure/internal/humantime"
+	"github.com/tenure-lease/tenure/internal/cli/humantime"
 )
 
 // steers reports whether r could move a terminal's cursor, or reorder the text around it.

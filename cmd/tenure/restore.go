@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenure-lease/tenure/internal/backup"
-	"github.com/tenure-lease/tenure/internal/bootstrap"
-	"github.com/tenure-lease/tenure/internal/clock"
-	"github.com/tenure-lease/tenure/internal/humantime"
-	"github.com/tenure-lease/tenure/internal/lease"
-	"github.com/tenure-lease/tenure/internal/names"
-	"github.com/tenure-lease/tenure/internal/valid"
+	"github.com/tenure-lease/tenure/internal/cli/humantime"
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/names"
+	"github.com/tenure-lease/tenure/internal/core/valid"
+	"github.com/tenure-lease/tenure/internal/server/backup"
+	"github.com/tenure-lease/tenure/internal/server/bootstrap"
 )
 
 func init() { register(groupOperate, newRestore) }

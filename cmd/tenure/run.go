@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure-lease/tenure"
-	"github.com/tenure-lease/tenure/internal/holder"
-	"github.com/tenure-lease/tenure/internal/humantime"
-	"github.com/tenure-lease/tenure/internal/supervise"
-	"github.com/tenure-lease/tenure/internal/valid"
+	"github.com/tenure-lease/tenure/internal/cli/humantime"
+	"github.com/tenure-lease/tenure/internal/cli/supervise"
+	"github.com/tenure-lease/tenure/internal/core/holder"
+	"github.com/tenure-lease/tenure/internal/core/valid"
 )
 
 func init() {

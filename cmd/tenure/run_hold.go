@@ -6,9 +6,9 @@ import (
 	"fmt"
 
 	"github.com/tenure-lease/tenure"
-	"github.com/tenure-lease/tenure/internal/clock"
-	"github.com/tenure-lease/tenure/internal/humantime"
-	"github.com/tenure-lease/tenure/internal/supervise"
+	"github.com/tenure-lease/tenure/internal/cli/humantime"
+	"github.com/tenure-lease/tenure/internal/cli/supervise"
+	"github.com/tenure-lease/tenure/internal/core/clock"
 )
 
 var errMaxRuntime = errors.New("--max-runtime reached")

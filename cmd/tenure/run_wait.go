@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure"
-	"github.com/tenure-lease/tenure/internal/humantime"
+	"github.com/tenure-lease/tenure/internal/cli/humantime"
 )
 
 // A queuer gets a run its lease. It says what it is waiting for, and gives up on

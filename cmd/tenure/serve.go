@@ -15,8 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenure-lease/tenure/internal/daemon"
-	"github.com/tenure-lease/tenure/internal/engine"
+	"github.com/tenure-lease/tenure/internal/server/daemon"
+	"github.com/tenure-lease/tenure/internal/server/engine"
 )
 
 func init() { register(groupServers, newServe) }

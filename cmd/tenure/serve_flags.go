@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/tenure-lease/tenure/internal/daemon"
+	"github.com/tenure-lease/tenure/internal/server/daemon"
 )
 
 // serveFlags are a node's settings, and those that need more than parsing to become one.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure-lease/tenure/internal/client/rpc"
+	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/rpc"
-	"github.com/tenure-lease/tenure/internal/valid"
 )
 
 func init() { register(groupLeases, newWatch) }

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure"
-	"github.com/tenure-lease/tenure/internal/check"
-	"github.com/tenure-lease/tenure/internal/clock"
-	"github.com/tenure-lease/tenure/internal/names"
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/names"
+	"github.com/tenure-lease/tenure/internal/testing/check"
 )
 
 const (

@@ -21,7 +21,7 @@ import (
 	"github.com/tenure-lease/tenure/fence"
 	"github.com/tenure-lease/tenure/fence/postgres"
 	"github.com/tenure-lease/tenure/fence/redis"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 // counterLease is the name under which every counter is incremented.

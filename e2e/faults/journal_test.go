@@ -10,7 +10,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/tenure-lease/tenure/internal/check"
+	"github.com/tenure-lease/tenure/internal/testing/check"
 )
 
 // entry is one line of a client's journal. It replaces any earlier one with its

@@ -17,7 +17,7 @@ import (
 
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/fence"
-	"github.com/tenure-lease/tenure/internal/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
 )
 
 // TestFrozenHolder freezes a holder past its TTL between its read of a counter

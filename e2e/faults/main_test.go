@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tenure-lease/tenure/internal/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
 )
 
 // roleVariable makes the test binary play a part instead of running tests. Its

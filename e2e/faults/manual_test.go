@@ -15,8 +15,8 @@ import (
 	"testing"
 
 	"github.com/tenure-lease/tenure/fence"
-	"github.com/tenure-lease/tenure/internal/testcluster"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 // snippet returns the block of docs/fencing.md that begins with start.

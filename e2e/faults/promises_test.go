@@ -17,9 +17,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenure-lease/tenure/internal/check"
-	"github.com/tenure-lease/tenure/internal/clock"
-	"github.com/tenure-lease/tenure/internal/testcluster"
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/testing/check"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
 )
 
 var duration = flag.Duration("duration", 20*time.Second, "the least time for which TestPromises applies faults")

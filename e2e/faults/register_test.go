@@ -12,8 +12,8 @@ import (
 	"sync"
 
 	"github.com/tenure-lease/tenure/fence"
-	"github.com/tenure-lease/tenure/internal/check"
-	"github.com/tenure-lease/tenure/internal/names"
+	"github.com/tenure-lease/tenure/internal/core/names"
+	"github.com/tenure-lease/tenure/internal/testing/check"
 )
 
 // registers are a counter for each name, behind the real guard. They live in the

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tenure-lease/tenure/fence"
 	"github.com/tenure-lease/tenure/fence/postgres"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 var scenarios = map[string]func(*site){

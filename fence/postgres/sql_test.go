@@ -10,7 +10,7 @@ import (
 	"github.com/tenure-lease/tenure/fence"
 	"github.com/tenure-lease/tenure/fence/postgres"
 	"github.com/tenure-lease/tenure/internal/fencescript"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 const createTrigger = `CREATE TRIGGER fence BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON counter

@@ -18,7 +18,7 @@ import (
 	"github.com/tenure-lease/tenure/fence"
 	"github.com/tenure-lease/tenure/fence/redis"
 	"github.com/tenure-lease/tenure/internal/fencescript"
-	"github.com/tenure-lease/tenure/internal/testenv"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 func want(t *testing.T, got, want error) {

@@ -1,0 +1,111 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+)
+
+// ErrClosed is what Do returns once the router is closed.
+var ErrClosed = errors.New("the client is closed")
+
+// Call is one attempt at one request. It cannot be used again.
+type Call struct {
+	// Message has its Request set by the caller.
+	Message tenurev1.Call
+	// Name decides the range, and so the node.
+	Name string
+	// Limit is how long to wait for the reply, to within a fifth of a second.
+	Limit time.Duration
+	// Answered is read from the clock after the reply arrived, once for all the
+	// calls of a message, because a reading costs several system calls.
+	Answered clock.Instant
+
+	// A call has one of these. replies has room for the one reply.
+	done    func(*tenurev1.Reply)
+	replies chan *tenurev1.Reply
+
+	// The router's mutex guards the rest.
+	link     *link // nil while there is none to use
+	expires  tick
+	sent     bool
+	finished bool
+}
+
+// size is at least the size of the call's encoding.
+func (c *Call) size() int {
+	const framing, perLease = 128, 16
+	switch r := c.Message.Request.(type) {
+	case *tenurev1.Call_RenewMany:
+		size := framing
+		for _, name := range r.RenewMany.Names {
+			size += len(name) + perLease
+		}
+		return size
+	case *tenurev1.Call_Acquire:
+		return framing + len(c.Name) + len(r.Acquire.Holder) + len(r.Acquire.Value) + len(r.Acquire.RequestId)
+	case *tenurev1.Call_Release:
+		return framing + len(c.Name) + len(r.Release.Note) + len(r.Release.RequestId)
+	default:
+		return framing + len(c.Name)
+	}
+}
+
+// Go sends call and returns at once. done is given the reply exactly once, on
+// some other goroutine or this one, and holds up other replies while it runs.
+// Where there is no reply, it is given an unavailable refusal.
+func (r *Router) Go(call *Call, done func(*tenurev1.Reply)) {
+	call.done = done
+	r.submit(call)
+}
+
+// Do is Go, but waits for the reply. If ctx ends first the call is cancelled,
+// though it may have been carried out. The error is ctx's, or ErrClosed.
+func (r *Router) Do(ctx context.Context, call *Call) (*tenurev1.Reply, error) {
+	call.replies = r.replyChannels.Get().(chan *tenurev1.Reply)
+	r.submit(call)
+	select {
+	case reply := <-call.replies:
+		r.replyChannels.Put(call.replies)
+		if reply == closedReply {
+			return nil, ErrClosed
+		}
+		return reply, nil
+	case <-ctx.Done():
+		r.mu.Lock()
+		r.forget(call)
+		r.mu.Unlock()
+		return nil, ctx.Err()
+	}
+}
+
+// outcome is a reply that is to be handed over once the mutex is free.
+type outcome struct {
+	call  *Call
+	reply *tenurev1.Reply
+}
+
+func (r *Router) deliver(outcomes []outcome) {
+	if len(outcomes) == 0 {
+		return
+	}
+	now := r.clock()
+	for _, o := range outcomes {
+		if o.call.Answered = now; o.call.done != nil {
+			o.call.done(o.reply)
+		} else {
+			o.call.replies <- o.reply
+		}
+	}
+}
+
+var closedReply = refusal(connect.CodeUnavailable, ErrClosed.Error())
+
+func refusal(code connect.Code, message string) *tenurev1.Reply {
+	return &tenurev1.Reply{Result: &tenurev1.Reply_Refusal{Refusal: &tenurev1.Refusal{Code: uint32(code), Message: message}}}
+}

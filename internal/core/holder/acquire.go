@@ -1,0 +1,136 @@
+package holder
+
+import (
+	"strconv"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+)
+
+// maxWastedReplies stops a client whose every reply comes too late from keeping
+// others from a name that it can never use.
+const maxWastedReplies = 10
+
+// pursuit is what a claim needs only until it holds.
+type pursuit struct {
+	name    string
+	firstID string
+	began   clock.Instant
+	// restarts counts grants that ended before they could be shown.
+	restarts int
+	// wasted counts those, and late renewals, since the name was another's.
+	wasted int
+	// inLine means that a server has said that the name is held.
+	inLine bool
+	// waitUntil is when the latest call's wait runs out.
+	waitUntil clock.Instant
+}
+
+func (p *pursuit) requestID() string {
+	if p.restarts == 0 {
+		return p.firstID
+	}
+	return p.firstID + "." + strconv.Itoa(p.restarts)
+}
+
+func (c *Claim) acquireRequest(now clock.Instant) Request {
+	p := c.pursuit
+	req := Request{Name: p.name, RequestID: p.requestID()}
+	if c.terms.Wait && (p.inLine || !c.terms.Probe) {
+		req.Wait, req.Waited = min(c.terms.TTL*3/10, maxWaitCall), now.Sub(p.began)
+	}
+	if !p.inLine {
+		req.Wait = min(req.Wait, firstWaitCall)
+	}
+	req.Op, req.Limit = Acquire, req.Wait+answerLimit
+	p.waitUntil = now.Add(req.Wait)
+	return req
+}
+
+func (c *Claim) acquired(now clock.Instant, to Attempt, reply Reply, random uint32) {
+	switch reply.Verdict {
+	case OK:
+		c.name, c.token = reply.Name, reply.Token
+		if now.Sub(to.sent) <= c.terms.period() {
+			c.hold(to, random)
+			return
+		}
+		// Too much of the TTL may be gone, or all of it, so renew it first.
+		c.heard(now)
+	case Held:
+		if !c.terms.Wait {
+			c.finish(Refused)
+			return
+		}
+		c.pursuit.inLine, c.pursuit.wasted = true, 0
+		failures := c.failures
+		c.heard(now)
+		if wait := c.pursuit.waitUntil.Sub(to.sent); now.Sub(to.sent) < wait/2 {
+			c.failures = failures
+			c.retryLater(now) // The server did not wait, and we must not spin.
+		}
+	case InCooldown:
+		c.finish(Refused)
+	case NotCurrent:
+		c.restart(now)
+	case Rejected:
+		c.withdraw(now, Refused)
+	default:
+		c.unsure = true
+		c.retryLater(now)
+	}
+}
+
+// confirmed takes the reply to the renewal of a late grant.
+func (c *Claim) confirmed(now clock.Instant, to Attempt, verdict Verdict, random uint32) {
+	switch verdict {
+	case OK:
+		if now.Sub(to.sent) <= c.terms.period() {
+			c.hold(to, random)
+		} else {
+			c.tooLate(now)
+		}
+	case NotCurrent:
+		c.restart(now)
+	default:
+		c.retryLater(now)
+	}
+}
+
+// heard notes that a server has answered, and that the next call is due.
+func (c *Claim) heard(now clock.Instant) {
+	c.due, c.failures = now, 0
+	if c.terms.Wait {
+		c.giveUp = clock.Never
+	}
+}
+
+// restart asks afresh when a grant has ended unseen. The old request id would
+// be refused for as long as a revoked lease lingers.
+func (c *Claim) restart(now clock.Instant) {
+	c.pursuit.restarts++
+	c.name, c.token, c.unsure = c.pursuit.name, 0, false
+	c.tooLate(now)
+}
+
+func (c *Claim) tooLate(now clock.Instant) {
+	c.heard(now)
+	if c.pursuit.wasted++; c.pursuit.wasted == maxWastedReplies {
+		c.withdraw(now, TooSlow)
+	}
+}
+
+func (c *Claim) hold(by Attempt, random uint32) {
+	c.phase, c.pursuit = Holding, nil
+	c.extend(by.sent, random)
+}
+
+// withdraw ends a claim that has shown nothing, and gives back any grant or
+// place in line that it might have.
+func (c *Claim) withdraw(now clock.Instant, result Result) {
+	if c.token == 0 && !c.unsure && !c.awaited && !c.pursuit.inLine {
+		c.finish(result)
+		return
+	}
+	c.result = result
+	c.startRelease(now)
+}

@@ -1,0 +1,232 @@
+// Package holder decides everything about one claim in a client: when to ask,
+// retry, renew, give up and release. It has no goroutines and reads no clock,
+// so that the Go client and the simulator drive the same code.
+//
+// A driver calls Step at once, after each other call that changes the claim,
+// and whenever the clock reaches Wake. It sends the requests that Step returns,
+// and hands their replies to Answer. Replies may be late, repeated or missing.
+package holder
+
+import (
+	"math"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+)
+
+// Claim is one claim, from its first request to its release.
+type Claim struct {
+	terms Terms
+	name  string
+	// token is zero until a grant has arrived.
+	token     int64
+	safeUntil clock.Instant
+	// due is when to send next: after a pause, or on giving up on an attempt.
+	due clock.Instant
+	// giveUp ends acquiring or releasing.
+	giveUp clock.Instant
+	// pursuit is nil from Holding on.
+	pursuit *pursuit
+	// seq numbers the latest attempt, which is awaited until due.
+	seq      uint32
+	failures uint16
+	awaited  bool
+	// unsure means that an attempt may have taken effect without our hearing.
+	unsure bool
+	phase  Phase
+	result Result
+}
+
+// New starts a claim, on terms that Settle has returned. requestID must be
+// random, and never have been used.
+func New(now clock.Instant, name, requestID string, terms Terms) Claim {
+	return Claim{
+		terms:   terms,
+		name:    name,
+		due:     now,
+		giveUp:  now.Add(Patience),
+		pursuit: &pursuit{name: name, firstID: requestID, began: now},
+	}
+}
+
+// Phase is as of the last call that was given the time.
+func (c *Claim) Phase() Phase { return c.phase }
+
+// Result is Pending until it is known, which may be before Done.
+func (c *Claim) Result() Result { return c.result }
+
+// Name is the lease's name from Holding on. With slots, it is the slot's.
+func (c *Claim) Name() string { return c.name }
+
+// Token is the lease's token from Holding on.
+func (c *Claim) Token() int64 { return c.token }
+
+// SafeUntil is when the belief that this claim holds the name ends. It is
+// zero before Holding, and from Releasing on.
+func (c *Claim) SafeUntil() clock.Instant { return c.safeUntil }
+
+// Wake is when Step must next be called, which may be in the past.
+func (c *Claim) Wake() clock.Instant {
+	switch c.phase {
+	case Acquiring, Releasing:
+		return min(c.due, c.giveUp)
+	case Holding:
+		return min(c.due, c.lostAt())
+	default:
+		return clock.Never
+	}
+}
+
+// Step brings the claim up to now, and returns the request to send, if any.
+// now must have been read before the request leaves.
+func (c *Claim) Step(now clock.Instant) (Request, bool) {
+	c.Observe(now)
+	if now < c.due || c.phase == Lost || c.phase == Done {
+		return Request{}, false
+	}
+	c.unsure = c.unsure || c.awaited
+	var req Request
+	switch {
+	case c.phase == Releasing:
+		req = c.releaseRequest()
+	case c.token != 0:
+		req = Request{Name: c.name, Token: c.token, Limit: c.terms.renewLimit()}
+		if req.Op = Renew; c.phase == Acquiring {
+			req.Limit = answerLimit // No deadline is near, and the driver may drop a late reply.
+		}
+	default:
+		req = c.acquireRequest(now)
+	}
+	c.seq++
+	req.sent, req.token, req.seq = now, c.token, c.seq
+	c.awaited, c.due = true, now.Add(req.Limit)
+	return req, true
+}
+
+// Observe brings the phase up to now, and sends nothing.
+func (c *Claim) Observe(now clock.Instant) {
+	switch {
+	case c.phase == Holding && now >= c.lostAt():
+		c.Abandon()
+	case c.phase == Acquiring && now >= c.giveUp:
+		c.withdraw(now, Unanswered)
+	case c.phase == Releasing && now >= c.giveUp:
+		c.finish(Unreleased)
+	}
+}
+
+// Answer takes the reply to an attempt. now must have been read after the
+// reply arrived. random is any random number.
+func (c *Claim) Answer(now clock.Instant, to Attempt, reply Reply, random uint32) {
+	if c.phase == Holding {
+		c.Observe(now) // Lost is final: the work may already have been told to stop.
+	}
+	latest := c.awaited && to.seq == c.seq
+	if latest {
+		c.awaited = false
+	}
+	switch {
+	case c.phase == Holding && to.Op == Renew && to.token == c.token:
+		c.renewed(now, to, reply.Verdict, latest, random)
+	case !latest:
+		// A retry is on its way, and will bring the same news.
+	case c.phase == Acquiring && to.Op == Acquire:
+		c.acquired(now, to, reply, random)
+	case c.phase == Acquiring:
+		c.confirmed(now, to, reply.Verdict, random)
+	case c.phase == Releasing:
+		c.released(now, reply.Verdict)
+	}
+}
+
+// Abandon stops renewing a held lease, which is then Lost.
+func (c *Claim) Abandon() {
+	if c.phase == Holding {
+		c.phase, c.result = Lost, Broken
+	}
+}
+
+func (c *Claim) lostAt() clock.Instant { return c.safeUntil.Add(-c.terms.Grace) }
+
+// extend records that a server accepted a grant or renewal that left at sent.
+// The server started counting no earlier than that. How much later we cannot
+// know, so the whole round trip comes out of our share.
+func (c *Claim) extend(sent clock.Instant, random uint32) {
+	until := sent.Add(c.terms.TTL - c.terms.GuardBand)
+	if until <= c.safeUntil {
+		return
+	}
+	due := sent.Add(c.terms.renewalDelay(random))
+	c.safeUntil, c.due = until, due-due%clock.Instant(c.terms.grain())
+	c.awaited, c.failures = false, 0
+}
+
+// renewed takes any renewal's reply, since one that outlived its attempt's
+// limit still counts from when it was sent.
+func (c *Claim) renewed(now clock.Instant, to Attempt, verdict Verdict, latest bool, random uint32) {
+	switch {
+	case verdict == OK:
+		c.extend(to.sent, random)
+	case verdict == NotCurrent:
+		// After a forced revoke there is no safe time left at all, so the work
+		// gets its grace and no more.
+		c.safeUntil = min(c.safeUntil, now.Add(c.terms.Grace))
+		c.Abandon()
+	case latest:
+		c.countFailure()
+		c.due = now.Add(c.terms.renewPause(c.failures))
+	}
+}
+
+func (c *Claim) countFailure() { c.failures = min(c.failures, math.MaxUint16-1) + 1 }
+
+func (c *Claim) retryLater(now clock.Instant) {
+	c.countFailure()
+	c.due = now.Add(Pause(int(c.failures)))
+}
+
+// Release ends the claim in any phase. The work must have stopped.
+func (c *Claim) Release(now clock.Instant) {
+	c.Observe(now)
+	switch c.phase {
+	case Acquiring:
+		c.withdraw(now, Withdrawn)
+	case Holding, Lost:
+		c.startRelease(now)
+	}
+}
+
+func (c *Claim) startRelease(now clock.Instant) {
+	c.phase, c.safeUntil, c.due = Releasing, 0, now
+	c.awaited, c.unsure, c.failures = false, false, 0
+	// After a TTL there is probably nothing left to release.
+	c.giveUp = now.Add(min(max(c.terms.TTL, answerLimit), Patience))
+}
+
+func (c *Claim) releaseRequest() Request {
+	req := Request{Name: c.name, Token: c.token, Limit: answerLimit}
+	if req.Op = Release; c.token == 0 {
+		req.RequestID = c.pursuit.requestID()
+	}
+	return req
+}
+
+func (c *Claim) released(now clock.Instant, verdict Verdict) {
+	switch {
+	case verdict == Unknown:
+		c.unsure = true
+		c.retryLater(now)
+	case verdict == OK, verdict == NotCurrent && c.unsure: // An earlier attempt did it.
+		c.finish(Released)
+	case verdict == NotCurrent:
+		c.finish(Broken)
+	default:
+		c.finish(Unreleased)
+	}
+}
+
+// finish ends the claim with result, unless it has one.
+func (c *Claim) finish(result Result) {
+	if c.phase = Done; c.result == Pending {
+		c.result = result
+	}
+}

@@ -1,0 +1,190 @@
+package lease
+
+import (
+	"strings"
+
+	"github.com/tenure-lease/tenure/internal/core/names"
+)
+
+// Consider returns what an Acquire would get at now, without changing anything.
+// With OK, Result.Lease is set if the request id holds a lease already, and
+// otherwise name is the free name that it would be granted.
+func (t *Table) Consider(c *Command, now Time) (r Result, name string) {
+	if own := t.heldBy(c); own != nil {
+		if own.Revocation != nil {
+			return Result{Outcome: Revoked, Lease: own}, ""
+		}
+		return Result{Lease: own}, ""
+	}
+	if now < t.holdOff {
+		return Result{Outcome: HoldingOff}, ""
+	}
+	if c.Slots > 0 {
+		for i := range c.Slots {
+			if name = names.Slot(c.Name, i); t.byName[name] == nil {
+				return Result{}, name
+			}
+		}
+		return Result{Outcome: Held, Lease: t.byName[name]}, ""
+	}
+	if cd := t.coolingDown[c.Name]; cd != nil && cd.refuses(t.calendar(now), c.Waited) {
+		return Result{Outcome: InCooldown, Cooldown: cd}, ""
+	}
+	if held := t.byName[c.Name]; held != nil {
+		return Result{Outcome: Held, Lease: held}, ""
+	}
+	return Result{}, c.Name
+}
+
+// Vacancies returns how many claims like c could be granted now.
+func (t *Table) Vacancies(c *Command) (n int) {
+	if c.Slots == 0 && t.byName[c.Name] == nil {
+		return 1
+	}
+	for i := range c.Slots {
+		if t.byName[names.Slot(c.Name, i)] == nil {
+			n++
+		}
+	}
+	return n
+}
+
+// heldBy returns the lease that an earlier try of the same Acquire was granted.
+func (t *Table) heldBy(c *Command) *Lease {
+	if c.Slots > 0 {
+		return t.slotOf(c.Name, c.RequestID, c.Actor)
+	}
+	if l := t.byName[c.Name]; l != nil && l.grantedTo(c.RequestID, c.Actor) {
+		return l
+	}
+	return nil
+}
+
+func (t *Table) acquire(c *Command) Result {
+	r, name := t.Consider(c, t.stamp.Time)
+	if r.Outcome != OK {
+		return r
+	}
+	if r.Lease != nil {
+		// A retry after a lost reply. The caller counts from the retry, so the
+		// table must too, and with the TTL that was granted.
+		return t.extend(r.Lease)
+	}
+	// The first term makes tokens rise with no help from any clock. The second
+	// keeps them rising after the data has been wiped or restored.
+	t.lastToken = max(t.lastToken+1, Token(t.stamp.HLC))
+	l := &Lease{
+		Token:      t.lastToken,
+		TTL:        c.TTL,
+		AcquiredAt: t.stamp.HLC,
+		began:      t.calendar(t.stamp.Time),
+		renewed:    t.stamp.Time,
+	}
+	l.setText(name, c.Holder, c.Value, c.RequestID, c.Actor.Key)
+	t.insert(l)
+	return Result{Effect: Granted, Lease: l}
+}
+
+// Current returns the lease on name if token holds it and a may renew it.
+func (t *Table) Current(name string, token Token, a Actor) (*Lease, Outcome) {
+	switch l := t.byName[name]; {
+	case l == nil || l.Token != token:
+		return nil, NotCurrent
+	case !a.mayUse(l):
+		return nil, Denied
+	case l.Revocation != nil:
+		return l, Revoked
+	default:
+		return l, OK
+	}
+}
+
+func (t *Table) renew(c *Command) Result {
+	l, outcome := t.Current(c.Name, c.Token, c.Actor)
+	if outcome != OK {
+		return Result{Outcome: outcome, Lease: l}
+	}
+	return t.extend(l)
+}
+
+func (t *Table) extend(l *Lease) Result {
+	next := *l
+	next.renewed = t.stamp.Time
+	t.put(&next)
+	return Result{Effect: Renewed, Lease: &next}
+}
+
+// Released returns the lease that a Release would end.
+func (t *Table) Released(c *Command) (*Lease, Outcome) {
+	if c.Token != 0 {
+		l, outcome := t.Current(c.Name, c.Token, c.Actor)
+		if outcome == Revoked {
+			outcome = OK
+		}
+		return l, outcome
+	}
+	if l := t.byName[c.Name]; l != nil && l.grantedTo(c.RequestID, c.Actor) {
+		return l, OK
+	}
+	if l := t.slotOf(c.Name, c.RequestID, c.Actor); l != nil {
+		return l, OK
+	}
+	return nil, NotCurrent
+}
+
+func (t *Table) release(c *Command) Result {
+	l, outcome := t.Released(c)
+	if outcome != OK {
+		return Result{Outcome: outcome}
+	}
+	if c.Cooldown > 0 && !strings.Contains(l.Name(), names.SlotMark) {
+		t.startCooldown(l, c.Cooldown)
+	}
+	return end(l, EndReleased)
+}
+
+func (t *Table) expire(term uint64, c *Command) Result {
+	l := t.byName[c.Name]
+	switch {
+	case l == nil || l.Token != c.Token:
+	case c.Term != term:
+		// Between the decision and this entry another leader may have renewed
+		// the lease in its memory.
+	case t.Deadline(l) > t.stamp.Time:
+		// A renewal was on its way through the log when the leader decided.
+	default:
+		return end(l, EndExpired)
+	}
+	return Result{Outcome: NotCurrent}
+}
+
+func (t *Table) revoke(c *Command) Result {
+	l := t.byName[c.Name]
+	if l == nil || l.Token != c.Token {
+		return Result{Outcome: NotCurrent}
+	}
+	if l.Revocation != nil && !c.Force {
+		return Result{Lease: l}
+	}
+	next := *l
+	next.Revocation = &Revocation{By: strings.Clone(c.Holder), Reason: strings.Clone(c.Note)}
+	if c.Force {
+		return Result{Effect: Ended, End: EndForced, Lease: &next}
+	}
+	t.put(&next)
+	return Result{Effect: WasRevoked, Lease: &next}
+}
+
+func end(l *Lease, why End) Result {
+	if l.Revocation != nil {
+		why = EndRevoked
+	}
+	return Result{Effect: Ended, End: why, Lease: l}
+}
+
+func (c *Command) releaseNote() string {
+	if c.Kind == Release {
+		return c.Note
+	}
+	return ""
+}

@@ -1,0 +1,256 @@
+// Package node is the core of one server: its replicas, their one group commit
+// and one envelope to each peer, and the decisions that span ranges: whose
+// clock to trust, who is a member, and who should lead.
+//
+// It has no goroutines, locks or I/O, and reads no clock. A driver repeats:
+//
+//  1. Gather what has arrived.
+//  2. Read the clocks, and call Advance. Only in that order is a leader lease safe.
+//  3. Hand over what was gathered: Submit, Cancel, Receive, Persisted and so on.
+//  4. Call Flush, and carry out its effects.
+//
+// The server and the simulator are the two drivers.
+package node
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/durable"
+	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+)
+
+// Config is a node's settings. Nothing in it has a default.
+type Config struct {
+	replica.Config
+	// Name and PeerAddr go into the registry, unless empty. Address is where
+	// clients are told to find the node.
+	Name, PeerAddr, Address string
+	// MaxRateError is how much faster or slower than most others the elapsed
+	// clock may run before the node fails closed: 0.05 is 5%.
+	MaxRateError float64
+	// Seed must differ from start to start.
+	Seed uint64
+}
+
+// Effects is work for the driver. Its slices are valid until the next Flush.
+type Effects struct {
+	// Write is to be made durable and then reported with Persisted. There is
+	// never more than one out. If it fails, the node must stop.
+	Write *durable.Write
+	// Envelopes may be lost, delayed, repeated or reordered.
+	Envelopes []*Envelope
+	Replies   []*replica.Call
+	// Each of Stage is to be written beside the log, and reported with Staged.
+	Stage []replica.Image
+	// Each of Ship is to be sent, and reported with Shipped.
+	Ship []Shipment
+	// Wake is when to call Advance and Flush again, if nothing arrives before.
+	Wake clock.Instant
+	// Changed says that Status has news of leaders, members, keys or health,
+	// and Ticked that a heartbeat's time has passed.
+	Changed, Ticked bool
+	// Removed says that the cluster has removed this node.
+	Removed bool
+	// Err is a reason to stop the node.
+	Err error
+}
+
+// Shipment is a snapshot for a peer: an envelope with one MsgSnap, the table,
+// and from this node's disk the range's history below Image.Tenures().
+type Shipment struct {
+	Envelope *Envelope
+	Image    *lease.Image
+}
+
+// Node is one server's core.
+type Node struct {
+	config   Config
+	identity durable.Identity
+	host     replica.Host
+	replicas []*replica.Replica
+	peers    peers
+
+	startedAt clock.Instant
+	boot      uint64
+	// oldPromise is the longest promise that an earlier run may have made.
+	oldPromise time.Duration
+	// recorded says that this run's promise is on disk, so it may be made.
+	recorded bool
+
+	nextTick clock.Instant
+	ticks    uint64
+	// writing is the batch that is on its way to the disk, if any.
+	writing      *replica.Batch
+	writingSince clock.Instant
+	// housekeeping is the node's own call to the registry, while one is out.
+	housekeeping *replica.Call
+
+	out     Effects
+	dropped uint64
+}
+
+// New starts a node from what its disk holds.
+func New(config Config, stored durable.State, now clock.Reading) (*Node, error) {
+	n := &Node{
+		config:     config,
+		identity:   stored.Identity,
+		startedAt:  now.Elapsed,
+		oldPromise: stored.Meta.Promise,
+		nextTick:   now.Elapsed,
+		host: replica.Host{
+			Config: config.Config,
+			ID:     stored.Identity.Node,
+			Now:    now,
+			Rand:   rand.New(rand.NewPCG(config.Seed, uint64(stored.Identity.Node))),
+			Next:   replica.Batch{Due: true},
+		},
+	}
+	n.boot = n.host.Rand.Uint64() | 1
+	n.host.HLC.Raise(stored.Meta.HLC)
+	for id, storedRange := range stored.Ranges {
+		r, err := replica.New(&n.host, id, storedRange, n.oldPromise)
+		if err != nil {
+			return nil, err
+		}
+		n.replicas = append(n.replicas, r)
+	}
+	n.judgeClock()
+	return n, n.host.Out.Err
+}
+
+// Advance sets the time. The reading must have been taken after everything
+// that is handed over before the next Advance had arrived.
+func (n *Node) Advance(now clock.Reading) {
+	n.host.Now = now
+	n.judgeClock()
+}
+
+func (n *Node) now() clock.Instant { return n.host.Now.Elapsed }
+
+func (n *Node) registry() *registry.Registry { return n.replicas[0].Table().Registry() }
+
+// Submit takes a call for the range that it names.
+func (n *Node) Submit(c *replica.Call) {
+	if c.Op == replica.Register && n.replicas[0].Leader() == n.host.ID {
+		if reason := n.objection(c.Change); reason != "" {
+			c.Reply = replica.Reply{Outcome: lease.Rejected, Reason: reason}
+			n.host.Out.Replies = append(n.host.Out.Replies, c)
+			return
+		}
+	}
+	n.replicas[c.Range].Submit(c)
+}
+
+// Cancel ends the wait of a call that has not been answered yet.
+func (n *Node) Cancel(c *replica.Call) { n.replicas[c.Range].Cancel(c) }
+
+// Observe takes a hybrid time from a client, so that what it does next is dated
+// after what it has seen.
+func (n *Node) Observe(hlc clock.Wall) {
+	if n.host.ClockFault == "" {
+		n.host.HLC.Observe(hlc, n.host.Now.Latest(), n.host.MaxOffset)
+	}
+}
+
+// HLC returns the last reading of the hybrid clock.
+func (n *Node) HLC() clock.Wall { return n.host.HLC.Last() }
+
+// Persisted says that the last Write is durable.
+func (n *Node) Persisted() {
+	batch := n.writing
+	n.writing, n.recorded = nil, true
+	n.host.Out.Replies = append(n.host.Out.Replies, batch.Replies...)
+	for _, s := range batch.Snapshots {
+		envelope := n.newEnvelope(registry.NodeID(s.Message.Raft.GetTo()))
+		envelope.Messages = []replica.Message{s.Message}
+		n.out.Ship = append(n.out.Ship, Shipment{Envelope: envelope, Image: s.Image})
+	}
+	for _, r := range batch.Replicas {
+		r.Persisted()
+	}
+}
+
+// Staged says that a range's image is durable.
+func (n *Node) Staged(rangeID int) { n.replicas[rangeID].Staged() }
+
+// Shipped says that a shipment has been staged by its peer, or has failed.
+func (n *Node) Shipped(s Shipment, delivered bool) {
+	n.replicas[s.Envelope.Messages[0].Range].Shipped(s.Envelope.To, delivered)
+}
+
+// Drain makes the node hand over what it leads, and lead nothing new.
+func (n *Node) Drain() {
+	n.host.Draining, n.host.Out.Changed = true, true
+	n.steer()
+	n.sendReports()
+}
+
+// Flush does all that can be done now, and returns the effects since the last Flush.
+func (n *Node) Flush() Effects {
+	if n.now() >= n.nextTick {
+		n.tick()
+	}
+	wake := n.nextTick
+	for _, r := range n.replicas {
+		r.Flush()
+		wake = min(wake, r.Wake())
+	}
+	n.out.Wake = min(wake, n.host.EndCommitWaits())
+	n.beginWrite()
+	n.packMessages()
+
+	out, done := n.out, &n.host.Out
+	out.Replies, out.Stage, out.Changed, out.Err = n.withoutHousekeeping(done.Replies), done.Stage, done.Changed, done.Err
+	n.out, *done = Effects{}, replica.Effects{Messages: done.Messages[:0], Err: done.Err}
+	return out
+}
+
+// tick is the heartbeat of all ranges at once, so that each peer gets one envelope.
+func (n *Node) tick() {
+	// Ticks missed in a pause are not made up: a burst would look like a silent majority.
+	n.nextTick = n.now().Add(n.host.ElectionTimeout / replica.TicksPerTimeout)
+	n.ticks++
+	n.out.Ticked = true
+	n.forgetStrangers()
+	for id, r := range n.replicas {
+		r.Tick()
+		r.Reconcile(n.registry(), func(m registry.Member) bool { return id == 0 && n.inOtherRanges(m) })
+	}
+	n.keepRegistry()
+	n.steer()
+	n.sendReports()
+	if n.ticks%replica.TicksPerTimeout == 0 && len(n.host.Next.Ranges) > 0 {
+		n.host.Next.Due = true // History has waited long enough for company.
+	}
+}
+
+func (n *Node) beginWrite() {
+	if n.writing != nil || !n.host.Next.Due {
+		return
+	}
+	n.writing, n.writingSince, n.host.Next = new(n.host.Next), n.now(), replica.Batch{}
+	meta := durable.Meta{HLC: n.host.HLC.Last(), Promise: n.host.ElectionTimeout}
+	if n.now().Sub(n.startedAt) < n.oldPromise {
+		meta.Promise = max(meta.Promise, n.oldPromise)
+	}
+	n.out.Write = &durable.Write{Meta: meta, Ranges: n.writing.Ranges}
+}
+
+// Abandon ends the node's life, and returns every call that it had yet to hand back.
+func (n *Node) Abandon() []*replica.Call {
+	for _, r := range n.replicas {
+		r.Abandon()
+	}
+	calls := n.host.Unanswered()
+	if n.writing != nil {
+		calls = append(calls, n.writing.Replies...)
+	}
+	for _, c := range calls {
+		c.Reply = replica.Reply{Outcome: replica.NotLeader, Uncertain: true}
+	}
+	return n.withoutHousekeeping(append(calls, n.host.Out.Replies...))
+}

@@ -1,0 +1,135 @@
+package node
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/core/durable"
+	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+)
+
+// Status is a node's view of itself and its cluster. It is never modified.
+type Status struct {
+	Cluster durable.ClusterID
+	Self    registry.NodeID
+	// Registry is empty on a node that has joined but not yet caught up.
+	Registry *registry.Registry
+	// Leaders has the leader of each range, or zero where none is known.
+	Leaders []registry.NodeID
+	// Members includes this node, once it is one.
+	Members []MemberStatus
+	// Own is this node's report. It is ready if Own.Problem is empty.
+	Own      Report
+	Usage    replica.Limits
+	Counters replica.Counters
+	// Dropped counts malformed and foreign messages.
+	Dropped uint64
+}
+
+// MemberStatus is what is known of one member.
+type MemberStatus struct {
+	registry.Member
+	// Voter says that it votes in every range.
+	Voter     bool
+	Reachable bool
+	Version   uint32
+	// Report is its latest, which is old if it is not reachable.
+	Report Report
+	// Lag is how many entries it has yet to apply, over all ranges.
+	Lag uint64
+	// Clock is nil for this node, and until it has been measured.
+	Clock *ClockStatus
+}
+
+// ClockStatus compares a peer's clocks with this node's.
+type ClockStatus struct {
+	// Offset is its wall clock minus ours, to within half of RoundTrip.
+	Offset, RoundTrip time.Duration
+	// RateError is how much faster its elapsed clock certainly runs.
+	RateError float64
+	RateKnown bool
+}
+
+// Status describes the node as of the last Advance.
+func (n *Node) Status() *Status {
+	s := &Status{
+		Cluster: n.identity.Cluster, Self: n.host.ID, Registry: n.registry(), Own: n.ownReport(),
+		Usage: n.host.Usage, Counters: n.host.Counters, Dropped: n.dropped,
+	}
+	for _, r := range n.replicas {
+		s.Leaders = append(s.Leaders, r.Leader())
+	}
+	for _, m := range n.members() {
+		s.Members = append(s.Members, n.memberStatus(m, s.Own))
+	}
+	return s
+}
+
+func (n *Node) memberStatus(m registry.Member, own Report) MemberStatus {
+	s := MemberStatus{
+		Member:    m,
+		Voter:     !slices.ContainsFunc(n.replicas, func(r *replica.Replica) bool { return !r.IsVoter(m.ID) }),
+		Reachable: n.alive(m.ID),
+	}
+	if m.ID == n.host.ID {
+		s.Report, s.Version = own, Version
+		for _, p := range n.peers {
+			s.Lag = max(s.Lag, max(p.report.Applied, own.Applied)-own.Applied)
+		}
+		return s
+	}
+	p := n.peers.find(m.ID)
+	if p == nil {
+		return s
+	}
+	s.Report, s.Version, s.Lag = p.report, p.version, p.lag
+	if !s.Reachable {
+		s.Lag = max(own.Applied, p.report.Applied) - p.report.Applied
+	}
+	if p.clock.measured {
+		_, _, known := p.clock.rateError()
+		s.Clock = &ClockStatus{Offset: p.clock.offset, RoundTrip: p.clock.roundTrip, RateError: p.clock.certainRateError(), RateKnown: known}
+	}
+	return s
+}
+
+// diskStalled is the one Problem that peers act on, so its words must not change.
+const diskStalled = "disk: a write has taken longer than the election timeout"
+
+func (n *Node) stalled() bool {
+	return n.writing != nil && n.now().Sub(n.writingSince) > n.host.ElectionTimeout ||
+		slices.ContainsFunc(n.replicas, (*replica.Replica).Stalled)
+}
+
+// problem returns the first stage at which a call to this node would fail.
+func (n *Node) problem() string {
+	h := &n.host
+	if h.Draining {
+		return "draining: the node is shutting down"
+	}
+	// With no sound majority to go to, clients are better off here, where
+	// they can at least renew. A node alone has no such excuse for being ready.
+	if h.ClockFault != "" && (len(n.peers) == 0 || n.replicas[0].MajorityWithout(0, n.hasSoundClock)) {
+		return "clock: " + h.ClockFault
+	}
+	if n.stalled() {
+		return diskStalled
+	}
+	for id, r := range n.replicas {
+		switch {
+		case r.Applied() == 0:
+			return fmt.Sprintf("joining: range %d has not arrived yet", id)
+		case !r.Serving():
+			return fmt.Sprintf("leader: range %d has no leader with a majority", id)
+		case r.HoldOff() > 0:
+			return fmt.Sprintf("restored: nothing is granted for another %v", r.HoldOff().Round(time.Second))
+		}
+	}
+	return ""
+}
+
+func (n *Node) hasSoundClock(id registry.NodeID) bool {
+	return id != n.host.ID && n.alive(id) && n.peers.find(id).report.ClockFault == ""
+}

@@ -1,0 +1,89 @@
+package replica
+
+import (
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/lease"
+)
+
+// answer hands a call back to the driver, once nothing more holds it up.
+func (h *Host) answer(c *Call) {
+	switch {
+	case h.TrueTime && h.mustWithhold(c):
+		h.withheld = append(h.withheld, c)
+	case c.Reply.Outcome == lease.OK && (c.Op == Recall || c.Op == Freeze):
+		h.Next.Replies, h.Next.Due = append(h.Next.Replies, c), true
+	default:
+		h.Out.Replies = append(h.Out.Replies, c)
+	}
+}
+
+func (h *Host) refuse(c *Call, outcome lease.Outcome, reason string) {
+	if outcome == Exhausted {
+		h.Counters.Exhausted++
+	}
+	c.Reply = Reply{Outcome: outcome, Reason: reason}
+	h.answer(c)
+}
+
+// mustWithhold is commit wait: a token is shown only once true time has
+// certainly passed it, so any grant that begins afterwards, in any range, draws
+// a greater one.
+func (h *Host) mustWithhold(c *Call) bool {
+	wait := h.untilPassed(c.Reply.newestToken())
+	if wait <= 0 {
+		return false
+	}
+	if h.Now.Error > 0 && wait <= h.longestCommitWait() {
+		return true
+	}
+	// The clock went bad during the wait. Only a grant promises an order.
+	if c.Op == Acquire && c.Reply.Outcome == lease.OK {
+		c.Reply = Reply{Outcome: ClockUnsafe, Reason: tokensAhead}
+	}
+	return false
+}
+
+const tokensAhead = "its clock cannot be shown to have passed the newest token: check time synchronisation, and --min-token"
+
+// longestCommitWait is the width of the widest interval allowed, and as much
+// again for a token drawn by another leader.
+func (h *Host) longestCommitWait() time.Duration { return 4 * h.MaxOffset }
+
+func (h *Host) untilPassed(token lease.Token) time.Duration {
+	return clock.Wall(token + 1).Sub(h.Now.Earliest())
+}
+
+func (r *Reply) newestToken() (newest lease.Token) {
+	if r.Lease != nil {
+		newest = r.Lease.Token
+	}
+	if r.Detail != nil {
+		for _, s := range r.Detail.Leases {
+			newest = max(newest, s.Lease.Token)
+		}
+		for _, c := range r.Detail.Changes {
+			newest = max(newest, c.Lease.Token)
+		}
+	}
+	return newest
+}
+
+// EndCommitWaits answers the calls whose wait is over, and returns when the
+// next one will be.
+func (h *Host) EndCommitWaits() (wake clock.Instant) {
+	waiting := h.withheld
+	h.withheld = nil
+	for _, c := range waiting {
+		h.answer(c)
+	}
+	wake = clock.Never
+	for _, c := range h.withheld {
+		wake = min(wake, h.Now.Elapsed.Add(h.untilPassed(c.Reply.newestToken())))
+	}
+	return wake
+}
+
+// Unanswered returns the calls that wait for the clock or for the next write.
+func (h *Host) Unanswered() []*Call { return append(h.withheld, h.Next.Replies...) }

@@ -1,0 +1,105 @@
+package access
+
+import (
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/wire"
+)
+
+// Caller is who makes a call. Its key has no name where keys are not in use.
+type Caller struct {
+	registry.Key
+	// Node says that the caller is a member of the cluster, acting for itself.
+	Node bool
+}
+
+var (
+	// Node is the caller of a node's own calls.
+	Node   = &Caller{Key: registry.Key{Role: registry.Admin}, Node: true}
+	anyone = &Caller{Key: registry.Key{Role: registry.Admin}}
+)
+
+// Permit refuses a call that the caller may not make, and otherwise records in
+// it who makes it. The call must be well formed.
+func (c *Caller) Permit(call *replica.Call) *tenurev1.Refusal {
+	call.Actor = lease.Actor{Key: c.Name, Admin: c.Role == registry.Admin}
+	switch call.Op {
+	case replica.Acquire, replica.Renew, replica.Release:
+		return c.may(registry.Hold, call.Name)
+	case replica.RenewMany:
+		for i := range call.Renewals {
+			if refusal := c.may(registry.Hold, call.Renewals[i].Name); refusal != nil {
+				return refusal
+			}
+		}
+		return nil
+	case replica.Get, replica.Check, replica.Recall:
+		return c.may(registry.Read, call.Name)
+	case replica.List, replica.Changes:
+		if call.Op == replica.Changes && call.Name != "" {
+			return c.may(registry.Read, call.Name)
+		}
+		return c.may(registry.Read, call.Query.Prefix)
+	case replica.Revoke:
+		if c.Name != "" {
+			call.Holder = c.Name
+		}
+		return c.may(registry.Admin, call.Name)
+	case replica.Reset:
+		return c.may(registry.Admin, call.Name)
+	default:
+		return c.MayAdminister()
+	}
+}
+
+// MayAdminister refuses a caller that may not act on the cluster as a whole. A
+// key with prefixes may not, or it could make itself one without.
+func (c *Caller) MayAdminister() *tenurev1.Refusal {
+	if c.Role == registry.Admin && len(c.Prefixes) > 0 {
+		return wire.Refusef(connect.CodePermissionDenied, "the key %q is limited to some names: this call needs an admin key with no prefixes", c.Name)
+	}
+	return c.may(registry.Admin, "")
+}
+
+// Narrow returns the prefixes, none within another, of the names under prefix
+// that the caller may read. It refuses if there are none.
+func (c *Caller) Narrow(prefix string) (within []string, _ *tenurev1.Refusal) {
+	if c.covers(prefix) {
+		return []string{prefix}, nil
+	}
+	for _, own := range c.Prefixes {
+		if strings.HasPrefix(own, prefix) {
+			within = append(within, own)
+		}
+	}
+	if within == nil {
+		return nil, c.may(registry.Read, prefix)
+	}
+	return within, nil
+}
+
+func (c *Caller) may(role registry.Role, name string) *tenurev1.Refusal {
+	switch {
+	case rank(c.Role) < rank(role):
+		return wire.Refusef(connect.CodePermissionDenied, "the key %q has the role %s: this call needs %s", c.Name, c.Role, role)
+	case !c.covers(name):
+		return wire.Refusef(connect.CodePermissionDenied, "the key %q is for names that start with one of %q, and %q does not", c.Name, c.Prefixes, name)
+	default:
+		return nil
+	}
+}
+
+func (c *Caller) covers(name string) bool {
+	for _, prefix := range c.Prefixes {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return len(c.Prefixes) == 0
+}

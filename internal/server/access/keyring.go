@@ -1,0 +1,80 @@
+package access
+
+import (
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/wire"
+)
+
+// Keyring looks callers up in a registry. It is safe for concurrent use.
+type Keyring struct {
+	required bool
+	first    *registry.Key
+	index    atomic.Pointer[index]
+}
+
+// index is the callers of one registry, by hash.
+type index struct {
+	of      *registry.Registry
+	callers map[string]*Caller
+}
+
+// NewKeyring returns a keyring that asks for keys if required is set, if there
+// is a first secret, or if the registry has any.
+func NewKeyring(firstSecret string, required bool) *Keyring {
+	k := &Keyring{required: required || firstSecret != ""}
+	if firstSecret != "" {
+		k.first = &registry.Key{Name: firstKeyName, Hash: Hash(firstSecret), Role: registry.Admin, CreatedAt: clock.WallOf(time.Now())}
+	}
+	return k
+}
+
+// First returns the server's first key while that has yet to be recorded, or nil.
+// It counts only while the registry has no keys. The last admin key cannot be
+// deleted, so that is never so again, and a deleted first key stays deleted.
+func (k *Keyring) First(r *registry.Registry) *registry.Key {
+	if len(r.Keys) > 0 {
+		return nil
+	}
+	return k.first
+}
+
+// InUse reports whether callers need a key.
+func (k *Keyring) InUse(r *registry.Registry) bool { return k.required || len(r.Keys) > 0 }
+
+// Identify returns the caller whose secret has this hash.
+func (k *Keyring) Identify(r *registry.Registry, hash string) (*Caller, *tenurev1.Refusal) {
+	switch {
+	case len(r.Members) == 0:
+		return nil, wire.Refusef(connect.CodeUnavailable, "this node is still joining its cluster, and does not know who may call")
+	case !k.InUse(r):
+		return anyone, nil
+	case hash == "":
+		return nil, wire.Refusef(connect.CodeUnauthenticated, "this server needs an access key: give --key-file, or the header Authorization: Bearer KEY")
+	}
+	if caller := k.callers(r)[hash]; caller != nil {
+		return caller, nil
+	}
+	return nil, wire.Refusef(connect.CodeUnauthenticated, "the access key is not known: it may have been deleted, or be for another cluster")
+}
+
+func (k *Keyring) callers(r *registry.Registry) map[string]*Caller {
+	if known := k.index.Load(); known != nil && known.of == r {
+		return known.callers
+	}
+	callers := make(map[string]*Caller, len(r.Keys))
+	for _, key := range r.Keys {
+		callers[key.Hash] = &Caller{Key: key}
+	}
+	if first := k.First(r); first != nil {
+		callers[first.Hash] = &Caller{Key: *first}
+	}
+	k.index.Store(&index{of: r, callers: callers})
+	return callers
+}

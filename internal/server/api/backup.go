@@ -1,0 +1,112 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/access"
+	"github.com/tenure-lease/tenure/internal/server/backup"
+	"github.com/tenure-lease/tenure/internal/server/route"
+	"github.com/tenure-lease/tenure/internal/server/wire"
+)
+
+const (
+	// catchUpTimeouts is how many election timeouts this node has to apply what
+	// a leader already has, and catchUpPause how often it is asked.
+	catchUpTimeouts = 5
+	catchUpPause    = 5 * time.Millisecond
+)
+
+func (s adminService) Backup(ctx context.Context, _ *connect.Request[tenurev1.BackupRequest], stream *connect.ServerStream[tenurev1.BackupResponse]) error {
+	if refusal := callerOf(ctx).MayAdminister(); refusal != nil {
+		return wire.Error(refusal)
+	}
+	// Backups take turns, since each keeps a version of every table alive.
+	if err := takeTurn(ctx, s.backups); err != nil {
+		return err
+	}
+	defer func() { <-s.backups }()
+	images, err := s.freeze(ctx, len(s.engine.View().Leaders))
+	if err != nil {
+		return err
+	}
+	// Catching up may have brought news of the caller's own key.
+	if err := s.recheck(exchangeOf(ctx)); err != nil {
+		return err
+	}
+	if err := backup.Write(ctx, backupWriter{stream}, images, s.config.Store); err != nil {
+		return cmp.Or(context.Cause(ctx), wire.Errorf(connect.CodeInternal, "writing the backup: %v", err))
+	}
+	return nil
+}
+
+type backupWriter struct {
+	stream *connect.ServerStream[tenurev1.BackupResponse]
+}
+
+func (w backupWriter) Write(data []byte) (int, error) {
+	if err := w.stream.Send(&tenurev1.BackupResponse{Data: data}); err != nil {
+		return 0, err
+	}
+	return len(data), nil
+}
+
+// catchUp returns once this node's registry has every change that was
+// acknowledged before the call.
+func (s *Server) catchUp(ctx context.Context) error {
+	_, err := s.freeze(ctx, 1)
+	return err
+}
+
+// freeze returns this node's images of the first ranges, each with all that was
+// acknowledged before the call.
+func (s *Server) freeze(ctx context.Context, ranges int) ([]*lease.Image, error) {
+	reads := make([]*route.Call, ranges)
+	for id := range reads {
+		reads[id] = share{rangeID: id}.page(access.Node, "", 1)
+		reads[id].Core.Consistency = replica.ByIndex
+	}
+	if err := s.do(ctx, reads...); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, catchUpTimeouts*s.config.Node.ElectionTimeout,
+		wire.Errorf(connect.CodeUnavailable, "this node is too far behind the leader: ask another, or try again"))
+	defer cancel()
+	images := make([]*lease.Image, ranges)
+	for id, read := range reads {
+		var err error
+		if images[id], err = s.freezeRange(ctx, id, read.Answer().Detail.GetApplied()); err != nil {
+			return nil, err
+		}
+	}
+	return images, nil
+}
+
+func (s *Server) freezeRange(ctx context.Context, id int, applied uint64) (*lease.Image, error) {
+	done := make(chan *replica.Call, 1)
+	submit := time.NewTimer(0)
+	defer submit.Stop()
+	for {
+		select {
+		case <-submit.C:
+			s.engine.Submit(&replica.Call{Op: replica.Freeze, Range: id, Query: &replica.Query{Applied: applied}, Done: func(c *replica.Call) { done <- c }})
+		case c := <-done:
+			switch c.Reply.Outcome {
+			case lease.OK:
+				return c.Reply.Detail.Image, nil
+			case replica.Behind:
+				submit.Reset(catchUpPause)
+			default:
+				return nil, errClosing()
+			}
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/node"
+	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/access"
+	"github.com/tenure-lease/tenure/internal/server/engine"
+	"github.com/tenure-lease/tenure/internal/server/route"
+	"github.com/tenure-lease/tenure/internal/server/wire"
+)
+
+const (
+	// favourFor is how long leadership stays where an operator has put it.
+	favourFor = 5 * time.Minute
+	// rearrangeTimeouts is how many election timeouts, and rearrangeAtLeast how
+	// long in any case, a removal or a transfer is waited for.
+	rearrangeTimeouts = 30
+	rearrangeAtLeast  = 30 * time.Second
+)
+
+// Register makes a change to the registry, on whichever node leads range 0. Its
+// error is failed_precondition if the change is refused, and unavailable if it
+// may be tried again.
+func (s *Server) Register(ctx context.Context, change registry.Change) error {
+	return s.register(ctx, access.Node, change)
+}
+
+func (s *Server) register(ctx context.Context, caller *access.Caller, change registry.Change) error {
+	c := &route.Call{Caller: caller, Core: replica.Call{Op: replica.Register}}
+	c.Core.Change = &change
+	return s.do(ctx, c)
+}
+
+// member finds the member that an administrator has named. One that is leaving
+// is found only if no other has its name.
+func (s *Server) member(ctx context.Context, name string) (node.MemberStatus, error) {
+	if refusal := callerOf(ctx).MayAdminister(); refusal != nil {
+		return node.MemberStatus{}, wire.Error(refusal)
+	}
+	if err := s.catchUp(ctx); err != nil {
+		return node.MemberStatus{}, err
+	}
+	if err := s.recheck(exchangeOf(ctx)); err != nil {
+		return node.MemberStatus{}, err
+	}
+	var found node.MemberStatus
+	var all []string
+	for _, m := range byName(s.engine.View().Members) {
+		if all = append(all, m.Name); m.Name == name && (found.ID == 0 || found.Leaving()) {
+			found = m
+		}
+	}
+	if found.ID == 0 {
+		return found, wire.Errorf(connect.CodeInvalidArgument, "name is %.100q, which is no member's: give one of %s", name, strings.Join(all, ", "))
+	}
+	return found, nil
+}
+
+// rearrange makes a change, and waits until the view shows its effect or late is due.
+func (s *Server) rearrange(ctx context.Context, change registry.Change, done func(*engine.View) bool, late error) error {
+	if err := s.register(ctx, callerOf(ctx), change); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, max(rearrangeTimeouts*s.config.Node.ElectionTimeout, rearrangeAtLeast), late)
+	defer cancel()
+	return s.await(ctx, done)
+}
+
+func (s adminService) RemoveNode(ctx context.Context, req *connect.Request[tenurev1.RemoveNodeRequest]) (*connect.Response[tenurev1.RemoveNodeResponse], error) {
+	m, err := s.member(ctx, req.Msg.Name)
+	if err != nil {
+		return nil, err
+	}
+	err = s.rearrange(ctx, registry.Change{Leave: m.ID},
+		func(view *engine.View) bool { return view.Registry.WasRemoved(m.ID) },
+		wire.Errorf(connect.CodeFailedPrecondition, "%s is leaving, but some range has yet to let it go: that goes on by itself once a majority of the others is up", m.Name))
+	if m.ID == s.engine.View().Self && errors.Is(s.engine.Err(), engine.ErrRemoved) {
+		err = nil
+	}
+	return respond(&tenurev1.RemoveNodeResponse{}, err)
+}
+
+func (s adminService) Transfer(ctx context.Context, req *connect.Request[tenurev1.TransferRequest]) (*connect.Response[tenurev1.TransferResponse], error) {
+	m, err := s.member(ctx, req.Msg.Name)
+	if err != nil {
+		return nil, err
+	}
+	if why := unfitToLead(s.onceHeard(ctx, m)); why != "" {
+		return nil, wire.Errorf(connect.CodeFailedPrecondition, "%s cannot lead: %s", m.Name, why)
+	}
+	leadsAll := func(view *engine.View) bool {
+		return !slices.ContainsFunc(view.Leaders, func(leader registry.NodeID) bool { return leader != m.ID })
+	}
+	favourite := &registry.Favourite{ID: m.ID, Until: clock.WallOf(time.Now().Add(favourFor))}
+	err = s.rearrange(ctx, registry.Change{Favour: favourite}, leadsAll,
+		wire.Errorf(connect.CodeFailedPrecondition, "%s does not lead every range yet: it may be behind, or out of some node's reach, which cluster status shows", m.Name))
+	return respond(&tenurev1.TransferResponse{}, err)
+}
+
+// onceHeard gives a member an election timeout in which to be heard from. One
+// that has just restarted may be ready before it has spoken to this node.
+func (s *Server) onceHeard(ctx context.Context, m node.MemberStatus) node.MemberStatus {
+	ctx, cancel := context.WithTimeout(ctx, s.config.Node.ElectionTimeout)
+	defer cancel()
+	_ = s.await(ctx, func(view *engine.View) bool { // If it fails, m is still unreachable.
+		if i := slices.IndexFunc(view.Members, func(latest node.MemberStatus) bool { return latest.ID == m.ID }); i >= 0 {
+			m = view.Members[i]
+		}
+		return m.Reachable
+	})
+	return m
+}
+
+func unfitToLead(m node.MemberStatus) string {
+	switch {
+	case m.Leaving():
+		return "it is leaving the cluster"
+	case !m.Reachable:
+		return "it has not been heard from lately"
+	case m.Report.Draining:
+		return "it is shutting down"
+	case m.Report.ClockFault != "":
+		return m.Report.ClockFault
+	default:
+		return "" // A learner will do: it is promoted once it has caught up.
+	}
+}

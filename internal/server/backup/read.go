@@ -1,0 +1,176 @@
+package backup
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/names"
+	"github.com/tenure-lease/tenure/internal/server/store"
+)
+
+// minHoldOff covers the holders that began after a backup with only short leases.
+const minHoldOff = time.Minute
+
+var errMalformed = errors.New("it is malformed")
+
+// Backup is a file that has been checked from end to end. Its tables are in
+// memory, and its history is read again when it is needed.
+type Backup struct {
+	Summary
+	tables    []*lease.Table
+	histories []*io.SectionReader
+	// incompleteBefore is the latest end of a tenure that any range had dropped.
+	incompleteBefore clock.Wall
+}
+
+// Summary says what a backup holds.
+type Summary struct {
+	Ranges    int `json:"ranges"`
+	Leases    int `json:"leases"`
+	Cooldowns int `json:"cooldowns"`
+	Keys      int `json:"keys"`
+	// Tenures counts those that have ended.
+	Tenures int `json:"tenures"`
+	// LastToken is at least as great as every token in the backup.
+	LastToken lease.Token `json:"lastToken,string"`
+	// AsOf is the time of the last change.
+	AsOf time.Time `json:"asOf"`
+	// HoldOff is how long a restored cluster should grant nothing.
+	HoldOff time.Duration `json:"-"`
+}
+
+// Read checks a backup and decodes it. The file must stay open while the result is in use.
+func Read(file io.ReaderAt, size int64) (*Backup, error) {
+	head := bufio.NewReader(io.NewSectionReader(file, 0, min(size, 64)))
+	line, err := head.ReadString('\n')
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	var found int
+	if _, err := fmt.Sscanf(line, formatLine, &found); err != nil || found < 1 {
+		return nil, errors.New("it is not a Tenure backup: give a file that 'tenure backup' wrote, uncompressed")
+	}
+	if found > format {
+		return nil, fmt.Errorf("it has format %d, and this version of Tenure knows only format %d: use a newer version", found, format)
+	}
+	size = max(size-sha256.Size, int64(len(line)))
+	if err := checkSum(file, size); err != nil {
+		return nil, err
+	}
+	b := &Backup{Summary: Summary{HoldOff: minHoldOff}}
+	if err := b.decode(io.NewSectionReader(file, int64(len(line)), size-int64(len(line)))); err != nil {
+		return nil, fmt.Errorf("it matches its checksum, but cannot be decoded: %w", err)
+	}
+	return b, nil
+}
+
+func checkSum(file io.ReaderAt, size int64) error {
+	sum := sha256.New()
+	if _, err := io.Copy(sum, io.NewSectionReader(file, 0, size)); err != nil {
+		return err
+	}
+	stored, err := io.ReadAll(io.NewSectionReader(file, size, sha256.Size))
+	if err == nil && !bytes.Equal(stored, sum.Sum(nil)) {
+		return errors.New("it is damaged or cut short, for it does not match its checksum: use another copy")
+	}
+	return err
+}
+
+func (b *Backup) decode(body *io.SectionReader) error {
+	r := bufio.NewReader(body)
+	offset := func() int64 {
+		read, _ := body.Seek(0, io.SeekCurrent) // This cannot go out of bounds.
+		return read - int64(r.Buffered())
+	}
+	ranges, err := binary.ReadUvarint(r)
+	if err != nil || ranges < 1 || ranges > names.MaxRanges {
+		return errMalformed
+	}
+	b.Ranges = int(ranges)
+	for range ranges {
+		table, err := lease.ReadTable(r)
+		if err != nil {
+			return err
+		}
+		b.addTable(table)
+		start := offset()
+		if err := b.checkHistory(r); err != nil {
+			return err
+		}
+		b.histories = append(b.histories, io.NewSectionReader(body, start, offset()-start))
+	}
+	if offset() != body.Size() {
+		return errMalformed
+	}
+	b.Keys = len(b.tables[0].Registry().Keys)
+	return nil
+}
+
+func (b *Backup) addTable(t *lease.Table) {
+	b.tables = append(b.tables, t)
+	b.Leases += t.Len()
+	b.Cooldowns += len(t.Cooldowns())
+	b.LastToken = max(b.LastToken, t.LastToken())
+	if at := t.Stamp().HLC.Time(); at.After(b.AsOf) {
+		b.AsOf = at
+	}
+	// The cluster may itself have been restored, and still be holding off.
+	b.HoldOff = max(b.HoldOff, t.HoldOff().Sub(t.Stamp().Time))
+	t.Ascend("", "", func(l *lease.Lease) bool {
+		b.HoldOff = max(b.HoldOff, l.TTL)
+		return true
+	})
+}
+
+func (b *Backup) checkHistory(r *bufio.Reader) error {
+	for {
+		c, err := readChunk(r)
+		if c == nil {
+			return err
+		}
+		if _, err := store.TenuresOf(*c); err != nil {
+			return err
+		}
+		if b.Tenures += c.Count; c.Count == 0 {
+			b.incompleteBefore = max(b.incompleteBefore, c.EndedAt)
+		}
+	}
+}
+
+// readChunk returns nil at the end of a range's history, or with an error.
+func readChunk(r *bufio.Reader) (*lease.Chunk, error) {
+	var err error
+	number := func(limit uint64) (n uint64) {
+		if err == nil {
+			if n, err = binary.ReadUvarint(r); n > limit {
+				err = errMalformed
+			}
+		}
+		return n
+	}
+	if number(recordChunk) == recordEnd {
+		return nil, err
+	}
+	c := &lease.Chunk{First: number(math.MaxInt64), Count: int(number(math.MaxInt32)), EndedAt: clock.Wall(number(math.MaxInt64))}
+	size := int64(number(math.MaxInt32))
+	if err == nil {
+		// The buffer grows as bytes arrive, so a false size allocates nothing.
+		c.Data, err = io.ReadAll(io.LimitReader(r, size))
+	}
+	if err == nil && int64(len(c.Data)) < size {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}

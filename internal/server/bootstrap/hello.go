@@ -1,0 +1,116 @@
+package bootstrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure/internal/core/durable"
+	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/gen/peerv1"
+	"github.com/tenure-lease/tenure/internal/gen/peerv1/peerv1connect"
+)
+
+const (
+	helloLimit = 3 * time.Second
+	// maxMessageBytes is ample for a list of members.
+	maxMessageBytes = 64 << 10
+)
+
+// answer is what the node at addr said of itself, or why it did not.
+type answer struct {
+	addr     string
+	err      error
+	self     registry.Member
+	cluster  durable.ClusterID
+	ranges   int
+	founders []registry.Member
+}
+
+func (b *Bootstrap) at(addr string) peerv1connect.MemberServiceClient {
+	return peerv1connect.NewMemberServiceClient(b.client, b.config.Dialer.URL(addr), connect.WithReadMaxBytes(maxMessageBytes))
+}
+
+func (b *Bootstrap) hello(ctx context.Context, addr string) answer {
+	ctx, cancel := context.WithTimeout(ctx, helloLimit)
+	defer cancel()
+	res, err := b.at(addr).Hello(ctx, connect.NewRequest(&peerv1.HelloRequest{}))
+	if err != nil {
+		return answer{addr: addr, err: explain(addr, err)}
+	}
+	return answer{
+		addr: addr, self: fromWire(res.Msg.GetSelf())[0], cluster: durable.ClusterID(res.Msg.GetCluster()),
+		ranges: int(res.Msg.GetRanges()), founders: fromWire(res.Msg.GetFounders()...),
+	}
+}
+
+func (b *Bootstrap) helloAll(ctx context.Context, addrs []string) []answer {
+	answers := make([]answer, len(addrs))
+	var asking sync.WaitGroup
+	for i, addr := range addrs {
+		asking.Go(func() { answers[i] = b.hello(ctx, addr) })
+	}
+	asking.Wait()
+	return answers
+}
+
+// oneCluster returns the first answer from a member of a cluster, if there is one.
+func oneCluster(answers []answer) (*answer, error) {
+	var first *answer
+	for _, a := range answers {
+		switch {
+		case a.cluster == 0:
+		case first == nil:
+			first = &a
+		case a.cluster != first.cluster:
+			return nil, fmt.Errorf("%s belongs to cluster %s, but %s to cluster %s: list the nodes of one cluster only", first.addr, first.cluster, a.addr, a.cluster)
+		}
+	}
+	return first, nil
+}
+
+var errNotPeerPort = errors.New("is not a peer port: give the address of a member's --peer-listen, not of its --listen")
+
+// explain words a failed call the same way each time that it fails for the same reason.
+func explain(addr string, err error) error {
+	failure, ok := errors.AsType[*connect.Error](err)
+	if !ok {
+		return err
+	}
+	cause := failure.Unwrap()
+	socket, _ := errors.AsType[*net.OpError](err)
+	switch code := failure.Code(); {
+	case code == connect.CodeDeadlineExceeded:
+		return fmt.Errorf("%s: no answer in time", addr)
+	case code == connect.CodeUnimplemented, code == connect.CodeUnauthenticated:
+		return fmt.Errorf("%s %w", addr, errNotPeerPort)
+	case connect.IsWireError(failure):
+		return fmt.Errorf("%s: %s", addr, failure.Message())
+	case socket != nil && socket.Op == "dial":
+		return fmt.Errorf("%s: %w", addr, socket.Err)
+	case socket != nil:
+		cause = socket.Err // The rest names a port that changes with each try.
+	}
+	return fmt.Errorf("%s: %w; if this lasts, check that all nodes have TLS from one authority, or none has", addr, cause)
+}
+
+func toWire(members ...registry.Member) []*peerv1.Member {
+	var wire []*peerv1.Member
+	for _, m := range members {
+		wire = append(wire, &peerv1.Member{Id: uint64(m.ID), Name: m.Name, PeerAddr: m.PeerAddr})
+	}
+	return wire
+}
+
+func fromWire(wire ...*peerv1.Member) []registry.Member {
+	var members []registry.Member
+	for _, m := range wire {
+		members = append(members, registry.Member{ID: registry.NodeID(m.GetId()), Name: m.GetName(), PeerAddr: m.GetPeerAddr()})
+	}
+	return members
+}

@@ -1,0 +1,176 @@
+// Package daemon assembles a running node from its store, engine, transport and
+// server, and takes it apart again. It has no global state and handles no signals.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/core/node"
+	"github.com/tenure-lease/tenure/internal/server/api"
+	"github.com/tenure-lease/tenure/internal/server/bootstrap"
+	"github.com/tenure-lease/tenure/internal/server/engine"
+	"github.com/tenure-lease/tenure/internal/server/peer"
+	"github.com/tenure-lease/tenure/internal/server/store"
+)
+
+const (
+	// drainTimeouts is how many election timeouts a handover may take.
+	drainTimeouts = 3
+	// linger is how long a node that has handed over goes on forwarding calls,
+	// so that clients hear of the new leaders before their connections close.
+	linger = 250 * time.Millisecond
+	// readyPoll is for the stages before the engine, which announce nothing.
+	readyPoll = 10 * time.Millisecond
+)
+
+// Daemon is a node with its listeners.
+type Daemon struct {
+	config Config
+	dialer peer.Dialer
+	// exposed is a listener beyond loopback that --insecure does not excuse, if any.
+	exposed *endpoint
+
+	// Each part is nil until it has been made. peers stays so without --peer-listen.
+	clients, peers *port
+	store          *store.Store
+	bootstrap      *bootstrap.Bootstrap
+	transport      *peer.Transport
+	server         *api.Server
+	connections    *connectionLimit
+	engine         atomic.Pointer[engine.Engine]
+
+	// ctx ends, with the reason, when the node is to stop.
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	// err is set before done is closed.
+	err  error
+	done chan struct{}
+}
+
+// Start returns once the node is listening. If it has to wait for other nodes,
+// it does so in the background.
+func Start(config Config) (*Daemon, error) {
+	d := &Daemon{config: config, done: make(chan struct{})}
+	d.ctx, d.stop = context.WithCancelCause(context.Background())
+	if err := d.open(); err != nil {
+		d.stop(err)
+		return nil, errors.Join(err, d.dismantle())
+	}
+	go d.run()
+	return d, nil
+}
+
+func (d *Daemon) run() {
+	defer close(d.done)
+	if d.engine.Load() == nil {
+		if err := d.enrol(); err != nil {
+			d.stop(err)
+		}
+	}
+	if e := d.engine.Load(); e != nil {
+		select {
+		case <-d.ctx.Done():
+			d.handOver(e)
+		case <-e.Done():
+			if errors.Is(e.Err(), engine.ErrRemoved) {
+				time.Sleep(linger) // The call that removed the node may have come through it.
+			}
+		}
+		d.err = e.Err()
+	}
+	if cause := context.Cause(d.ctx); !errors.Is(cause, context.Canceled) {
+		d.err = errors.Join(d.err, cause)
+	}
+	d.stop(nil)
+	d.err = errors.Join(d.err, d.dismantle())
+}
+
+func (d *Daemon) handOver(e *engine.Engine) {
+	d.config.Log.Info("stopping")
+	ctx, cancel := context.WithTimeout(context.Background(), drainTimeouts*d.config.ElectionTimeout)
+	defer cancel()
+	e.Drain(ctx)
+	view := e.View()
+	if slices.ContainsFunc(view.Members, func(m node.MemberStatus) bool { return m.ID != view.Self && m.Reachable }) {
+		time.Sleep(linger)
+	}
+}
+
+// dismantle stops each part before those that it uses.
+func (d *Daemon) dismantle() error {
+	if d.server != nil {
+		d.server.Close()
+	}
+	ports := slices.DeleteFunc([]*port{d.clients, d.peers}, func(p *port) bool { return p == nil })
+	for _, p := range ports {
+		p.close()
+	}
+	if e := d.engine.Load(); e != nil {
+		e.Close()
+	}
+	if d.transport != nil {
+		d.transport.Close()
+	}
+	for _, p := range ports {
+		p.wait()
+	}
+	if d.store == nil {
+		return nil
+	}
+	return d.store.Close()
+}
+
+// Endpoint returns where clients reach the node, as they would be configured.
+func (d *Daemon) Endpoint() string {
+	if d.config.TLS.Cert != "" {
+		return "https://" + d.config.Advertise
+	}
+	return d.config.Advertise
+}
+
+// PeerAddr returns where other nodes reach this one, if they can.
+func (d *Daemon) PeerAddr() string { return d.config.PeerAdvertise }
+
+// Status returns the node's view of its cluster, or nil until it has one.
+func (d *Daemon) Status() *node.Status {
+	if e := d.engine.Load(); e != nil {
+		return e.View().Status
+	}
+	return nil
+}
+
+// Ready waits until calls to the node will succeed.
+func (d *Daemon) Ready(ctx context.Context) error {
+	for {
+		problem := d.bootstrap.Stage()
+		if status := d.Status(); status != nil {
+			problem = status.Own.Problem
+		}
+		if problem == "" && d.ctx.Err() == nil {
+			return nil
+		}
+		select {
+		case <-time.After(readyPoll):
+		case <-d.done:
+			return errors.Join(errors.New("the node has stopped"), d.err)
+		case <-ctx.Done():
+			return fmt.Errorf("the node is not ready (%s): %w", problem, ctx.Err())
+		}
+	}
+}
+
+// Done is closed when the node has stopped, and has freed its ports and directory.
+func (d *Daemon) Done() <-chan struct{} { return d.done }
+
+// Close hands over what the node leads, and stops it. If the node had stopped
+// by itself, the error says why.
+func (d *Daemon) Close() error {
+	d.stop(nil)
+	<-d.done
+	return d.err
+}

@@ -1,0 +1,120 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tenure-lease/tenure/internal/core/node"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+)
+
+// nodeCollector reads the node's status at each scrape.
+type nodeCollector struct{ Sources }
+
+// Describe sends nothing, which lets the series follow the members.
+func (nodeCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
+	s, view := sink(out), c.Engine.View()
+	s.gauge("build_info", "Always 1.", 1, "version", c.Version)
+	s.health(view.Status)
+	s.members(view.Status)
+	s.work(view.Counters)
+	s.counter("messages_dropped_total", "Malformed or foreign messages that the core dropped.", view.Dropped)
+
+	calls := c.Router.Stats()
+	s.usage("leases", view.Usage.Leases, c.Limits.Leases)
+	s.usage("cooldowns", view.Usage.Cooldowns, c.Limits.Cooldowns)
+	s.usage("waiters", view.Usage.Waiters, c.Limits.Waiters)
+	s.usage("in_flight", view.Usage.InFlight, c.Limits.InFlight)
+	s.usage("calls", int(calls.InFlight), c.MaxCalls)
+	s.usage("watchers", int(c.Watchers()), c.MaxWatchers)
+	s.gauge("leases", "Leases that are held, over all ranges.", float64(view.Usage.Leases))
+	s.counter("calls_forwarded_total", "Calls sent on to a leader on another node.", calls.Forwarded)
+	s.counter("calls_exhausted_total", "Calls refused at a limit.", calls.Shed+view.Counters.Exhausted)
+	s.counter("calls_leaderless_total", "Calls refused because no leader was found in time.", calls.Unplaced)
+
+	disk := c.Engine.DiskStats()
+	s.counter("disk_writes_total", "Synced writes to the data directory.", disk.Writes)
+	s.send(prometheus.CounterValue, "disk_write_seconds_total", "Time spent in synced writes.", disk.Total.Seconds())
+	s.gauge("disk_slowest_write_seconds", "The slowest synced write of the last five to ten minutes.", disk.Slowest.Seconds())
+}
+
+func (s sink) health(view *node.Status) {
+	var led, leaderless float64
+	for _, leader := range view.Leaders {
+		led, leaderless = led+one(leader == view.Self), leaderless+one(leader == 0)
+	}
+	s.gauge("ready", "1 if /readyz answers 200.", one(view.Own.Problem == ""))
+	s.gauge("clock_fault", "1 while the node has failed closed.", one(view.Own.ClockFault != ""))
+	s.gauge("ranges", "Ranges in the cluster.", float64(len(view.Leaders)))
+	s.gauge("ranges_led", "Ranges that this node leads.", led)
+	s.gauge("ranges_leaderless", "Ranges for which this node knows of no leader.", leaderless)
+	s.gauge("leader_lease_seconds", "The least time left on this node's leader leases.", view.Own.LeaseLeft.Seconds())
+	s.gauge("election_timeout_seconds", "This node's election timeout.", view.Own.ElectionTimeout.Seconds())
+}
+
+func (s sink) members(view *node.Status) {
+	for _, m := range view.Members {
+		if m.Leaving() {
+			continue // Its successor may have its name.
+		}
+		s.gauge("member_up", "1 if this node has heard from the member lately.", one(m.Reachable), "member", m.Name)
+		s.gauge("member_lag_entries", "Log entries that the member has yet to apply.", float64(m.Lag), "member", m.Name)
+		if c := m.Clock; c != nil && m.Reachable {
+			s.gauge("member_clock_offset_seconds", "The member's wall clock minus this node's.", c.Offset.Seconds(), "member", m.Name)
+			s.gauge("member_clock_rate_error_ratio", "How much faster the member's elapsed clock certainly runs.", c.RateError, "member", m.Name)
+			s.gauge("member_round_trip_seconds", "The last round trip to the member.", c.RoundTrip.Seconds(), "member", m.Name)
+		}
+	}
+}
+
+func (s sink) work(c replica.Counters) {
+	s.counter("grants_total", "Leases granted.", c.Grants)
+	s.counter("hand_offs_total", "Grants to a waiter.", c.HandOffs)
+	s.counter("releases_total", "Leases released.", c.Releases)
+	s.counter("expiries_total", "Leases that expired.", c.Expiries)
+	s.counter("revocations_total", "Leases revoked.", c.Revocations)
+	s.counter("memory_renewals_total", "Renewals made in the leader's memory.", c.MemoryRenewals)
+	s.counter("logged_renewals_total", "Renewals made through the log.", c.LoggedRenewals)
+	s.counter("late_renewals_total", "Renewals that came after their lease's expiry had been decided.", c.LateRenewals)
+	s.counter("lease_reads_total", "Answers given under the leader lease.", c.LeaseReads)
+	s.counter("index_reads_total", "Answers confirmed by a round trip to a majority.", c.IndexReads)
+	s.counter("index_rounds_total", "Round trips made to confirm answers.", c.IndexRounds)
+	s.counter("stale_reads_total", "Reads of this node's own copy.", c.StaleReads)
+	s.counter("entries_applied_total", "Log entries applied.", c.EntriesApplied)
+	s.counter("campaigns_total", "Elections that this node began.", c.Campaigns)
+	s.counter("takeovers_total", "Times that this node began to lead a range.", c.Takeovers)
+	s.counter("transfers_total", "Times that this node began to hand a range over.", c.Transfers)
+	s.counter("membership_changes_total", "Changes that this node made to a range's members.", c.MembershipChanges)
+	s.counter("snapshots_saved_total", "Snapshots written to this node's disk.", c.SnapshotsSaved)
+	s.counter("snapshots_sent_total", "Snapshots sent to a peer.", c.SnapshotsSent)
+	s.counter("snapshots_installed_total", "Snapshots taken from a peer.", c.SnapshotsInstalled)
+}
+
+// sink takes one scrape's samples. A label is a name and a value.
+type sink chan<- prometheus.Metric
+
+func (s sink) send(kind prometheus.ValueType, name, help string, value float64, label ...string) {
+	names, values := label[:len(label)/2], label[len(label)/2:]
+	s <- prometheus.MustNewConstMetric(prometheus.NewDesc("tenure_"+name, help, names, nil), kind, value, values...)
+}
+
+func (s sink) gauge(name, help string, value float64, label ...string) {
+	s.send(prometheus.GaugeValue, name, help, value, label...)
+}
+
+func (s sink) counter(name, help string, value uint64) {
+	s.send(prometheus.CounterValue, name, help, float64(value))
+}
+
+func (s sink) usage(resource string, used, limit int) {
+	s.gauge("usage", "How much of a limited resource is in use.", float64(used), "resource", resource)
+	s.gauge("limit", "The limit on a resource.", float64(limit), "resource", resource)
+}
+
+func one(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

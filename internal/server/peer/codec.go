@@ -1,0 +1,88 @@
+package peer
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/durable"
+	"github.com/tenure-lease/tenure/internal/core/node"
+	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/gen/peerv1"
+)
+
+var errMalformed = errors.New("malformed envelope")
+
+func encode(e *node.Envelope) (*peerv1.Envelope, error) {
+	wire := &peerv1.Envelope{
+		Cluster: uint64(e.Cluster), From: uint64(e.From), To: uint64(e.To),
+		Version: e.Version, Hlc: int64(e.HLC), Removed: e.Removed,
+		Messages: make([]*peerv1.Message, len(e.Messages)),
+	}
+	for i, m := range e.Messages {
+		raft, err := proto.Marshal(m.Raft)
+		if err != nil {
+			return nil, err
+		}
+		wire.Messages[i] = &peerv1.Message{Range: uint32(m.Range), Raft: raft, Beat: int64(m.Beat), Promise: int64(m.Promise)}
+	}
+	if r := e.Report; r != nil {
+		wire.Report = &peerv1.Report{
+			Name: r.Name, PeerAddr: r.PeerAddr, Address: r.Address, ElectionTimeout: int64(r.ElectionTimeout),
+			Problem: r.Problem, ClockFault: r.ClockFault, Draining: r.Draining,
+			Applied: r.Applied, LeaseLeft: int64(r.LeaseLeft),
+			Boot: r.Probe.Boot, Uptime: int64(r.Probe.Uptime), Wall: int64(r.Probe.Wall),
+			EchoBoot: r.Probe.EchoBoot, Echo: int64(r.Probe.Echo), Held: int64(r.Probe.Held),
+		}
+	}
+	return wire, nil
+}
+
+func decode(wire *peerv1.Envelope) (*node.Envelope, error) {
+	e := &node.Envelope{
+		Cluster: durable.ClusterID(wire.GetCluster()), From: registry.NodeID(wire.GetFrom()), To: registry.NodeID(wire.GetTo()),
+		Version: wire.GetVersion(), HLC: clock.Wall(wire.GetHlc()), Removed: wire.GetRemoved(),
+	}
+	for _, m := range wire.GetMessages() {
+		raft := new(raftpb.Message)
+		if err := proto.Unmarshal(m.GetRaft(), raft); err != nil {
+			return nil, fmt.Errorf("%w: %w", errMalformed, err)
+		}
+		e.Messages = append(e.Messages, replica.Message{
+			Range: int(m.GetRange()), Raft: raft, Beat: time.Duration(m.GetBeat()), Promise: time.Duration(m.GetPromise()),
+		})
+	}
+	if r := wire.GetReport(); r != nil {
+		e.Report = &node.Report{
+			Name: r.GetName(), PeerAddr: r.GetPeerAddr(), Address: r.GetAddress(), ElectionTimeout: time.Duration(r.GetElectionTimeout()),
+			Problem: r.GetProblem(), ClockFault: r.GetClockFault(), Draining: r.GetDraining(),
+			Applied: r.GetApplied(), LeaseLeft: time.Duration(r.GetLeaseLeft()),
+			Probe: node.Probe{
+				Boot: r.GetBoot(), Uptime: time.Duration(r.GetUptime()), Wall: clock.Wall(r.GetWall()),
+				EchoBoot: r.GetEchoBoot(), Echo: time.Duration(r.GetEcho()), Held: time.Duration(r.GetHeld()),
+			},
+		}
+	}
+	return e, nil
+}
+
+// readEnvelope returns the next envelope. If the bytes are at fault, rather
+// than the connection, the error is errMalformed.
+func readEnvelope(in *bufio.Reader) (*node.Envelope, error) {
+	var wire peerv1.Envelope
+	err := protodelim.UnmarshalOptions{MaxSize: node.MaxEnvelopeBytes}.UnmarshalFrom(in, &wire)
+	if errors.Is(err, proto.Error) || errors.As(err, new(*protodelim.SizeTooLargeError)) {
+		return nil, fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return decode(&wire)
+}

@@ -1,0 +1,248 @@
+package peer
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/encoding/protodelim"
+
+	"github.com/tenure-lease/tenure/internal/core/node"
+	"github.com/tenure-lease/tenure/internal/core/registry"
+)
+
+const (
+	// A queue that has reached either limit drops what comes next. Raft sends again.
+	maxQueuedEnvelopes = 4096
+	maxQueuedBytes     = node.MaxEnvelopeBytes
+	// maxKeptBytes is the largest buffer that is kept after a burst.
+	maxKeptBytes = 1 << 20
+	// writePiece is how much a peer must take within silenceLimit.
+	writePiece = 256 << 10
+
+	firstPause, longestPause = 10 * time.Millisecond, 500 * time.Millisecond
+	// forgetAfter ends the goroutine of a peer to which nothing is sent any more.
+	forgetAfter = time.Minute
+)
+
+// outbound is the queue of envelopes for one peer, and their connection.
+type outbound struct {
+	*Transport
+	to registry.NodeID
+	// filled says that the queue is not empty, and peerUp that the peer has just connected to us.
+	filled, peerUp chan struct{}
+	complaint      string
+
+	queueMu sync.Mutex
+	queue   *batch
+}
+
+// batch is encoded envelopes that leave together.
+type batch struct {
+	bytes.Buffer
+	count uint64
+}
+
+// Send queues an envelope, or drops it. It never blocks.
+func (t *Transport) Send(e *node.Envelope) {
+	t.mu.Lock()
+	out := t.outbound[e.To]
+	if out == nil && t.ctx.Err() == nil {
+		out = &outbound{Transport: t, to: e.To, filled: make(chan struct{}, 1), peerUp: make(chan struct{}, 1), queue: new(batch)}
+		t.outbound[e.To] = out
+		t.workers.Go(out.run)
+	}
+	t.mu.Unlock()
+	if out == nil || !out.push(e) {
+		t.unsent.Add(1)
+	}
+}
+
+func (o *outbound) push(e *node.Envelope) bool {
+	wire, err := encode(e)
+	o.queueMu.Lock()
+	defer o.queueMu.Unlock()
+	if o.queue.count >= maxQueuedEnvelopes || o.queue.Len() >= maxQueuedBytes {
+		return false
+	}
+	if err == nil {
+		_, err = protodelim.MarshalTo(o.queue, wire)
+	}
+	if err != nil {
+		o.config.Log.Error("an envelope cannot be encoded", "error", err)
+		return false
+	}
+	o.queue.count++
+	signal(o.filled)
+	return true
+}
+
+// take returns all that is queued, and reuses spent for what comes next.
+func (o *outbound) take(spent *batch) *batch {
+	if spent.Cap() > maxKeptBytes {
+		spent = new(batch)
+	}
+	spent.Reset()
+	spent.count = 0
+	o.queueMu.Lock()
+	defer o.queueMu.Unlock()
+	taken := o.queue
+	o.queue = spent
+	return taken
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (o *outbound) run() {
+	defer func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		delete(o.outbound, o.to)
+	}()
+	if o.awaitNode(o.ctx) != nil {
+		return
+	}
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		select {
+		case <-o.filled:
+		case <-time.After(forgetAfter):
+			return
+		case <-o.ctx.Done():
+			return
+		}
+		if o.connectAndCarry() {
+			pause = firstPause
+		}
+		// Old envelopes would only delay the new ones.
+		o.unsent.Add(o.take(new(batch)).count)
+		select {
+		case <-time.After(pause):
+		case <-o.peerUp:
+		case <-o.ctx.Done():
+		}
+	}
+}
+
+func (o *outbound) connectAndCarry() (connected bool) {
+	addr := o.addrOf(o.to)
+	if addr == "" {
+		return false
+	}
+	conn, err := o.config.Dialer.dial(o.ctx, addr, "http/1.1")
+	if err != nil {
+		o.complain(addr, err)
+		return false
+	}
+	ctx, hangUp := context.WithCancel(o.ctx)
+	context.AfterFunc(ctx, func() { conn.Close() })
+	var listener sync.WaitGroup
+	defer listener.Wait()
+	defer hangUp()
+	if err := o.upgrade(conn, addr); err != nil {
+		o.complain(addr, err)
+		return false
+	}
+	o.complaint = ""
+	listener.Go(func() {
+		defer hangUp()
+		awaitSilence(conn)
+	})
+	o.carry(ctx, conn)
+	return true
+}
+
+// complain logs, once, a failure that the operator has to mend. That a peer is
+// down or starting is the engine's news.
+func (o *outbound) complain(addr string, err error) {
+	var socket *net.OpError
+	var lookup *net.DNSError
+	down := errors.As(err, &socket) && socket.Op != "remote error" && !errors.As(err, &lookup) ||
+		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errStarting)
+	if down || o.ctx.Err() != nil || err.Error() == o.complaint {
+		return
+	}
+	o.complaint = err.Error()
+	o.config.Log.Warn("cannot connect to a member", "addr", addr, "error", err)
+}
+
+var errStarting = errors.New("the node is starting")
+
+// Starting answers the peer port until there is a transport.
+func Starting(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Retry-After", "1")
+	// The caller may have gone.
+	_ = connect.NewErrorWriter().Write(w, r, connect.NewError(connect.CodeUnavailable, errStarting))
+}
+
+func (o *outbound) upgrade(conn net.Conn, addr string) error {
+	req, err := http.NewRequest(http.MethodGet, o.config.Dialer.URL(addr)+envelopePath, nil)
+	if err != nil {
+		return err
+	}
+	req.Header = o.introduction()
+	req.Header.Set(toHeader, o.to.String())
+	req.Header.Set("Connection", "Upgrade")
+	req.Header.Set("Upgrade", envelopeProtocol)
+	if err := errors.Join(conn.SetDeadline(time.Now().Add(connectLimit)), req.Write(conn)); err != nil {
+		return err
+	}
+	// Only pulses follow the response, so what is read ahead can be lost.
+	res, err := http.ReadResponse(bufio.NewReader(conn), req)
+	if err != nil {
+		return err
+	}
+	defer res.Body.Close()
+	switch {
+	case res.StatusCode == http.StatusSwitchingProtocols:
+		return nil
+	case res.Header.Get("Retry-After") != "":
+		return errStarting
+	}
+	reason, _ := io.ReadAll(io.LimitReader(res.Body, 256))
+	return fmt.Errorf("%s: %s", res.Status, strings.TrimSpace(string(reason)))
+}
+
+// awaitSilence returns when the peer has hung up, or its pulses have stopped.
+func awaitSilence(conn net.Conn) {
+	var pulses [16]byte
+	for conn.SetReadDeadline(time.Now().Add(silenceLimit)) == nil {
+		if _, err := conn.Read(pulses[:]); err != nil {
+			return
+		}
+	}
+}
+
+// carry writes whatever has been queued during the last write, until one fails.
+func (o *outbound) carry(ctx context.Context, conn net.Conn) {
+	for b := new(batch); ; {
+		b = o.take(b)
+		for b.Len() > 0 {
+			_ = conn.SetWriteDeadline(time.Now().Add(silenceLimit)) // It fails only where Write will.
+			if _, err := conn.Write(b.Next(writePiece)); err != nil {
+				o.unsent.Add(b.count)
+				return
+			}
+			o.writes.Add(1)
+		}
+		o.sent.Add(b.count)
+		select {
+		case <-o.filled:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

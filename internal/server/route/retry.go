@@ -1,0 +1,108 @@
+package route
+
+import (
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure/internal/server/engine"
+	"github.com/tenure-lease/tenure/internal/server/wire"
+)
+
+// retryPause is how long a call waits before it goes again to the node that
+// turned it away. It is also how long a former leader has to answer what it
+// holds, which after an orderly hand-over leaves no call in doubt.
+const retryPause = 10 * time.Millisecond
+
+// park keeps a call until its range has a leader that may take it.
+func (r *Router) park(c *Call, now time.Time) {
+	// A waiter that a leader had taken is meeting a new outage, not the last one.
+	if c.giveUpAt.IsZero() || now.Sub(c.began) < c.wait && now.Sub(c.sentAt) > r.Patience/3 {
+		c.giveUpAt = now.Add(r.Patience)
+	}
+	c.place = parked
+	if r.parked = append(r.parked, c); len(r.parked) == 1 {
+		signal(r.wake)
+	}
+}
+
+// tend moves calls on when leaders change, and gives up on them in the end.
+func (r *Router) tend() {
+	var pause, reclaim <-chan time.Time
+	view := r.Engine.View()
+	for r.ctx.Err() == nil {
+		var pauseOver, reclaimDue bool
+		select {
+		case <-r.ctx.Done():
+		case <-r.wake:
+		case <-pause:
+			pause, pauseOver = nil, true
+		case <-reclaim:
+			reclaim, reclaimDue = nil, true
+		case <-view.Outdated:
+		}
+		before := view.Leaders
+		if view = r.Engine.View(); reclaim == nil && !slices.Equal(before, view.Leaders) {
+			reclaim = time.After(retryPause)
+		}
+		r.mu.Lock()
+		now := time.Now()
+		r.takeReturned(now)
+		if reclaimDue {
+			r.reclaim(now)
+		}
+		r.retry(r.Engine.View(), now, pauseOver)
+		if pause == nil && len(r.parked) > 0 {
+			pause = time.After(retryPause)
+		}
+		r.unlock()
+	}
+}
+
+func (r *Router) takeReturned(now time.Time) {
+	r.returnedMu.Lock()
+	returned := r.returned
+	r.returned = nil
+	r.returnedMu.Unlock()
+	for _, c := range returned {
+		c.uncertain = c.uncertain || c.Core.Reply.Uncertain
+		r.park(c, now)
+	}
+}
+
+// reclaim takes calls back from nodes that no longer lead. One that has frozen
+// or been cut off would sit on them.
+func (r *Router) reclaim(now time.Time) {
+	leaders := r.Engine.View().Leaders
+	for to, l := range r.links {
+		for _, c := range l.pending {
+			if leaders[c.Core.Range] != to {
+				l.takeBack(c, now)
+			}
+		}
+		if !slices.Contains(leaders, to) {
+			// Closing the stream also ends the waits that it carried.
+			r.drop(l, now)
+		}
+	}
+}
+
+func (r *Router) retry(view *engine.View, now time.Time, pauseOver bool) {
+	calls := r.parked
+	r.parked = calls[:0]
+	for _, c := range calls {
+		switch leader := view.Leaders[c.Core.Range]; {
+		case c.cancelled:
+			c.fail(cancelled)
+		case now.After(c.giveUpAt):
+			r.unplaced.Add(1)
+			c.fail(wire.Refusef(connect.CodeUnavailable, "this node can reach no leader for range %d: a majority of the nodes must be up and connected", c.Core.Range))
+		case leader != 0 && (leader != c.node || pauseOver):
+			r.send(c, leader, view, now)
+		default:
+			r.parked = append(r.parked, c)
+		}
+	}
+	clear(calls[len(r.parked):])
+}

@@ -1,0 +1,272 @@
+// Package route takes each call to the leader of its range, on this node or
+// another, and follows it through changes of leader. Every call passes the same
+// door, where it is checked, permitted and counted against the node's limit.
+package route
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/engine"
+	"github.com/tenure-lease/tenure/internal/server/wire"
+)
+
+// Engine is the node's core, as *engine.Engine runs it.
+type Engine interface {
+	Submit(...*replica.Call)
+	Cancel(*replica.Call)
+	View() *engine.View
+	HLC() clock.Wall
+	Observe(clock.Wall)
+}
+
+// Stream is the caller's side of ForwardService.Calls.
+type Stream interface {
+	Send(*forwardv1.CallBatch) error
+	Receive() (*forwardv1.AnswerBatch, error)
+}
+
+// Config is what a router is made from.
+type Config struct {
+	Engine Engine
+	// Open starts a stream to a peer, which lasts until ctx ends at most.
+	Open func(ctx context.Context, to registry.NodeID) (Stream, error)
+	// Patience is how long a call waits for its range to have a leader.
+	Patience time.Duration
+	// MaxOffset is how far ahead of this node's wall clock another's may be.
+	MaxOffset time.Duration
+	// MaxCalls bounds the calls in flight, a large one counting as several.
+	// Renewals and releases may go as far again. Claims that wait are counted
+	// apart, up to MaxWaiting.
+	MaxCalls, MaxWaiting int
+}
+
+// Router routes one node's calls. It is safe for concurrent use.
+type Router struct {
+	Config
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	prompt, waiting           atomic.Int64
+	forwarded, shed, unplaced atomic.Uint64
+	// heard is the latest hybrid time from a client or a peer, which the engine
+	// may have yet to take in.
+	heard atomic.Int64
+
+	mu     sync.Mutex
+	links  map[registry.NodeID]*link
+	parked []*Call
+	local  []*replica.Call // for the engine, once the mutex is about to be freed
+
+	// returned has a mutex of its own, because the engine may hand a call back
+	// while it is being given one.
+	returnedMu sync.Mutex
+	returned   []*Call
+	wake       chan struct{}
+}
+
+// Stats counts a router's work.
+type Stats struct {
+	InFlight, Waiting int64
+	// Forwarded went to another node, Shed were refused for load, and Unplaced
+	// found no leader in time.
+	Forwarded, Shed, Unplaced uint64
+}
+
+// New starts a router.
+func New(config Config) *Router {
+	r := &Router{Config: config, links: map[registry.NodeID]*link{}, wake: make(chan struct{}, 1)}
+	r.ctx, r.stop = context.WithCancel(context.Background())
+	r.running.Go(r.tend)
+	return r
+}
+
+// Close stops the router. Every call must have been answered or cancelled.
+func (r *Router) Close() {
+	r.mu.Lock()
+	r.stop()
+	r.mu.Unlock()
+	r.running.Wait()
+}
+
+// Stats returns the figures so far.
+func (r *Router) Stats() Stats {
+	return Stats{r.prompt.Load(), r.waiting.Load(), r.forwarded.Load(), r.shed.Load(), r.unplaced.Load()}
+}
+
+// Observe takes a hybrid time, so that later calls are dated after it on
+// whichever node they end up. One that is far ahead is ignored.
+func (r *Router) Observe(hlc clock.Wall) {
+	if hlc <= r.HLC() || hlc > clock.WallOf(time.Now()).Add(r.MaxOffset) {
+		return
+	}
+	r.Engine.Observe(hlc)
+	for heard := r.heard.Load(); heard < int64(hlc) && !r.heard.CompareAndSwap(heard, int64(hlc)); {
+		heard = r.heard.Load()
+	}
+}
+
+// HLC returns a hybrid time no earlier than anything that has been answered,
+// here or by a peer.
+func (r *Router) HLC() clock.Wall { return max(r.Engine.HLC(), clock.Wall(r.heard.Load())) }
+
+// Submit starts calls on their way. Each one's Done is called exactly once.
+func (r *Router) Submit(calls ...*Call) {
+	view, now := r.Engine.View(), time.Now()
+	ranges := len(view.Leaders)
+	admitted := make([]*Call, 0, len(calls))
+	for _, c := range calls {
+		if c.answer == nil {
+			c.Refuse(r.admit(c, ranges))
+		}
+		switch {
+		case c.answer != nil:
+			c.finish()
+		case c.setRange(ranges):
+			admitted = append(admitted, c)
+		default:
+			admitted = append(admitted, c.split(ranges)...)
+		}
+	}
+	r.mu.Lock()
+	defer r.unlock()
+	for _, c := range admitted {
+		c.wait, c.waited, c.began = c.Core.Wait, c.Core.Waited, now
+		c.Core.Done = func(*replica.Call) { r.answeredHere(c) }
+		if c.Forwarded || c.Core.Consistency == replica.Stale {
+			r.send(c, view.Self, view, now)
+		} else {
+			r.send(c, view.Leaders[c.Core.Range], view, now)
+		}
+	}
+}
+
+var overloaded = wire.Refusef(connect.CodeResourceExhausted, "too many calls are in flight (--max-calls): try again shortly")
+
+func (r *Router) admit(c *Call, ranges int) *tenurev1.Refusal {
+	if err := wire.Check(&c.Core); err != nil {
+		return wire.Invalid(err)
+	}
+	if c.Core.Range < 0 || c.Core.Range >= ranges {
+		return wire.Refusef(connect.CodeInvalidArgument, "range is %d: this cluster has %d", c.Core.Range, ranges)
+	}
+	if refusal := c.Caller.Permit(&c.Core); refusal != nil {
+		return refusal
+	}
+	budget, limit := &r.prompt, r.MaxCalls
+	switch {
+	case c.Core.Op == replica.Changes:
+		return nil // The limit on watchers bounds these.
+	case c.Core.Wait > 0:
+		budget, limit = &r.waiting, r.MaxWaiting
+	case c.urgent() || c.Caller.Node:
+		limit *= 2
+	}
+	if budget.Load() >= int64(limit) {
+		r.shed.Add(1)
+		return overloaded
+	}
+	c.charged = budget
+	budget.Add(c.weight())
+	return nil
+}
+
+// send makes an attempt at a node, or parks the call if there is none.
+func (r *Router) send(c *Call, to registry.NodeID, view *engine.View, now time.Time) {
+	if c.wait > 0 {
+		spent := now.Sub(c.began)
+		c.Core.Wait, c.Core.Waited = max(c.wait-spent, 0), c.waited+spent
+	} else {
+		c.Core.Waited = c.waited
+	}
+	c.node, c.sentAt = to, now
+	switch {
+	case r.ctx.Err() != nil:
+		c.fail(wire.Refusef(connect.CodeUnavailable, "the node is shutting down"))
+	case to == 0:
+		r.park(c, now)
+	case to == view.Self:
+		c.place = inEngine
+		r.local = append(r.local, &c.Core)
+	default:
+		r.linkTo(to).enqueue(c)
+		r.forwarded.Add(1)
+	}
+}
+
+// unlock gives the engine its calls first, so that no Cancel can overtake them.
+func (r *Router) unlock() {
+	if len(r.local) > 0 {
+		r.Engine.Submit(r.local...)
+		clear(r.local)
+		r.local = r.local[:0]
+	}
+	r.mu.Unlock()
+}
+
+// answeredHere runs on the engine's goroutine.
+func (r *Router) answeredHere(c *Call) {
+	if c.Core.Reply.Outcome != replica.NotLeader || c.Forwarded {
+		c.finish()
+		return
+	}
+	r.returnedMu.Lock()
+	r.returned = append(r.returned, c)
+	r.returnedMu.Unlock()
+	signal(r.wake)
+}
+
+var cancelled = wire.Refusef(connect.CodeCanceled, "the call was cancelled")
+
+// Cancel ends the waits of calls that have been submitted, which may be done already.
+func (r *Router) Cancel(calls ...*Call) {
+	r.mu.Lock()
+	defer r.unlock()
+	for _, c := range calls {
+		c.cancelled = true
+		switch c.place {
+		case inEngine:
+			r.Engine.Cancel(&c.Core)
+		case onLink:
+			c.link.withdraw(c)
+			c.fail(cancelled)
+		case parked, nowhere: // A parked call is dropped when it is next looked at.
+		}
+	}
+}
+
+// Do submits calls and waits for them all. If ctx ends first, it cancels them
+// and returns the cause.
+func (r *Router) Do(ctx context.Context, calls ...*Call) error {
+	done := make(chan struct{}, len(calls))
+	for _, c := range calls {
+		c.Done = func(*Call) { done <- struct{}{} }
+	}
+	r.Submit(calls...)
+	for range calls {
+		select {
+		case <-done:
+		case <-ctx.Done():
+			r.Cancel(calls...)
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+func signal(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,98 @@
+package layout
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/tenure-lease/tenure"
+
+// core is the code that the simulator drives, lowest first.
+var core = []string{"internal/core/holder", "internal/core/registry", "internal/core/lease", "internal/core/durable", "internal/core/replica", "internal/core/node"}
+
+// list prints a field of a package of this module with go list.
+func list(t *testing.T, pkg, format string) []string {
+	t.Helper()
+	out, err := exec.Command("go", "list", "-f", format, strings.TrimSuffix(module+"/"+pkg, "/")).Output()
+	if err != nil {
+		t.Fatalf("go list %s: %v", pkg, err)
+	}
+	return strings.FieldsFunc(string(out), func(r rune) bool { return r == '\n' })
+}
+
+func imports(t *testing.T, pkg string) []string { return list(t, pkg, `{{join .Imports "\n"}}`) }
+
+func TestNobodyCompilesWhatTheyDoNotUse(t *testing.T) {
+	server := []string{"go.etcd.io/", "github.com/cockroachdb/", "github.com/prometheus/", "github.com/spf13/"}
+	databases := []string{"github.com/jackc/", "github.com/redis/"}
+	for pkg, banned := range map[string][]string{
+		"":                       slices.Concat(server, databases),
+		"shard":                  slices.Concat(server, databases),
+		"fence":                  slices.Concat(server, databases, []string{"connectrpc.com/"}),
+		"fence/postgres":         append(server, "github.com/redis/"),
+		"fence/redis":            append(server, "github.com/jackc/"),
+		"embedded":               append(databases, "github.com/spf13/"),
+		"cmd/tenure":             databases,
+		"internal/testing/check": {module},
+	} {
+		for _, dep := range list(t, pkg, `{{join .Deps "\n"}}`) {
+			if slices.ContainsFunc(banned, func(prefix string) bool { return strings.HasPrefix(dep, prefix) }) {
+				t.Errorf("%s/%s depends on %s", module, pkg, dep)
+			}
+		}
+	}
+}
+
+func TestShardUsesOnlyThePublicClient(t *testing.T) {
+	for _, path := range imports(t, "shard") {
+		if strings.HasPrefix(path, module+"/") {
+			t.Errorf("shard imports %s", path)
+		}
+	}
+}
+
+func TestCoreImportsOnlyWhatIsBelowIt(t *testing.T) {
+	below := []string{"internal/core/clock", "internal/core/names", "internal/core/valid"}
+	impure := []string{"context", "crypto/rand", "math/rand", "net", "net/http", "os", "sync", "sync/atomic", "syscall"}
+	for _, pkg := range core {
+		for _, path := range imports(t, pkg) {
+			own, isOwn := strings.CutPrefix(path, module+"/")
+			if isOwn && !slices.Contains(below, own) || slices.Contains(impure, path) {
+				t.Errorf("%s imports %s", pkg, path)
+			}
+		}
+		below = append(below, pkg)
+	}
+}
+
+func TestCoreHasNoGoroutinesClocksOrGlobalRandomness(t *testing.T) {
+	banned := strings.Fields("time.Now time.Since time.Until time.Sleep time.After time.AfterFunc time.NewTimer time.NewTicker clock.Now clock.Read")
+	seeded := []string{"rand.Rand", "rand.New", "rand.NewPCG"}
+	for _, pkg := range core {
+		for _, path := range list(t, pkg, "{{range .GoFiles}}{{$.Dir}}/{{.}}\n{{end}}") {
+			files := token.NewFileSet()
+			file, err := parser.ParseFile(files, path, nil, parser.SkipObjectResolution)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for n := range ast.Preorder(file) {
+				switch n := n.(type) {
+				case *ast.GoStmt, *ast.ChanType:
+					t.Errorf("%s: concurrency", files.Position(n.Pos()))
+				case *ast.SelectorExpr:
+					if from, ok := n.X.(*ast.Ident); ok {
+						name := from.Name + "." + n.Sel.Name
+						if slices.Contains(banned, name) || from.Name == "rand" && !slices.Contains(seeded, name) {
+							t.Errorf("%s: %s", files.Position(n.Pos()), name)
+						}
+					}
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,195 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tenure-lease/tenure/fence"
+	"github.com/tenure-lease/tenure/internal/core/holder"
+	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/testing/check"
+)
+
+// want is what a claim asks for.
+type want struct {
+	name        string
+	ttl         time.Duration
+	wait, probe bool
+	slots       int
+	cooldown    time.Duration
+}
+
+// claim drives a holder.Claim, and tells the judge what that believes.
+type claim struct {
+	*client
+	want  want
+	state holder.Claim
+	// label is the claim's own, and serves as both holder and request id.
+	label   string
+	last    *request
+	timerAt time.Duration
+	phase   holder.Phase
+	// onPhase, if set, is told of each new phase.
+	onPhase func(holder.Phase)
+	// heldAt is when it began to hold, if it has; belief is then its place in the history.
+	heldAt time.Duration
+	belief int
+}
+
+func (c *client) claim(wanted want) *claim {
+	terms, err := holder.Terms{TTL: wanted.ttl, Wait: wanted.wait, Probe: wanted.probe}.Settle()
+	c.must(err)
+	c.claims++
+	cl := &claim{client: c, want: wanted, label: fmt.Sprint(c.name, "/", c.claims), timerAt: never}
+	cl.state = holder.New(c.elapsed(), wanted.name, cl.label, terms)
+	c.later(0, cl.step)
+	return cl
+}
+
+func (c *claim) holds() bool        { return c.phase == holder.Holding }
+func (c *claim) hasHeld() bool      { return c.heldAt > 0 }
+func (c *claim) done() bool         { return c.phase == holder.Done }
+func (c *claim) token() lease.Token { return lease.Token(c.state.Token()) }
+
+func (c *claim) release() {
+	c.state.Release(c.elapsed())
+	c.step()
+}
+
+func (c *claim) step() {
+	req, send := c.state.Step(c.elapsed())
+	if send {
+		c.request(req)
+	}
+	if at := c.when(c.state.Wake()); at < c.timerAt {
+		c.timerAt = at
+		c.later(at-c.now, func() {
+			if c.timerAt == at {
+				c.timerAt = never
+				c.step()
+			}
+		})
+	}
+	c.observe()
+}
+
+func (c *claim) observe() {
+	before := c.phase
+	c.phase = c.state.Phase()
+	if c.holds() && !c.hasHeld() {
+		c.heldAt, c.belief, c.holding = c.now, len(c.history.Beliefs), append(c.holding, c)
+		c.history.Beliefs = append(c.history.Beliefs, check.Belief{Name: c.state.Name(), Holder: c.label, Token: c.state.Token(), From: c.now})
+	}
+	if c.hasHeld() {
+		if b := &c.history.Beliefs[c.belief]; c.state.SafeUntil() != 0 {
+			b.Until = c.when(c.state.SafeUntil())
+		} else {
+			b.Until = min(b.Until, c.now)
+		}
+	}
+	if c.phase == before {
+		return
+	}
+	if !c.holds() {
+		c.holding = slices.DeleteFunc(c.holding, func(other *claim) bool { return other == c })
+	}
+	if c.tracing {
+		verb := [...]string{holder.Holding: "holds", holder.Lost: "has lost", holder.Releasing: "lets go of", holder.Done: "is done with"}[c.phase]
+		c.say("%s %s %s token=%d", c.label, verb, c.state.Name(), c.token())
+	}
+	if c.onPhase != nil {
+		c.onPhase(c.phase)
+	}
+}
+
+func (c *claim) request(req holder.Request) {
+	call := replica.Call{
+		Range:   c.rangeOf(req.Name),
+		Command: lease.Command{Name: req.Name, Token: lease.Token(req.Token), RequestID: req.RequestID, Holder: c.label},
+	}
+	switch {
+	case req.Op == holder.Acquire:
+		call.Op, call.TTL, call.Slots = replica.Acquire, c.want.ttl, c.want.slots
+		call.Wait, call.Waited, call.KeepPlace = req.Wait, req.Waited, req.Wait > 0
+	case req.Op == holder.Release:
+		if call.Op = replica.Release; c.state.Result() == holder.Pending {
+			call.Cooldown = c.want.cooldown
+		}
+	case c.batches:
+		call = replica.Call{Op: replica.RenewMany, Range: call.Range, Renewals: c.renewals()}
+	default:
+		call.Op = replica.Renew
+	}
+	if c.last != nil {
+		c.last.hangUp()
+		if req.Op != holder.Release || c.phase == holder.Releasing {
+			c.last.moveOn() // The last attempt timed out, if it is unanswered.
+		}
+	}
+	c.last = c.call(call, func(answer *replica.Call) {
+		c.state.Answer(c.elapsed(), req.Attempt, verdict(answer), c.rand.Uint32())
+		c.step()
+	})
+}
+
+// renewals puts the claim's own first, and then the client's others in its range.
+func (c *claim) renewals() []replica.Renewal {
+	all := []replica.Renewal{{Name: c.state.Name(), Token: c.token()}}
+	for _, other := range c.holding {
+		if other != c && c.rangeOf(other.want.name) == c.rangeOf(c.want.name) {
+			all = append(all, replica.Renewal{Name: other.state.Name(), Token: other.token()})
+		}
+	}
+	return all
+}
+
+var verdicts = map[lease.Outcome]holder.Verdict{
+	lease.OK: holder.OK, lease.Held: holder.Held, lease.InCooldown: holder.InCooldown,
+	lease.NotCurrent: holder.NotCurrent, lease.Revoked: holder.NotCurrent, replica.Exhausted: holder.Rejected,
+}
+
+func verdict(answer *replica.Call) holder.Reply {
+	outcome := answer.Reply.Outcome
+	if outcome == lease.OK && answer.Op == replica.RenewMany {
+		outcome = answer.Renewals[0].Outcome
+	}
+	reply := holder.Reply{Verdict: verdicts[outcome]}
+	if l := answer.Reply.Lease; l != nil && outcome == lease.OK {
+		reply.Name, reply.Token = l.Name(), int64(l.Token)
+	}
+	return reply
+}
+
+// register is the resource that a name protects: a counter behind a fence.
+type register struct {
+	guard *fence.Guard
+	value int64
+}
+
+// visit reads the claim's register, or with write set stores value in it. It
+// does not ask whether the claim still holds: a paused process would not either.
+func (c *claim) visit(write bool, value int64) (read int64, accepted bool) {
+	name := c.state.Name()
+	r := c.registers[name]
+	if r == nil {
+		r = &register{guard: fence.New(0, func(int64) error { return nil })}
+		c.registers[name] = r
+	}
+	accepted = nil == r.guard.Do(context.Background(), c.state.Token(), func() error {
+		if write {
+			r.value = value
+		}
+		value = r.value
+		return nil
+	})
+	if !accepted {
+		c.say("%s is fenced off from %s", c.label, name)
+		c.reached["FencedOff"]++
+	}
+	c.history.Accesses = append(c.history.Accesses,
+		check.Access{Name: name, Holder: c.label, Token: c.state.Token(), Write: write, Value: value, Accepted: accepted})
+	return value, accepted
+}

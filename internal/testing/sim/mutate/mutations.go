@@ -1,0 +1,58 @@
+package main
+
+// mutation is a deliberate fault: in file, the one occurrence of sound becomes faulty.
+type mutation struct{ name, file, sound, faulty string }
+
+var mutations = []mutation{
+	{"the holder counts from the reply", "internal/core/holder/claim.go",
+		"c.extend(to.sent, random)", "c.extend(now, random)"},
+	{"the holder has no guard band", "internal/core/holder/claim.go",
+		"sent.Add(c.terms.TTL - c.terms.GuardBand)", "sent.Add(c.terms.TTL)"},
+
+	{"the leader counts from the acknowledgement", "internal/core/replica/authority.go",
+		"sentAt := l.electedAt.Add(m.Beat)", "sentAt := l.now()"},
+	{"the leader lease has no guard", "internal/core/replica/authority.go",
+		"l.host.ElectionTimeout)-l.host.LeaderGuard))", "l.host.ElectionTimeout)))"},
+	{"no quiet after a restart", "internal/core/replica/replica.go",
+		"r.promise(quiet)", "r.promise(0)"},
+	{"voters break their promise", "internal/core/replica/election.go",
+		"r.leader != nil || r.now() < r.election.promisedUntil", "r.leader != nil"},
+	{"the lease is kept through a transfer", "internal/core/replica/authority.go",
+		"l.authority.forfeited = true", ""},
+	{"a read skips the lease check", "internal/core/replica/authority.go",
+		"c.Consistency != ByIndex && l.LeaseLeft() > 0", "c.Consistency != ByIndex"},
+	{"an index read joins the round that is out", "internal/core/replica/authority.go",
+		"for _, c := range a.asked {", "a.asked, a.waiting = append(a.asked, a.waiting...), nil\nfor _, c := range a.asked {"},
+	{"send before persist", "internal/core/replica/ready.go",
+		"early := m.GetType() == raftpb.MsgApp || m.GetType() == raftpb.MsgHeartbeat", "early := true"},
+
+	{"a takeover extends nothing", "internal/core/lease/table.go",
+		"return at.Add(l.TTL)", "break"},
+	{"a takeover extends everything", "internal/core/lease/table.go",
+		"return at.Add(l.TTL)", "return s.takeovers[len(s.takeovers)-1].Add(l.TTL)"},
+	{"an unmarked lease is renewed in memory", "internal/core/replica/renew.go",
+		"if !l.table.Marked(held) {", "if false {"},
+	{"a renewal overtakes a decided expiry", "internal/core/replica/renew.go",
+		"if t.expiring() {", "if false {"},
+	{"an expiry ignores its term", "internal/core/lease/rules.go",
+		"case c.Term != term:", "case false:"},
+	{"a retry does not renew", "internal/core/lease/rules.go",
+		"return t.extend(r.Lease)", "return r"},
+	{"a late release frees a successor", "internal/core/lease/rules.go",
+		"if c.Token != 0 {", "if l := t.byName[c.Name]; c.Token != 0 && l != nil {\nreturn l, OK\n}\nif c.Token != 0 {"},
+	{"every revoke frees the name at once", "internal/core/lease/rules.go",
+		"if c.Force {", "if true {"},
+	{"a snapshot forgets the takeovers", "internal/core/lease/image.go",
+		"t.takeovers = append(t.takeovers, r.time())", "r.time()"},
+	{"the newest waiter goes first", "internal/core/replica/waiters.go",
+		"cmp.Compare(a.since, b.since)", "cmp.Compare(b.since, a.since)"},
+
+	{"tokens ignore the clock", "internal/core/lease/rules.go",
+		"max(t.lastToken+1, Token(t.stamp.HLC))", "t.lastToken + 1"},
+	{"no commit wait", "internal/core/replica/commitwait.go",
+		"case h.TrueTime && h.mustWithhold(c):", "case false:"},
+	{"true time sets no floor until the stamp", "internal/core/replica/waiters.go",
+		"h.HLC.Raise(h.Now.Latest())", ""},
+	{"a slow network counts as clock skew", "internal/core/node/skew.go",
+		"ahead+most+most/blur)", "ahead+least+most/blur)"},
+}

@@ -1,0 +1,98 @@
+package sim
+
+import (
+	"cmp"
+
+	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/testing/check"
+)
+
+// runSeed is one whole run: a storm of work and faults, then a calm in which the
+// cluster must recover and keep P6 to P8, then the audit and the judge.
+func runSeed(seed uint64, tracing bool) (*world, error) {
+	w := newWorld(seed)
+	w.tracing = tracing
+	s := &storm{world: w, wild: w.chance(0.1)}
+	err := w.try(func() {
+		shape, cramped := w.randomShape()
+		w.found(shape)
+		s.startClients()
+		s.startFaults()
+		w.advance(w.between(5*sec, 20*sec))
+
+		s.heal()
+		w.advance(longestStraggle + sec)
+		w.eventually(40*sec, w.unready)
+		if cramped {
+			w.awaitVacancy()
+		} else {
+			w.probeLine()
+		}
+		w.probeFailover()
+		w.eventually(10*sec, w.unready)
+		w.awaitVacancy()
+		w.audit()
+		for _, each := range w.servers {
+			each.crash()
+		}
+	})
+	// A broken promise says more than what followed from it.
+	return w, cmp.Or(w.judge(s.wild), err)
+}
+
+// randomShape also reports whether the limits are so low as to be reached.
+func (w *world) randomShape() (s shape, cramped bool) {
+	s = plain(oneOf(w, 1, 2, 3, 3, 3, 3, 3, 5))
+	s.ranges = oneOf(w, 1, 1, 1, 1, 2, 2, 4)
+	s.netLatency, s.turnLatency = oneOf(w, ms/10, ms, 4*ms), oneOf(w, 0, ms/5, 2*ms)
+	s.settings.IndexReads, s.settings.TrueTime = w.chance(0.1), w.chance(0.2)
+	s.settings.SnapshotBytes = oneOf(w, 500, 4000, 1<<20)
+	if cramped = w.chance(0.1); cramped {
+		s.settings.Limits = replica.Limits{Leases: 3, Cooldowns: 1, Waiters: 2, InFlight: 3}
+	}
+	mixed, skew := w.chance(0.5), oneOf(w, 0, 5*ms, 200*ms)
+	s.tune = func(each *server) {
+		if mixed {
+			each.config.ElectionTimeout = w.between(500*ms, sec)
+			each.config.LeaderGuard = each.config.ElectionTimeout / 10
+		}
+		each.rate, each.offset, each.diskLatency = w.soundRate(), w.between(-skew, skew), oneOf(w, ms/5, ms, 10*ms)
+		each.say("has election timeout %v, clock rate %.4f, wall offset %v", each.config.ElectionTimeout, each.rate, each.offset)
+	}
+	w.log("", "%d nodes, %d ranges, %+v", s.nodes, s.ranges, s.settings.Config)
+	return s, cramped
+}
+
+// judge checks P1 to P5, or after wild clocks those promises that rest on none.
+func (w *world) judge(wild bool) error {
+	h := w.openCallsInDoubt()
+	if w.settings.TrueTime {
+		if err := h.TokensFollowTime(); err != nil {
+			return err
+		}
+	}
+	if !wild {
+		return h.Judge(maxDrift)
+	}
+	sound := check.History{Accesses: h.Accesses}
+	for i, c := range h.Calls {
+		if w.settings.IndexReads || !w.local[i] {
+			sound.Calls = append(sound.Calls, c)
+		}
+	}
+	return cmp.Or(sound.TokensRise(), sound.Fenced(), sound.Linearizable())
+}
+
+// openCallsInDoubt returns the history of a run that may have been cut short.
+func (w *world) openCallsInDoubt() *check.History {
+	for _, s := range w.servers {
+		if s.up() {
+			for _, x := range s.open {
+				doubtful := *x
+				doubtful.call.Reply = brokenConnection
+				w.record(&doubtful)
+			}
+		}
+	}
+	return &w.history
+}

@@ -1,0 +1,233 @@
+package sim
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/core/holder"
+	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/names"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+)
+
+const (
+	// pool is the name whose slots the workload claims.
+	pool = "pool"
+	// longTTL is too long to be marked, and for a run to wait out.
+	longTTL = lease.MaxMarkedTTL + 30*sec
+)
+
+// storm is the first part of a seed's run: clients at work, and faults.
+type storm struct {
+	*world
+	over bool
+	// wild lets elapsed clocks run at rates that void P1, P4 and lease reads.
+	wild  bool
+	names []string
+	ttls  []time.Duration
+	// Faults last up to this long.
+	longestFault time.Duration
+}
+
+func (s *storm) startClients() {
+	s.names = []string{"a", "b", "c", pool}[s.rand.IntN(4):]
+	if s.chance(0.3) {
+		s.names = []string{"a"}
+	}
+	for range 1 + s.rand.IntN(3) {
+		s.ttls = append(s.ttls, oneOf(s.world, 300*ms, sec, sec, 2*sec, 2*sec, 4*sec, 4*sec, longTTL))
+	}
+	for i := range 2 + s.rand.IntN(3) {
+		c := s.newClient(fmt.Sprint("c", i+1))
+		c.rate, c.batches = s.soundRate(), s.chance(0.3)
+		for range 1 + s.rand.IntN(2) {
+			c.later(s.between(0, sec), func() { s.work(c) })
+		}
+	}
+	s.inspect(s.newClient("insp"), oneOf(s.world, 0, 0.02, 0.1))
+	s.onElected = s.contradict
+	if s.chance(0.5) {
+		name := oneOf(s.world, s.names...)
+		w := &watcher{storm: s, client: s.newClient("look"), rangeID: s.rangeOf(name), name: oneOf(s.world, name, "")}
+		w.next()
+	}
+}
+
+// work makes one claim after another.
+func (s *storm) work(c *client) {
+	if s.over {
+		return
+	}
+	wanted := want{name: oneOf(s.world, s.names...), ttl: oneOf(s.world, s.ttls...), wait: s.chance(0.7), probe: s.chance(0.5)}
+	if wanted.name == pool {
+		wanted.slots = 1 + s.rand.IntN(3)
+	} else if s.chance(0.1) {
+		wanted.cooldown = s.between(100*ms, 2*sec)
+	}
+	claim, dies := c.claim(wanted), s.chance(0.2) && wanted.ttl != longTTL
+	next := func() { c.later(s.between(0, 500*ms), func() { s.work(c) }) }
+	// Giving up at any moment takes in the one at which the grant arrives.
+	c.later(s.between(0, oneOf(s.world, 5*ms, 3*sec, 8*sec, 8*sec)), func() {
+		if !claim.hasHeld() {
+			claim.release()
+		}
+	})
+	claim.onPhase = func(phase holder.Phase) {
+		switch phase {
+		case holder.Holding:
+			s.increment(claim)
+			c.later(s.between(0, oneOf(s.world, 100*ms, sec, 5*sec)), func() {
+				if !dies {
+					claim.release()
+					return
+				}
+				claim.state.Abandon()
+				claim.step()
+				next()
+			})
+		case holder.Lost:
+			s.reached["LeasesLost"]++
+		case holder.Done:
+			next()
+		}
+	}
+}
+
+// increment adds to the claim's register for as long as it holds.
+func (s *storm) increment(c *claim) {
+	if c.step(); !c.holds() {
+		return
+	}
+	if value, ok := c.visit(false, 0); ok {
+		c.later(s.between(0, 700*ms), func() {
+			c.visit(true, value+1)
+			s.increment(c)
+		})
+	}
+}
+
+// inspect keeps reading, mostly from whoever thinks that it leads, which is
+// where a stale answer would come from. It meddles with that share of what it finds.
+func (s *storm) inspect(c *client, meddling float64) {
+	if s.over {
+		return
+	}
+	c.later(s.between(0, 200*ms), func() { s.inspect(c, meddling) })
+	call := replica.Call{
+		Op:          oneOf(s.world, replica.Get, replica.Get, replica.Get, replica.Get, replica.Recall, replica.List),
+		Consistency: oneOf(s.world, replica.ByLease, replica.ByLease, replica.ByLease, replica.ByIndex, replica.Stale),
+		Command:     lease.Command{Name: oneOf(s.world, s.names...)},
+		Query:       &replica.Query{Limit: 2},
+	}
+	if call.Name == pool && s.chance(0.7) {
+		call.Name = names.Slot(pool, s.rand.IntN(2))
+	}
+	call.Range = s.rangeOf(call.Name)
+	c.callAt(s.likelyLeader(call.Range), call, func(answer *replica.Call) {
+		found := answer.Reply.Lease
+		next := replica.Call{Op: replica.Check, Range: call.Range, Command: lease.Command{Name: call.Name}}
+		switch {
+		case answer.Reply.Cooldown != nil && s.chance(meddling):
+			next.Op = replica.Reset
+		case found == nil:
+			return
+		case s.chance(meddling):
+			next.Op, next.Token, next.Force = replica.Revoke, found.Token, s.chance(0.4)
+		case s.chance(0.3):
+			next.Token = found.Token
+		default:
+			return
+		}
+		c.later(s.between(0, 300*ms), func() { c.callAt(s.likelyLeader(call.Range), next, func(*replica.Call) {}) })
+	})
+}
+
+// contradict has a new leader make a grant at once, and the moment that it has,
+// asks about it wherever another still thinks that it leads.
+func (s *storm) contradict(elected *server, rangeID int) {
+	if s.over || len(s.leaders(rangeID)) < 2 {
+		return
+	}
+	var name string
+	for name == "" || s.rangeOf(name) != rangeID {
+		s.claims++
+		name = fmt.Sprint("fresh", s.claims)
+	}
+	call := replica.Call{Op: replica.Acquire, Range: rangeID, Command: lease.Command{Name: name, Holder: name, TTL: sec}}
+	elected.serve("ops", call, func(*replica.Call) {
+		s.after(time.Microsecond, func() {
+			call.Op, call.Consistency = replica.Get, oneOf(s.world, replica.ByLease, replica.ByLease, replica.ByIndex)
+			for _, other := range s.leaders(rangeID) {
+				if other != elected {
+					s.reached["DeposedLeadersAsked"]++
+					other.serve("ops", call, func(*replica.Call) {})
+				}
+			}
+		})
+	})
+}
+
+// watcher follows one name, or with none a whole range, and requires that the
+// changes which it is told of fit together with none missing.
+type watcher struct {
+	storm   *storm
+	client  *client
+	rangeID int
+	name    string
+	// held is nil until it has been listed, as of cursor.
+	held   map[string]lease.Token
+	cursor replica.Cursor
+}
+
+func (w *watcher) next() {
+	if w.storm.over {
+		return
+	}
+	call := replica.Call{Op: replica.List, Range: w.rangeID, Query: &replica.Query{Prefix: w.name, Limit: 100, Watching: true}}
+	if w.held != nil {
+		call.Op, call.Name, call.Wait, call.Query = replica.Changes, w.name, sec, &replica.Query{Cursor: w.cursor}
+	}
+	r := w.client.call(call, func(answer *replica.Call) {
+		if answer.Reply.Outcome == lease.OK {
+			w.take(answer.Reply.Detail)
+		}
+		w.client.later(w.storm.between(0, 200*ms), w.next)
+	})
+	w.client.later(w.storm.between(sec/2, 3*sec), func() {
+		if !r.answered {
+			r.hangUp()
+			r.moveOn()
+			r.answered = true
+			w.next()
+		}
+	})
+}
+
+func (w *watcher) take(news *replica.Detail) {
+	if news.Missed {
+		w.held = nil
+		w.storm.reached["WatchRestarts"]++
+		return
+	}
+	if w.held == nil {
+		w.held = map[string]lease.Token{}
+		for _, listed := range news.Leases {
+			w.held[listed.Lease.Name()] = listed.Lease.Token
+		}
+	}
+	for _, change := range news.Changes {
+		name, before, after := change.Lease.Name(), change.Lease.Token, change.Lease.Token
+		switch change.Effect {
+		case lease.Granted:
+			before = 0
+		case lease.Ended:
+			after = 0
+		}
+		if w.held[name] != before {
+			w.storm.fail("a watcher of %s, who knew of token %d, was told of a change from %d to %d", name, w.held[name], before, after)
+		}
+		w.held[name] = after
+		w.storm.reached["ChangesWatched"]++
+	}
+	w.cursor = news.Cursor
+}
