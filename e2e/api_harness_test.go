@@ -21,6 +21,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
 	"github.com/tenure-lease/tenure/internal/testing/testcluster"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 // apiCaller calls one node with one key.
@@ -38,8 +39,8 @@ func callAs(t *testing.T, c *testcluster.Cluster, n *testcluster.Node, key strin
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	t.Cleanup(cancel)
 	return &apiCaller{t: t, ctx: ctx, url: n.URL(), transport: transport, Server: rpc.Server{
-		LeaseServiceClient: tenurev1connect.NewLeaseServiceClient(transport, n.URL(), rpc.Uncompressed()),
-		AdminServiceClient: tenurev1connect.NewAdminServiceClient(transport, n.URL(), rpc.Uncompressed()),
+		LeaseServiceClient: tenurev1connect.NewLeaseServiceClient(transport, n.URL(), protocol.Uncompressed()),
+		AdminServiceClient: tenurev1connect.NewAdminServiceClient(transport, n.URL(), protocol.Uncompressed()),
 	}}
 }
 
@@ -149,7 +150,7 @@ func (a *apiCaller) metric(series string) float64 {
 type apiBatchStream = connect.BidiStreamForClient[tenurev1.CallBatch, tenurev1.ReplyBatch]
 
 func (a *apiCaller) openBatches() *apiBatchStream {
-	stream := tenurev1connect.NewBatchServiceClient(a.transport, a.url, rpc.Uncompressed()).Calls(a.ctx)
+	stream := tenurev1connect.NewBatchServiceClient(a.transport, a.url, protocol.Uncompressed()).Calls(a.ctx)
 	a.t.Cleanup(func() {
 		_ = stream.CloseRequest()
 		_ = stream.CloseResponse()

@@ -23,6 +23,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/testing/testcluster"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 func startAPI(t *testing.T, flags ...string) *apiCaller {
@@ -67,7 +68,7 @@ func TestAPIJSON(t *testing.T) {
 		{"Release", `{"name":"x","requestId":"r"}`, `{"released":true}`},
 	} {
 		reply := a.post("LeaseService/"+c.method, c.request)
-		if !strings.Contains(reply.body, c.want) || reply.header.Get(rpc.ClusterHeader) != cluster {
+		if !strings.Contains(reply.body, c.want) || reply.header.Get(protocol.ClusterHeader) != cluster {
 			t.Errorf("%s %s: got %v, want %s from cluster %s", c.method, c.request, reply, c.want, cluster)
 		}
 	}

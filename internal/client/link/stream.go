@@ -9,6 +9,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 // Stream is the client's side of BatchService.Calls. Receive says why it broke.
@@ -33,7 +34,7 @@ func Network(cfg rpc.Config) Opener {
 			}
 			return conn, err
 		}
-		return tenurev1connect.NewBatchServiceClient(rpc.NewTransport(own, false), e.URL(), rpc.Uncompressed(), rpc.BatchCodec()).Calls(ctx)
+		return tenurev1connect.NewBatchServiceClient(rpc.NewTransport(own, false), e.URL(), protocol.Uncompressed(), protocol.BatchCodec()).Calls(ctx)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 const (
@@ -76,8 +77,8 @@ func New(cfg Config) (*Client, error) {
 	for _, e := range endpoints {
 		via := identified{client: c, addr: e.Addr}
 		c.servers = append(c.servers, Server{
-			tenurev1connect.NewLeaseServiceClient(via, e.URL(), Uncompressed()),
-			tenurev1connect.NewAdminServiceClient(via, e.URL(), Uncompressed()),
+			tenurev1connect.NewLeaseServiceClient(via, e.URL(), protocol.Uncompressed()),
+			tenurev1connect.NewAdminServiceClient(via, e.URL(), protocol.Uncompressed()),
 		})
 	}
 	return c, nil
@@ -95,7 +96,7 @@ type identified struct {
 func (i identified) Do(req *http.Request) (*http.Response, error) {
 	res, err := i.client.transport.Do(req)
 	if err == nil {
-		_ = i.client.Identity.Observe(i.addr, res.Header.Get(ClusterHeader)) // The caller asks for Err.
+		_ = i.client.Identity.Observe(i.addr, res.Header.Get(protocol.ClusterHeader)) // The caller asks for Err.
 	}
 	return res, err
 }

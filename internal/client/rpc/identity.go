@@ -7,9 +7,6 @@ import (
 	"connectrpc.com/connect"
 )
 
-// ClusterHeader names the cluster on each of a server's responses and errors.
-const ClusterHeader = "Tenure-Cluster"
-
 // Identity notices when answers come from different clusters, each of which
 // would grant the same name. The zero value has heard from none.
 type Identity struct {

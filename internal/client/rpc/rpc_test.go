@@ -18,6 +18,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 func TestParseEndpoints(t *testing.T) {
@@ -84,7 +85,7 @@ func (n *node) Watch(ctx context.Context, _ *connect.Request[tenurev1.WatchReque
 func (n *node) unstarted(t *testing.T) *httptest.Server {
 	_, handler := tenurev1connect.NewLeaseServiceHandler(n)
 	s := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set(rpc.ClusterHeader, n.cluster)
+		w.Header().Set(protocol.ClusterHeader, n.cluster)
 		handler.ServeHTTP(w, r)
 	}))
 	t.Cleanup(s.Close)

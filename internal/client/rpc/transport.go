@@ -70,10 +70,6 @@ func (t *Transport) Do(req *http.Request) (*http.Response, error) {
 // Close closes the connections that no call is using.
 func (t *Transport) Close() { t.http.CloseIdleConnections() }
 
-// Uncompressed stops a client from asking for gzip, which costs more than it
-// saves on messages as small as these.
-func Uncompressed() connect.ClientOption { return connect.WithAcceptCompression("gzip", nil, nil) }
-
 // Explain says in one line why e gave no answer, and what might mend that.
 func Explain(e Endpoint, err error) error {
 	var (

@@ -8,7 +8,6 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
@@ -17,6 +16,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/route"
 	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 const (
@@ -36,7 +36,7 @@ func (s *Server) peer(id registry.NodeID) (peerClient, error) {
 	if err != nil {
 		return nil, err
 	}
-	return forwardv1connect.NewForwardServiceClient(client, url, rpc.Uncompressed(), connect.WithReadMaxBytes(maxPeerMessageBytes)), nil
+	return forwardv1connect.NewForwardServiceClient(client, url, protocol.Uncompressed(), connect.WithReadMaxBytes(maxPeerMessageBytes)), nil
 }
 
 func (s *Server) openForwarding(ctx context.Context, to registry.NodeID) (route.Stream, error) {

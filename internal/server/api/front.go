@@ -8,12 +8,12 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 // newKeyPatience is how long a key that this node does not know is given to
@@ -36,7 +36,7 @@ func (s *Server) front(next http.Handler) http.Handler {
 			refuse(w, r, wire.Error(refusal))
 			return
 		}
-		w.Header().Set(rpc.ClusterHeader, s.cluster)
+		w.Header().Set(protocol.ClusterHeader, s.cluster)
 		next.ServeHTTP(w, r)
 	})
 }

@@ -16,7 +16,6 @@ import (
 	"connectrpc.com/grpcreflect"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/valid"
@@ -29,6 +28,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/server/route"
 	"github.com/tenure-lease/tenure/internal/server/store"
 	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 // The limits, where Config leaves them at zero.
@@ -139,7 +139,7 @@ func (s *Server) Handler() http.Handler {
 	service := func(path string, h http.Handler) { mux.Handle(path, wellFormed(s.withKey(h))) }
 	service(tenurev1connect.NewLeaseServiceHandler(leaseService{s}, options, counted))
 	service(tenurev1connect.NewAdminServiceHandler(adminService{s}, options, counted))
-	service(tenurev1connect.NewBatchServiceHandler(batchService{s}, options, rpc.BatchCodec()))
+	service(tenurev1connect.NewBatchServiceHandler(batchService{s}, options, protocol.BatchCodec()))
 	service(grpcreflect.NewHandlerV1(reflector, options))
 	service(grpcreflect.NewHandlerV1Alpha(reflector, options))
 	path, health := grpchealth.NewHandler(healthService{s}, options, connect.WithReadMaxBytes(maxHealthBytes))

@@ -12,6 +12,19 @@ import (
 
 const module = "github.com/tenure-lease/tenure"
 
+// wings says which folders of internal the code in each may import, besides
+// its own. Tests are not held to it.
+var wings = map[string][]string{
+	"core":        {},
+	"gen":         {},
+	"fencescript": {},
+	"transport":   {"core", "gen"},
+	"client":      {"core", "gen", "transport"},
+	"server":      {"core", "gen", "transport"},
+	"cli":         {"core", "gen", "transport", "client"},
+	"testing":     {"core", "gen", "transport", "client", "server", "cli"},
+}
+
 // core is the code that the simulator drives, lowest first.
 var core = []string{"internal/core/holder", "internal/core/registry", "internal/core/lease", "internal/core/durable", "internal/core/replica", "internal/core/node"}
 
@@ -26,6 +39,38 @@ func list(t *testing.T, pkg, format string) []string {
 }
 
 func imports(t *testing.T, pkg string) []string { return list(t, pkg, `{{join .Imports "\n"}}`) }
+
+// wingOf returns the folder of internal that has a package, if one has.
+func wingOf(path string) (wing string, isInternal bool) {
+	rest, isInternal := strings.CutPrefix(path, module+"/internal/")
+	wing, _, _ = strings.Cut(rest, "/")
+	return wing, isInternal
+}
+
+func TestWingsImportOnlyWhatTheTableAllows(t *testing.T) {
+	for _, line := range list(t, "...", `{{.ImportPath}} {{join .Imports " "}}`) {
+		paths := strings.Fields(line)
+		from, fromInternal := wingOf(paths[0])
+		allowed, listed := wings[from]
+		if fromInternal && !listed {
+			t.Errorf("%s is in no wing", paths[0])
+		}
+		for _, path := range paths[1:] {
+			var forbidden bool
+			switch to, toInternal := wingOf(path); {
+			case fromInternal && toInternal:
+				forbidden = to != from && !slices.Contains(allowed, to)
+			case fromInternal: // The public packages are built on the wings, and only tests reach back.
+				forbidden = strings.HasPrefix(path, module) && from != "testing"
+			default:
+				forbidden = toInternal && to == "testing"
+			}
+			if forbidden {
+				t.Errorf("%s imports %s", paths[0], path)
+			}
+		}
+	}
+}
 
 func TestNobodyCompilesWhatTheyDoNotUse(t *testing.T) {
 	server := []string{"go.etcd.io/", "github.com/cockroachdb/", "github.com/prometheus/", "github.com/spf13/"}
