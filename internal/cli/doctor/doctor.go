@@ -38,36 +38,36 @@ const usualMaxOffset = 500 * time.Millisecond
 
 // Host judges the host on which the program runs.
 func Host(host *tenurev1.HostClock) []Finding {
-	e := exam{subject: "this host"}
-	e.hardware(host)
-	e.timekeeping(host, usualMaxOffset, false)
-	return e.findings
+	c := checklist{subject: "this host"}
+	c.hardware(host)
+	c.timekeeping(host, usualMaxOffset, false)
+	return c.findings
 }
 
 // Cluster judges each node, and then the nodes together.
 func Cluster(reports []*tenurev1.NodeReport) []Finding {
-	var e exam
+	var c checklist
 	for _, report := range reports {
-		e.subject = "node " + report.GetName()
-		e.node(report)
+		c.subject = "node " + report.GetName()
+		c.node(report)
 	}
-	e.subject = "cluster"
-	e.commonTimeSource(reports)
-	return e.findings
+	c.subject = "cluster"
+	c.commonTimeSource(reports)
+	return c.findings
 }
 
-// exam gathers findings about one subject after another.
-type exam struct {
+// checklist gathers findings about one subject after another.
+type checklist struct {
 	subject  string
 	findings []Finding
 }
 
 // add records a finding. Advice is dropped where all is well.
-func (e *exam) add(check string, verdict Verdict, advice, format string, args ...any) {
+func (c *checklist) add(check string, verdict Verdict, advice, format string, args ...any) {
 	if verdict == OK {
 		advice = ""
 	}
-	e.findings = append(e.findings, Finding{e.subject, check, verdict, fmt.Sprintf(format, args...), advice})
+	c.findings = append(c.findings, Finding{c.subject, check, verdict, fmt.Sprintf(format, args...), advice})
 }
 
 func grade[T time.Duration | float64](measured, warnOver, dangerOver T) Verdict {

@@ -10,65 +10,65 @@ import (
 const chooseClockSource = "choose another from /sys/devices/system/clocksource/clocksource0/available_clocksource with the kernel's clocksource= parameter"
 
 // hardware judges the counter from which elapsed time is read.
-func (e *exam) hardware(host *tenurev1.HostClock) {
+func (c *checklist) hardware(host *tenurev1.HostClock) {
 	source := host.GetClockSource()
 	switch source {
 	case "":
-		e.add("clock source", Unknown, "", "the system does not say")
+		c.add("clock source", Unknown, "", "the system does not say")
 	case "jiffies", "refined-jiffies":
-		e.add("clock source", Danger, chooseClockSource,
+		c.add("clock source", Danger, chooseClockSource,
 			"%s counts timer interrupts and loses time when it misses one, so a holder may outlast its lease", source)
 	case "hpet", "acpi_pm":
-		e.add("clock source", Warning, "see whether dmesg says that the TSC is unstable, and update the firmware if so",
+		c.add("clock source", Warning, "see whether dmesg says that the TSC is unstable, and update the firmware if so",
 			"%s is slow to read", source)
 	default:
-		e.add("clock source", OK, "", "%s", source)
+		c.add("clock source", OK, "", "%s", source)
 	}
 	switch {
 	case host.InvariantTsc == nil:
-		e.add("TSC", Unknown, "", "the processor has none, or does not say")
+		c.add("TSC", Unknown, "", "the processor has none, or does not say")
 	case host.GetInvariantTsc():
-		e.add("TSC", OK, "", "invariant")
+		c.add("TSC", OK, "", "invariant")
 	case source == "tsc":
-		e.add("TSC", Warning, "have the hypervisor expose invtsc, or "+chooseClockSource,
+		c.add("TSC", Warning, "have the hypervisor expose invtsc, or "+chooseClockSource,
 			"in use, but not known to keep one rate in every power state")
 	default:
-		e.add("TSC", OK, "", "not invariant, but not the clock source")
+		c.add("TSC", OK, "", "not invariant, but not the clock source")
 	}
 }
 
 // timekeeping judges the wall clock, which matters most with --true-time.
-func (e *exam) timekeeping(host *tenurev1.HostClock, maxOffset time.Duration, trueTime bool) {
+func (c *checklist) timekeeping(host *tenurev1.HostClock, maxOffset time.Duration, trueTime bool) {
 	unsynchronised := Warning
 	if trueTime {
 		unsynchronised = Danger
 	}
 	switch {
 	case host.ChronySynchronised != nil && !host.GetChronySynchronised():
-		e.add("time sync", unsynchronised, "see 'chronyc sources', and give chrony a server that it can reach",
+		c.add("time sync", unsynchronised, "see 'chronyc sources', and give chrony a server that it can reach",
 			"chrony runs, but follows no source")
 	case host.GetSynchronised():
-		e.add("time sync", OK, "", "synchronised")
+		c.add("time sync", OK, "", "synchronised")
 	case host.Synchronised == nil:
-		e.add("time sync", Unknown, "", "the kernel does not say")
+		c.add("time sync", Unknown, "", "the kernel does not say")
 	case host.GetChronySynchronised():
-		e.add("time sync", unsynchronised, "add rtcsync to chrony.conf and run chronyd without -x; --true-time needs the kernel to know",
+		c.add("time sync", unsynchronised, "add rtcsync to chrony.conf and run chronyd without -x; --true-time needs the kernel to know",
 			"chrony follows a source, but the kernel says that the clock is not synchronised")
 	default:
-		e.add("time sync", unsynchronised, "run chrony with rtcsync: a node that strays from its peers stops granting, and history is dated by this clock",
+		c.add("time sync", unsynchronised, "run chrony with rtcsync: a node that strays from its peers stops granting, and history is dated by this clock",
 			"the clock is not synchronised")
 	}
-	e.errorBound(host, maxOffset)
-	e.timeSource(host, trueTime)
+	c.errorBound(host, maxOffset)
+	c.timeSource(host, trueTime)
 }
 
-func (e *exam) errorBound(host *tenurev1.HostClock, maxOffset time.Duration) {
+func (c *checklist) errorBound(host *tenurev1.HostClock, maxOffset time.Duration) {
 	bound, by := host.GetErrorBound(), "the kernel"
 	if bound == nil {
 		bound, by = host.GetChronyErrorBound(), "chrony"
 	}
 	if bound == nil {
-		e.add("error bound", Unknown, "", "nothing bounds this clock's error")
+		c.add("error bound", Unknown, "", "nothing bounds this clock's error")
 		return
 	}
 	verdict := OK
@@ -76,7 +76,7 @@ func (e *exam) errorBound(host *tenurev1.HostClock, maxOffset time.Duration) {
 	if bound.AsDuration() > maxOffset/2 {
 		verdict = Warning
 	}
-	e.add("error bound", verdict, "use a nearer time server, or poll it more often: nodes must agree within "+humantime.Roughly(maxOffset),
+	c.add("error bound", verdict, "use a nearer time server, or poll it more often: nodes must agree within "+humantime.Roughly(maxOffset),
 		"%s, according to %s", humantime.Roughly(bound.AsDuration()), by)
 }
 
@@ -84,19 +84,19 @@ func (e *exam) errorBound(host *tenurev1.HostClock, maxOffset time.Duration) {
 // millisecond for each second since the last correction.
 const longestTrueTimePoll = 64 * time.Second
 
-func (e *exam) timeSource(host *tenurev1.HostClock, trueTime bool) {
+func (c *checklist) timeSource(host *tenurev1.HostClock, trueTime bool) {
 	poll := host.GetPollInterval()
 	switch {
 	case host.GetTimeSource() == "":
-		e.add("time source", Unknown, "", "chrony names none, or does not run")
+		c.add("time source", Unknown, "", "chrony names none, or does not run")
 	case poll == nil:
-		e.add("time source", OK, "", "%s", host.GetTimeSource())
+		c.add("time source", OK, "", "%s", host.GetTimeSource())
 	default:
 		verdict := OK
 		if trueTime && poll.AsDuration() > longestTrueTimePoll {
 			verdict = Warning
 		}
-		e.add("time source", verdict, "set maxpoll 6 on that server's line in chrony.conf: the bound widens between polls, and each grant waits it out",
+		c.add("time source", verdict, "set maxpoll 6 on that server's line in chrony.conf: the bound widens between polls, and each grant waits it out",
 			"%s, polled every %s", host.GetTimeSource(), humantime.Roughly(poll.AsDuration()))
 	}
 }

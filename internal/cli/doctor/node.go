@@ -12,9 +12,9 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
-func (e *exam) node(report *tenurev1.NodeReport) {
+func (c *checklist) node(report *tenurev1.NodeReport) {
 	if report.GetError() != "" {
-		e.add("health", Unknown, "start the node, or take it out with 'tenure cluster remove'", "no report: %s", report.GetError())
+		c.add("health", Unknown, "start the node, or take it out with 'tenure cluster remove'", "no report: %s", report.GetError())
 		return
 	}
 	var self *tenurev1.NodeStatus
@@ -27,24 +27,24 @@ func (e *exam) node(report *tenurev1.NodeReport) {
 		}
 	}
 	election := self.GetElectionTimeout().AsDuration()
-	e.health(self)
+	c.health(self)
 	host := cmp.Or(report.GetHost(), &tenurev1.HostClock{})
-	e.hardware(host)
-	e.timekeeping(host, report.GetMaxOffset().AsDuration(), report.GetTrueTime())
-	e.disk(report, election, len(peers) == 0)
+	c.hardware(host)
+	c.timekeeping(host, report.GetMaxOffset().AsDuration(), report.GetTrueTime())
+	c.disk(report, election, len(peers) == 0)
 	for _, peer := range peers {
-		e.peer(report, peer, election)
+		c.peer(report, peer, election)
 	}
 }
 
-func (e *exam) health(self *tenurev1.NodeStatus) {
+func (c *checklist) health(self *tenurev1.NodeStatus) {
 	switch {
 	case self.GetClockFault() != "":
-		e.add("health", Danger, "mend its clock; the node then recovers by itself", "failed closed: %s", self.GetClockFault())
+		c.add("health", Danger, "mend its clock; the node then recovers by itself", "failed closed: %s", self.GetClockFault())
 	case !self.GetReady():
-		e.add("health", Warning, "see 'tenure cluster status' and the node's log", "not ready: %s", self.GetProblem())
+		c.add("health", Warning, "see 'tenure cluster status' and the node's log", "not ready: %s", self.GetProblem())
 	default:
-		e.add("health", OK, "", "ready")
+		c.add("health", OK, "", "ready")
 	}
 }
 
@@ -54,9 +54,9 @@ func againstElection(delay, election time.Duration) Verdict {
 	return grade(delay, election/10, election/2)
 }
 
-func (e *exam) disk(report *tenurev1.NodeReport, election time.Duration, alone bool) {
+func (c *checklist) disk(report *tenurev1.NodeReport, election time.Duration, alone bool) {
 	if report.GetFsync() == nil {
-		e.add("fsync", Unknown, "", "no recent write to go by")
+		c.add("fsync", Unknown, "", "no recent write to go by")
 		return
 	}
 	slowest := report.GetFsync().AsDuration()
@@ -64,40 +64,40 @@ func (e *exam) disk(report *tenurev1.NodeReport, election time.Duration, alone b
 	if alone && verdict == Danger {
 		verdict = Warning // Grants are slow, but there is no election to lose.
 	}
-	e.add("fsync", verdict, "put --data on a faster disk or one of its own, or raise --election-timeout",
+	c.add("fsync", verdict, "put --data on a faster disk or one of its own, or raise --election-timeout",
 		"%s at the slowest lately; the election timeout is %s", humantime.Roughly(slowest), humantime.Roughly(election))
 }
 
-func (e *exam) peer(report *tenurev1.NodeReport, peer *tenurev1.NodeStatus, election time.Duration) {
+func (c *checklist) peer(report *tenurev1.NodeReport, peer *tenurev1.NodeStatus, election time.Duration) {
 	name, measured := peer.GetName(), peer.GetClock()
 	switch {
 	case !peer.GetReachable():
-		e.add("link to "+name, Warning, "start "+name+", or let this node reach "+peer.GetPeerAddress(), "not heard from lately")
+		c.add("link to "+name, Warning, "start "+name+", or let this node reach "+peer.GetPeerAddress(), "not heard from lately")
 		return
 	case measured == nil:
-		e.add("link to "+name, Unknown, "", "not measured yet")
+		c.add("link to "+name, Unknown, "", "not measured yet")
 		return
 	}
 	trip := measured.GetRoundTrip().AsDuration()
-	e.add("link to "+name, againstElection(trip, election), "raise --election-timeout to ten round trips or more, or bring the nodes closer",
+	c.add("link to "+name, againstElection(trip, election), "raise --election-timeout to ten round trips or more, or bring the nodes closer",
 		"round trip %s; the election timeout is %s", humantime.Roughly(trip), humantime.Roughly(election))
 
 	offset, doubt := measured.GetOffset().AsDuration(), measured.GetOffsetDoubt().AsDuration()
 	maxOffset := report.GetMaxOffset().AsDuration()
 	// A slow network alone makes an offset doubtful, not wrong.
-	e.add("offset of "+name, grade(offset.Abs()-doubt, maxOffset/2, maxOffset), "synchronise both hosts to the same time servers",
+	c.add("offset of "+name, grade(offset.Abs()-doubt, maxOffset/2, maxOffset), "synchronise both hosts to the same time servers",
 		"%s ± %s; the limit is %s", humantime.Roughly(offset), humantime.Roughly(doubt), humantime.Roughly(maxOffset))
 
 	if measured.RateError == nil {
-		e.add("rate of "+name, Unknown, "", "not measured yet")
+		c.add("rate of "+name, Unknown, "", "not measured yet")
 		return
 	}
 	rate, maxRate := measured.GetRateError(), report.GetMaxRateError()
-	e.add("rate of "+name, grade(math.Abs(rate), maxRate/2, maxRate), "look at both hosts' clock sources, and at whether a hypervisor pauses either",
+	c.add("rate of "+name, grade(math.Abs(rate), maxRate/2, maxRate), "look at both hosts' clock sources, and at whether a hypervisor pauses either",
 		"%+.3f%%; the limit is %.3g%%", 100*rate, 100*maxRate)
 }
 
-func (e *exam) commonTimeSource(reports []*tenurev1.NodeReport) {
+func (c *checklist) commonTimeSource(reports []*tenurev1.NodeReport) {
 	if len(reports) < 2 {
 		return
 	}
@@ -115,11 +115,11 @@ func (e *exam) commonTimeSource(reports []*tenurev1.NodeReport) {
 	}
 	switch {
 	case len(followers) > 1:
-		e.add("time sources", Warning, "give every node the same servers: one that smears a leap second differs from one that does not by up to a second",
+		c.add("time sources", Warning, "give every node the same servers: one that smears a leap second differs from one that does not by up to a second",
 			"they differ: %s", strings.Join(found, "; "))
 	case known < len(reports):
-		e.add("time sources", Unknown, "", "known for %d of %d nodes", known, len(reports))
+		c.add("time sources", Unknown, "", "known for %d of %d nodes", known, len(reports))
 	default:
-		e.add("time sources", OK, "", "%s", found[0])
+		c.add("time sources", OK, "", "%s", found[0])
 	}
 }

@@ -32,7 +32,7 @@ func (d *Daemon) open() error {
 	if err := cmp.Or(err, c.checkNumbers(), c.checkSecurity()); err != nil {
 		return ConfigError{err}
 	}
-	if err := c.settleClock(); err != nil {
+	if err := c.chooseClock(); err != nil {
 		return err
 	}
 	if err := d.listen(); err != nil {

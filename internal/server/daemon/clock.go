@@ -7,9 +7,9 @@ import (
 	"github.com/tenure-lease/tenure/internal/server/hostclock"
 )
 
-// settleClock chooses the node's clock. With --true-time it refuses one that
+// chooseClock chooses the node's clock. With --true-time it refuses one that
 // would only fail closed at once.
-func (c *Config) settleClock() error {
+func (c *Config) chooseClock() error {
 	if c.Clock == nil && c.TrueTime {
 		if _, err := hostclock.ErrorBound(); err != nil {
 			return fmt.Errorf("--true-time: %w", err)

@@ -18,8 +18,8 @@ const (
 	headerLimit    = 10 * time.Second
 	idleLimit      = 2 * time.Minute
 	maxHeaderBytes = 64 << 10
-	// farewellLimit is how long the last replies may take to leave a closing port.
-	farewellLimit = 100 * time.Millisecond
+	// shutdownLimit is how long the last replies may take to leave a closing port.
+	shutdownLimit = 100 * time.Millisecond
 	// A client that does not answer a ping is gone, and so are its waiters.
 	pingAfter, pingLimit = 15 * time.Second, 15 * time.Second
 	// maxStreams lets one peer connection carry the forwarded calls of many clients.
@@ -108,7 +108,7 @@ func (p *port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // close drops every connection but the hijacked ones.
 func (p *port) close() {
-	ctx, cancel := context.WithTimeout(context.Background(), farewellLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownLimit)
 	defer cancel()
 	_ = p.server.Shutdown(ctx) // Close deals with whatever is left.
 	p.server.Close()

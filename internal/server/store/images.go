@@ -39,7 +39,7 @@ func (s *Store) Stage(ctx context.Context, rangeID int, index uint64, image *lea
 		err := s.dir.writeFile(temporary, func(f io.Writer) error {
 			sum := newImageSum(rangeID, index)
 			// The sum goes first, because a vfs.File may scribble on what it is given.
-			if _, err := image.WriteTo(untilDone{ctx, io.MultiWriter(sum, f)}); err != nil {
+			if _, err := image.WriteTo(contextWriter{ctx, io.MultiWriter(sum, f)}); err != nil {
 				return err
 			}
 			_, err := f.Write(sum.Sum(nil))
@@ -59,13 +59,13 @@ func (s *Store) Stage(ctx context.Context, rangeID int, index uint64, image *lea
 	})
 }
 
-// untilDone is a writer that fails once its context has ended.
-type untilDone struct {
+// contextWriter is a writer that fails once its context has ended.
+type contextWriter struct {
 	ctx context.Context
 	w   io.Writer
 }
 
-func (u untilDone) Write(p []byte) (int, error) {
+func (u contextWriter) Write(p []byte) (int, error) {
 	if err := u.ctx.Err(); err != nil {
 		return 0, err
 	}
@@ -98,9 +98,9 @@ func (s *Store) readImage(rangeID int, index uint64) (*lease.Table, error) {
 	return lease.ReadTable(bufio.NewReader(io.NewSectionReader(f, 0, size)))
 }
 
-// sweepImages removes the images that are older than their range's snapshot.
+// pruneImages removes the images that are older than their range's snapshot.
 // At the start, when nothing is on its way, it removes all but the snapshots.
-func (s *Store) sweepImages(atStart bool) error {
+func (s *Store) pruneImages(atStart bool) error {
 	s.mu.Lock()
 	ranges := slices.Clone(s.ranges)
 	s.mu.Unlock()

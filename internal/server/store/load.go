@@ -10,21 +10,21 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/durable"
 )
 
-// survey reads the identity and the extent of each range.
-func (s *Store) survey() (err error) {
+// loadExtents reads the identity and the extent of each range.
+func (s *Store) loadExtents() (err error) {
 	if s.identity, err = s.getIdentity(); err != nil {
 		return s.dir.unreadable(err)
 	}
 	s.ranges = make([]extent, s.identity.Ranges)
 	for id := range s.ranges {
-		if err := s.surveyRange(id, &s.ranges[id]); err != nil {
+		if err := s.loadExtent(id, &s.ranges[id]); err != nil {
 			return s.dir.unreadable(fmt.Errorf("range %d: %w", id, err))
 		}
 	}
 	return nil
 }
 
-func (s *Store) surveyRange(id int, e *extent) error {
+func (s *Store) loadExtent(id int, e *extent) error {
 	snapshot, err := s.getSnapshot(id)
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ const (
 
 func (s *Store) pebbleOptions() *pebble.Options {
 	return &pebble.Options{
-		FS:                          s.fuse,
+		FS:                          s.disk,
 		ErrorIfNotExists:            s.dir.unfinished == "",
 		FormatMajorVersion:          pebbleFormat,
 		CacheSize:                   cacheBytes,
@@ -37,11 +37,11 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		FlushDelayDeleteRange: 10 * time.Second,
 		MaxManifestFileSize:   1 << 20,
 		MaxOpenFiles:          128,
-		Logger:                pebbleLog{s.fuse},
+		Logger:                pebbleLog{s.disk},
 		EventListener: &pebble.EventListener{
-			DataCorruption: func(info pebble.DataCorruptionInfo) { s.fuse.blow(info.Details) },
+			DataCorruption: func(info pebble.DataCorruptionInfo) { s.disk.fail(info.Details) },
 			BackgroundError: func(err error) {
-				if s.fuse.cause() == nil {
+				if s.disk.cause() == nil {
 					s.options.Log.Warn("the database could not be compacted", "error", err)
 				}
 				time.Sleep(retryPause)
@@ -51,11 +51,11 @@ func (s *Store) pebbleOptions() *pebble.Options {
 }
 
 // pebbleLog drops Pebble's commentary, and keeps it from ending the process.
-type pebbleLog struct{ fuse *fuse }
+type pebbleLog struct{ disk *failStopFS }
 
 func (pebbleLog) Infof(string, ...any)  {}
 func (pebbleLog) Errorf(string, ...any) {}
 
-// Fatalf can return because, with the fuse blown, nothing that Pebble goes on
+// Fatalf can return because, with the file system stopped, nothing that Pebble goes on
 // to do reaches the disk or is reported as done.
-func (l pebbleLog) Fatalf(format string, args ...any) { l.fuse.blow(fmt.Errorf(format, args...)) }
+func (l pebbleLog) Fatalf(format string, args ...any) { l.disk.fail(fmt.Errorf(format, args...)) }

@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	// tidyEvery is how often history's age is looked at.
-	tidyEvery = 10 * time.Minute
+	// pruneEvery is how often history's age is looked at.
+	pruneEvery = 10 * time.Minute
 	// History may outgrow its count by one part in historySlack, so that each
 	// trim is worth a deletion.
 	historySlack = 16
 )
 
-func (s *Store) tidySoon() {
+func (s *Store) pruneSoon() {
 	select {
-	case s.untidy <- struct{}{}:
+	case s.pruneDue <- struct{}{}:
 	default:
 	}
 }
@@ -34,14 +34,14 @@ func (s *Store) checkHistoryCount() {
 		total += s.ranges[i].next - s.ranges[i].oldest
 	}
 	if limit := uint64(s.options.HistoryCount); total > limit+limit/historySlack {
-		s.tidySoon()
+		s.pruneSoon()
 	}
 }
 
-// keepTidy removes old images and trims history, off the path of Write.
-func (s *Store) keepTidy(ctx context.Context) {
+// pruneLoop removes old images and trims history, off the path of Write.
+func (s *Store) pruneLoop(ctx context.Context) {
 	for {
-		err := errors.Join(s.sweepImages(false), s.trimHistory(clock.WallOf(time.Now())))
+		err := errors.Join(s.pruneImages(false), s.trimHistory(clock.WallOf(time.Now())))
 		if s.failure() != nil {
 			return // The next Write reports it.
 		}
@@ -49,8 +49,8 @@ func (s *Store) keepTidy(ctx context.Context) {
 			s.options.Log.Warn("old data could not be removed", "error", err)
 		}
 		select {
-		case <-s.untidy:
-		case <-time.After(tidyEvery):
+		case <-s.pruneDue:
+		case <-time.After(pruneEvery):
 		case <-ctx.Done():
 			return
 		}

@@ -48,7 +48,7 @@ type Store struct {
 	options Options
 	dir     directory
 	lock    io.Closer
-	fuse    *fuse
+	disk    *failStopFS
 	db      *pebble.DB
 
 	// inUse keeps Close from overlapping a use of db, which would panic.
@@ -61,9 +61,9 @@ type Store struct {
 	identity durable.Identity
 	ranges   []extent
 
-	untidy      chan struct{}
-	stopTidying context.CancelFunc
-	tidying     sync.WaitGroup
+	pruneDue    chan struct{}
+	stopPruning context.CancelFunc
+	pruning     sync.WaitGroup
 }
 
 // extent is how much of a range is stored.
@@ -80,15 +80,15 @@ func Open(path string, options Options) (*Store, error) {
 		return nil, err
 	}
 	if err = s.dir.finish(); err == nil {
-		err = s.sweepImages(true)
+		err = s.pruneImages(true)
 	}
 	if err != nil {
 		_ = s.Close() // The first error is the one to report.
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s.stopTidying = stop
-	s.tidying.Go(func() { s.keepTidy(ctx) })
+	s.stopPruning = stop
+	s.pruning.Go(func() { s.pruneLoop(ctx) })
 	return s, nil
 }
 
@@ -124,9 +124,9 @@ func open(path string, options Options, why purpose) (*Store, error) {
 	s := &Store{
 		options:     options,
 		dir:         directory{fs: options.fs, path: path},
-		fuse:        &fuse{FS: options.fs},
-		untidy:      make(chan struct{}, 1),
-		stopTidying: func() {},
+		disk:        &failStopFS{FS: options.fs},
+		pruneDue:    make(chan struct{}, 1),
+		stopPruning: func() {},
 	}
 	var err error
 	if s.lock, err = s.dir.claim(why); err != nil {
@@ -137,9 +137,9 @@ func open(path string, options Options, why purpose) (*Store, error) {
 		return nil, cmp.Or(s.failure(), s.dir.unreadable(err))
 	}
 	if s.dir.unfinished != "" {
-		err = s.drawNodeID()
+		err = s.createNodeID()
 	} else {
-		err = s.survey()
+		err = s.loadExtents()
 	}
 	if err = cmp.Or(s.failure(), err); err != nil {
 		_ = s.Close()
@@ -148,7 +148,7 @@ func open(path string, options Options, why purpose) (*Store, error) {
 	return s, nil
 }
 
-func (s *Store) drawNodeID() error {
+func (s *Store) createNodeID() error {
 	for s.identity.Node == 0 {
 		var random [8]byte
 		rand.Read(random[:])
@@ -223,22 +223,22 @@ func (s *Store) change(sync *pebble.WriteOptions, fill func(*pebble.Batch) error
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		b := s.db.NewBatch()
-		s.fuse.blow(fill(b))
+		s.disk.fail(fill(b))
 		return s.commit(b, sync)
 	})
 }
 
 func (s *Store) commit(b *pebble.Batch, sync *pebble.WriteOptions) error {
 	defer b.Close()
-	if s.fuse.cause() == nil {
-		s.fuse.blow(b.Commit(sync))
+	if s.disk.cause() == nil {
+		s.disk.fail(b.Commit(sync))
 	}
-	// Pebble is never told of a failed write, so only the fuse knows.
+	// Pebble is never told of a failed write, so only its file system knows.
 	return s.failure()
 }
 
 func (s *Store) failure() error {
-	switch err := s.fuse.cause(); {
+	switch err := s.disk.cause(); {
 	case err == nil:
 		return nil
 	case pebble.IsCorruptionError(err):
@@ -250,8 +250,8 @@ func (s *Store) failure() error {
 
 // Close waits for the calls that are running, and unlocks the directory.
 func (s *Store) Close() error {
-	s.stopTidying()
-	s.tidying.Wait()
+	s.stopPruning()
+	s.pruning.Wait()
 	s.inUse.Lock()
 	defer s.inUse.Unlock()
 	if s.closed {
