@@ -18,7 +18,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure-lease/tenure/internal/client/link"
+	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/holder"
@@ -54,7 +54,7 @@ type Config struct {
 // for a program however many leases that holds.
 type Client struct {
 	rpc       *rpc.Client
-	router    *link.Router
+	router    *pool.Router
 	renewer   *renewer
 	now       func() clock.Instant
 	guardBand time.Duration
@@ -73,14 +73,14 @@ type Client struct {
 // New checks cfg and starts connecting. It does not wait for a server, so the
 // only error is [ErrInvalid].
 func New(cfg Config) (*Client, error) {
-	return newClient(cfg, clock.Now, link.Network(cfg.network()))
+	return newClient(cfg, clock.Now, pool.Network(cfg.network()))
 }
 
 func (cfg Config) network() rpc.Config {
 	return rpc.Config{Endpoints: cfg.Endpoints, TLS: cfg.TLS, Key: cfg.Key}
 }
 
-func newClient(cfg Config, now func() clock.Instant, open link.Opener) (*Client, error) {
+func newClient(cfg Config, now func() clock.Instant, open pool.Opener) (*Client, error) {
 	if cfg.GuardBand < 0 {
 		return nil, invalid(fmt.Errorf("guard band is %v: give a positive duration, or leave it out", cfg.GuardBand))
 	}
@@ -91,7 +91,7 @@ func newClient(cfg Config, now func() clock.Instant, open link.Opener) (*Client,
 	host, _ := os.Hostname() // A label without it still serves.
 	c := &Client{
 		rpc:       calls,
-		router:    link.NewRouter(calls.Endpoints, open, now, &calls.Identity, cfg.OnOutage),
+		router:    pool.NewRouter(calls.Endpoints, open, now, &calls.Identity, cfg.OnOutage),
 		now:       now,
 		guardBand: cfg.GuardBand,
 		holder:    fmt.Sprintf("%.200s:%d", host, os.Getpid()),
@@ -144,6 +144,6 @@ func (c *Client) sleep(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-c.open.Done():
-		return link.ErrClosed
+		return pool.ErrClosed
 	}
 }

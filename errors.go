@@ -9,7 +9,7 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/tenure-lease/tenure/internal/client/link"
+	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
@@ -74,7 +74,7 @@ type failure struct {
 func (f *failure) Error() string { return f.message }
 func (f *failure) Unwrap() error { return f.kind }
 
-var errClosed = &failure{ErrUnavailable, link.ErrClosed.Error()}
+var errClosed = &failure{ErrUnavailable, pool.ErrClosed.Error()}
 
 // invalid returns the first of errs that is not nil, as an ErrInvalid.
 func invalid(errs ...error) error {
@@ -107,7 +107,7 @@ func refused(name string, r *tenurev1.Refusal) error {
 // interrupted converts the error of a call that had no reply: its context's,
 // or that the client is closed.
 func (c *Client) interrupted(err error) error {
-	if errors.Is(err, link.ErrClosed) {
+	if errors.Is(err, pool.ErrClosed) {
 		return errClosed
 	}
 	if outage := c.router.Outage(); outage != nil && errors.Is(err, context.DeadlineExceeded) {

@@ -14,7 +14,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tenure-lease/tenure/internal/client/link"
+	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/names"
@@ -157,7 +157,7 @@ type fakeStream struct {
 	waiting map[uint64]context.CancelFunc
 }
 
-func (f *fakeCluster) open(ctx context.Context, e rpc.Endpoint) link.Stream {
+func (f *fakeCluster) open(ctx context.Context, e rpc.Endpoint) pool.Stream {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := &fakeStream{fakeCluster: f, out: make(chan *tenurev1.ReplyBatch, 1<<12), waiting: map[uint64]context.CancelFunc{}}

@@ -9,7 +9,7 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/tenure-lease/tenure/internal/client/link"
+	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/holder"
 	"github.com/tenure-lease/tenure/internal/core/valid"
@@ -81,7 +81,7 @@ func (c *Client) read(ctx context.Context, name string, encode func(*tenurev1.Ca
 	}
 	began, left := time.Now(), holder.Patience
 	for failures := 1; ; failures++ {
-		call := &link.Call{Name: name, Limit: min(readLimit, left)}
+		call := &pool.Call{Name: name, Limit: min(readLimit, left)}
 		encode(&call.Message)
 		reply, err := c.router.Do(ctx, call)
 		if err != nil {
@@ -134,9 +134,9 @@ func (c *Client) List(ctx context.Context, prefix string, consistency ...Consist
 func (c *Client) whileOpen(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	if c.open.Err() != nil {
-		cancel(link.ErrClosed)
+		cancel(pool.ErrClosed)
 	}
-	stop := context.AfterFunc(c.open, func() { cancel(link.ErrClosed) })
+	stop := context.AfterFunc(c.open, func() { cancel(pool.ErrClosed) })
 	return ctx, func() {
 		stop()
 		cancel(nil)
@@ -147,7 +147,7 @@ func (c *Client) whileOpen(ctx context.Context) (context.Context, context.Cancel
 func (c *Client) callError(ctx context.Context, err error) error {
 	var refusal *connect.Error
 	switch {
-	case errors.Is(context.Cause(ctx), link.ErrClosed):
+	case errors.Is(context.Cause(ctx), pool.ErrClosed):
 		return errClosed
 	case errors.As(err, &refusal):
 		return refused("", &tenurev1.Refusal{Code: uint32(refusal.Code()), Message: refusal.Message()})

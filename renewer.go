@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenure-lease/tenure/internal/client/link"
+	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/holder"
 	"github.com/tenure-lease/tenure/internal/core/names"
@@ -20,7 +20,7 @@ const renewalLimit = 10 * time.Second
 // renewer renews all of a client's leases, and ends those that it cannot. It
 // never waits for a call, so no server can delay the end of a lease.
 type renewer struct {
-	router *link.Router
+	router *pool.Router
 	now    func() clock.Instant
 	// wake interrupts the sleep of run.
 	wake    chan struct{}
@@ -41,7 +41,7 @@ type renewal struct {
 	attempts []holder.Attempt
 }
 
-func startRenewer(router *link.Router, now func() clock.Instant) *renewer {
+func startRenewer(router *pool.Router, now func() clock.Instant) *renewer {
 	r := &renewer{router: router, now: now, wake: make(chan struct{}, 1), agenda: agenda{byTime: map[clock.Instant]*due{}}}
 	r.running.Go(r.run)
 	return r
@@ -130,7 +130,7 @@ func (r *renewer) run() {
 // get the mutex, and returns their renewals by range.
 func (r *renewer) collect(now clock.Instant, ranges int) []*renewal {
 	var renewals []*renewal
-	for range link.MaxRenewals {
+	for range pool.MaxRenewals {
 		at, l := r.agenda.first()
 		if at > now {
 			break
@@ -141,7 +141,7 @@ func (r *renewer) collect(now clock.Instant, ranges int) []*renewal {
 			}
 			batch := &renewals[names.Range(req.Name, ranges)]
 			if *batch == nil {
-				*batch = newRenewal(min(len(l.due.leases), link.MaxRenewals)/ranges + 1)
+				*batch = newRenewal(min(len(l.due.leases), pool.MaxRenewals)/ranges + 1)
 			}
 			(*batch).add(l, req)
 		}
@@ -164,7 +164,7 @@ func (b *renewal) add(l *Lease, req holder.Request) {
 }
 
 func (r *renewer) send(batch *renewal) {
-	call := &link.Call{Name: batch.request.Names[0], Limit: renewalLimit}
+	call := &pool.Call{Name: batch.request.Names[0], Limit: renewalLimit}
 	call.Message.Request = &tenurev1.Call_RenewMany{RenewMany: &batch.request}
 	r.router.Go(call, func(reply *tenurev1.Reply) {
 		r.mu.Lock()

@@ -8,7 +8,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/tenure-lease/tenure/internal/client/link"
+	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/holder"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
@@ -41,7 +41,7 @@ func (c *Client) drive(ctx context.Context, e *errand, now clock.Instant) error 
 			now = c.now()
 			continue
 		}
-		call := &link.Call{Name: req.Name, Limit: e.core.Wake().Sub(now)}
+		call := &pool.Call{Name: req.Name, Limit: e.core.Wake().Sub(now)}
 		e.encode(req, &call.Message)
 		reply, err := c.router.Do(ctx, call)
 		if err != nil {

@@ -1,7 +1,7 @@
-// Package link carries a client's calls to a cluster, many to a message, and
+// Package pool carries a client's calls to a cluster, many to a message, and
 // sends each by the best way that it knows to the leader of its name's range.
 // It makes one attempt at a call: what to retry is for the caller to decide.
-package link
+package pool
 
 import (
 	"context"
