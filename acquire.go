@@ -34,10 +34,10 @@ func (c *Client) acquire(ctx context.Context, claim Claim, wait bool) (*Lease, e
 	now := c.now()
 	// The id comes from the kernel, so that two clones of one virtual machine
 	// cannot share it, and with it a grant.
-	e := errand{core: holder.New(now, claim.Name, rand.Text(), terms), claim: claim}
-	err = c.drive(ctx, &e, now)
-	if e.core.Phase() == holder.Holding {
-		l := &Lease{client: c, core: e.core, name: e.core.Name(), token: e.core.Token(), holder: claim.Holder, cooldown: claim.Cooldown}
+	d := driver{core: holder.New(now, claim.Name, rand.Text(), terms), claim: claim}
+	err = c.drive(ctx, &d, now)
+	if d.core.Phase() == holder.Holding {
+		l := &Lease{client: c, core: d.core, name: d.core.Name(), token: d.core.Token(), holder: claim.Holder, cooldown: claim.Cooldown}
 		if !c.renewer.add(l) {
 			return nil, errClosed
 		}
@@ -45,14 +45,14 @@ func (c *Client) acquire(ctx context.Context, claim Claim, wait bool) (*Lease, e
 	}
 	switch {
 	case err != nil:
-		e.core.Release(c.now())
+		d.core.Release(c.now())
 		err = c.interrupted(err)
-	case e.core.Result() == holder.TooSlow:
+	case d.core.Result() == holder.TooSlow:
 		err = &failure{ErrUnavailable, fmt.Sprintf("grants of %s arrive too late for a ttl of %v: give a longer one", claim.Name, claim.TTL)}
 	default:
-		err = refused(claim.Name, e.refusal)
+		err = refused(claim.Name, d.refusal)
 	}
-	c.releaseLater(&e)
+	c.releaseLater(&d)
 	return nil, err
 }
 

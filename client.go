@@ -54,7 +54,7 @@ type Config struct {
 // for a program however many leases that holds.
 type Client struct {
 	rpc       *rpc.Client
-	router    *pool.Router
+	pool      *pool.Pool
 	renewer   *renewer
 	now       func() clock.Instant
 	guardBand time.Duration
@@ -91,14 +91,14 @@ func newClient(cfg Config, now func() clock.Instant, open pool.Opener) (*Client,
 	host, _ := os.Hostname() // A label without it still serves.
 	c := &Client{
 		rpc:       calls,
-		router:    pool.NewRouter(calls.Endpoints, open, now, &calls.Identity, cfg.OnOutage),
+		pool:      pool.New(calls.Endpoints, open, now, &calls.Identity, cfg.OnOutage),
 		now:       now,
 		guardBand: cfg.GuardBand,
 		holder:    fmt.Sprintf("%.200s:%d", host, os.Getpid()),
 	}
 	c.open, c.shutDown = context.WithCancel(context.Background())
 	c.lateReleases.SetLimit(maxLateReleases)
-	c.renewer = startRenewer(c.router, now)
+	c.renewer = startRenewer(c.pool, now)
 	return c, nil
 }
 
@@ -113,25 +113,25 @@ func (c *Client) Close() error {
 		c.mu.Unlock()
 		c.renewer.stop()
 		limit := closeLimit
-		if c.router.Outage() != nil {
+		if c.pool.Outage() != nil {
 			limit = 0
 		}
 		impatience := time.AfterFunc(limit, c.shutDown)
 		_ = c.lateReleases.Wait() // They report nothing.
 		impatience.Stop()
 		c.shutDown()
-		c.router.Close()
+		c.pool.Close()
 		c.rpc.Close()
 	})
 	return nil
 }
 
 // releaseLater finishes a release that its caller cannot wait for.
-func (c *Client) releaseLater(e *errand) {
+func (c *Client) releaseLater(d *driver) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.closing && e.core.Phase() == holder.Releasing {
-		late := *e
+	if !c.closing && d.core.Phase() == holder.Releasing {
+		late := *d
 		c.lateReleases.TryGo(func() error { return c.drive(c.open, &late, c.now()) })
 	}
 }

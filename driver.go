@@ -14,9 +14,9 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
-// errand is a claim while one goroutine has it to itself, acquiring or
+// driver is a claim while one goroutine has it to itself, acquiring or
 // releasing. In between, the renewer has it.
-type errand struct {
+type driver struct {
 	core  holder.Claim
 	claim Claim
 	note  string
@@ -28,47 +28,47 @@ type errand struct {
 
 // drive makes the calls that the core asks for, until it leaves its present
 // phase. The error is ctx's, or that the client is closed.
-func (c *Client) drive(ctx context.Context, e *errand, now clock.Instant) error {
-	for phase := e.core.Phase(); ; {
-		if e.core.Observe(now); e.core.Phase() != phase {
+func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error {
+	for phase := d.core.Phase(); ; {
+		if d.core.Observe(now); d.core.Phase() != phase {
 			return nil
 		}
-		req, ok := e.core.Step(now)
+		req, ok := d.core.Step(now)
 		if !ok {
-			if err := c.sleep(ctx, clock.Step(now, e.core.Wake())); err != nil {
+			if err := c.sleep(ctx, clock.Step(now, d.core.Wake())); err != nil {
 				return err
 			}
 			now = c.now()
 			continue
 		}
-		call := &pool.Call{Name: req.Name, Limit: e.core.Wake().Sub(now)}
-		e.encode(req, &call.Message)
-		reply, err := c.router.Do(ctx, call)
+		call := &pool.Call{Name: req.Name, Limit: d.core.Wake().Sub(now)}
+		d.encode(req, &call.Message)
+		reply, err := c.pool.Do(ctx, call)
 		if err != nil {
-			e.core.Answer(c.now(), req.Attempt, holder.Reply{Verdict: holder.Unknown}, 0)
+			d.core.Answer(c.now(), req.Attempt, holder.Reply{Verdict: holder.Unknown}, 0)
 			return err
 		}
 		now = call.Answered
-		e.core.Answer(now, req.Attempt, decode(reply), rand.Uint32())
-		e.refusal = reply.GetRefusal()
-		if held := e.refusal.GetHeld(); held != nil && held.Token != e.inTheWay && e.claim.OnWait != nil && e.core.Phase() == holder.Acquiring {
-			e.inTheWay = held.Token
-			e.claim.OnWait(infoOf(held))
+		d.core.Answer(now, req.Attempt, decode(reply), rand.Uint32())
+		d.refusal = reply.GetRefusal()
+		if held := d.refusal.GetHeld(); held != nil && held.Token != d.inTheWay && d.claim.OnWait != nil && d.core.Phase() == holder.Acquiring {
+			d.inTheWay = held.Token
+			d.claim.OnWait(infoOf(held))
 			now = c.now()
 		}
 	}
 }
 
-func (e *errand) encode(req holder.Request, call *tenurev1.Call) {
+func (d *driver) encode(req holder.Request, call *tenurev1.Call) {
 	switch req.Op {
 	case holder.Acquire:
 		call.Request = &tenurev1.Call_Acquire{Acquire: &tenurev1.AcquireRequest{
 			Name:      req.Name,
-			Ttl:       durationpb.New(e.claim.TTL),
-			Holder:    e.claim.Holder,
-			Value:     e.claim.Value,
+			Ttl:       durationpb.New(d.claim.TTL),
+			Holder:    d.claim.Holder,
+			Value:     d.claim.Value,
 			RequestId: req.RequestID,
-			Slots:     int32(e.claim.Slots),
+			Slots:     int32(d.claim.Slots),
 			Wait:      optionalDuration(req.Wait),
 			Waited:    optionalDuration(req.Waited),
 			KeepPlace: req.Wait > 0,
@@ -76,9 +76,9 @@ func (e *errand) encode(req holder.Request, call *tenurev1.Call) {
 	case holder.Renew:
 		call.Request = &tenurev1.Call_RenewMany{RenewMany: &tenurev1.RenewMany{Names: []string{req.Name}, Tokens: []int64{req.Token}}}
 	case holder.Release:
-		release := &tenurev1.ReleaseRequest{Name: req.Name, Token: req.Token, RequestId: req.RequestID, Note: e.note}
-		if e.core.Result() == holder.Pending { // Work that never ran, or lost its lease, earns none.
-			release.Cooldown = optionalDuration(e.claim.Cooldown)
+		release := &tenurev1.ReleaseRequest{Name: req.Name, Token: req.Token, RequestId: req.RequestID, Note: d.note}
+		if d.core.Result() == holder.Pending { // Work that never ran, or lost its lease, earns none.
+			release.Cooldown = optionalDuration(d.claim.Cooldown)
 		}
 		call.Request = &tenurev1.Call_Release{Release: release}
 	}

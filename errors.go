@@ -110,7 +110,7 @@ func (c *Client) interrupted(err error) error {
 	if errors.Is(err, pool.ErrClosed) {
 		return errClosed
 	}
-	if outage := c.router.Outage(); outage != nil && errors.Is(err, context.DeadlineExceeded) {
+	if outage := c.pool.Outage(); outage != nil && errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%w: %w", err, &failure{ErrUnavailable, outage.Error()})
 	}
 	return err

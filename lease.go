@@ -21,7 +21,7 @@ type Lease struct {
 
 	// The renewer's mutex guards the rest.
 	core holder.Claim
-	place
+	queuePosition
 	// watchers is nil until something asks, which most of a million leases may not.
 	watchers *watchers
 	// ended is the cause with which the context ends, once it has.
@@ -183,30 +183,30 @@ func (l *Lease) ReleaseWith(ctx context.Context, outcome Outcome) error {
 	}
 	l.core.Release(now)
 	c.renewer.settle(l, nil)
-	e := errand{core: l.core, note: outcome.Note}
+	d := driver{core: l.core, note: outcome.Note}
 	l.unlock()
 
 	if earlier != nil {
-		c.releaseLater(&e) // It frees a revoked lease before its deadline.
+		c.releaseLater(&d) // It frees a revoked lease before its deadline.
 		return earlier
 	}
 	if live && ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx) // It is the lease's own, which we have just ended.
 	}
 	if !outcome.Failed {
-		e.claim.Cooldown = l.cooldown
+		d.claim.Cooldown = l.cooldown
 	}
-	err := c.drive(ctx, &e, now)
+	err := c.drive(ctx, &d, now)
 	switch {
 	case err != nil:
-		c.releaseLater(&e)
+		c.releaseLater(&d)
 		err = c.interrupted(err)
-	case e.core.Result() == holder.Released:
+	case d.core.Result() == holder.Released:
 		return nil
-	case e.core.Result() == holder.Broken:
+	case d.core.Result() == holder.Broken:
 		err = errEnded
 	default:
-		err = refused(l.name, e.refusal)
+		err = refused(l.name, d.refusal)
 	}
 	l.lock()
 	defer l.unlock()

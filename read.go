@@ -83,7 +83,7 @@ func (c *Client) read(ctx context.Context, name string, encode func(*tenurev1.Ca
 	for failures := 1; ; failures++ {
 		call := &pool.Call{Name: name, Limit: min(readLimit, left)}
 		encode(&call.Message)
-		reply, err := c.router.Do(ctx, call)
+		reply, err := c.pool.Do(ctx, call)
 		if err != nil {
 			return nil, c.interrupted(err)
 		}

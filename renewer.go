@@ -20,16 +20,16 @@ const renewalLimit = 10 * time.Second
 // renewer renews all of a client's leases, and ends those that it cannot. It
 // never waits for a call, so no server can delay the end of a lease.
 type renewer struct {
-	router *pool.Router
-	now    func() clock.Instant
+	pool *pool.Pool
+	now  func() clock.Instant
 	// wake interrupts the sleep of run.
 	wake    chan struct{}
 	running sync.WaitGroup
 
 	// mu also guards the leases. It is held over no call.
 	mu     sync.Mutex
-	agenda agenda
-	// wakesAt is when run will next look at the agenda unasked.
+	timers timerQueue
+	// wakesAt is when run will next look at the queue unasked.
 	wakesAt clock.Instant
 	stopped bool
 }
@@ -41,8 +41,8 @@ type renewal struct {
 	attempts []holder.Attempt
 }
 
-func startRenewer(router *pool.Router, now func() clock.Instant) *renewer {
-	r := &renewer{router: router, now: now, wake: make(chan struct{}, 1), agenda: agenda{byTime: map[clock.Instant]*due{}}}
+func startRenewer(nodes *pool.Pool, now func() clock.Instant) *renewer {
+	r := &renewer{pool: nodes, now: now, wake: make(chan struct{}, 1), timers: timerQueue{byTime: map[clock.Instant]*due{}}}
 	r.running.Go(r.run)
 	return r
 }
@@ -61,16 +61,16 @@ func (r *renewer) add(l *Lease) bool {
 func (r *renewer) stop() {
 	r.mu.Lock()
 	r.stopped = true
-	for _, l := r.agenda.first(); l != nil; _, l = r.agenda.first() {
+	for _, l := r.timers.first(); l != nil; _, l = r.timers.first() {
 		l.core.Abandon()
 		r.settle(l, errAbandoned)
 	}
-	r.rouse()
+	r.wakeUp()
 	r.mu.Unlock()
 	r.running.Wait()
 }
 
-func (r *renewer) rouse() {
+func (r *renewer) wakeUp() {
 	select {
 	case r.wake <- struct{}{}:
 	default:
@@ -91,9 +91,9 @@ func (r *renewer) settle(l *Lease, loss error) {
 	default:
 		l.end(context.Canceled)
 	}
-	if r.agenda.move(l, at); at < r.wakesAt {
+	if r.timers.move(l, at); at < r.wakesAt {
 		r.wakesAt = at
-		r.rouse()
+		r.wakeUp()
 	}
 }
 
@@ -101,12 +101,12 @@ func (r *renewer) run() {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
-		ranges := r.router.Ranges()
+		ranges := r.pool.Ranges()
 		r.mu.Lock()
 		now := r.now()
 		r.wakesAt = now
 		renewals := r.collect(now, ranges)
-		next, _ := r.agenda.first()
+		next, _ := r.timers.first()
 		pause, stopped := clock.Step(now, next), r.stopped
 		r.wakesAt = now.Add(pause)
 		r.mu.Unlock()
@@ -131,7 +131,7 @@ func (r *renewer) run() {
 func (r *renewer) collect(now clock.Instant, ranges int) []*renewal {
 	var renewals []*renewal
 	for range pool.MaxRenewals {
-		at, l := r.agenda.first()
+		at, l := r.timers.first()
 		if at > now {
 			break
 		}
@@ -166,7 +166,7 @@ func (b *renewal) add(l *Lease, req holder.Request) {
 func (r *renewer) send(batch *renewal) {
 	call := &pool.Call{Name: batch.request.Names[0], Limit: renewalLimit}
 	call.Message.Request = &tenurev1.Call_RenewMany{RenewMany: &batch.request}
-	r.router.Go(call, func(reply *tenurev1.Reply) {
+	r.pool.Go(call, func(reply *tenurev1.Reply) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		now := r.now()

@@ -6,10 +6,10 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/clock"
 )
 
-// agenda orders leases by when they next need attention. Those due at the same
+// timerQueue orders leases by when they next need attention. Those due at the same
 // instant, as most are, share one entry in the heap, so that the cost of a
 // renewal does not grow with their number.
-type agenda struct {
+type timerQueue struct {
 	order  dueHeap
 	byTime map[clock.Instant]*due
 }
@@ -21,49 +21,49 @@ type due struct {
 	index  int // in the heap
 }
 
-// place is where a lease is in the agenda.
-type place struct {
+// queuePosition is where a lease is in the queue.
+type queuePosition struct {
 	due   *due // nil if it is not there
 	index int
 }
 
 // first returns when the earliest lease is due, and one that is due then.
-func (a *agenda) first() (clock.Instant, *Lease) {
-	if len(a.order) == 0 {
+func (q *timerQueue) first() (clock.Instant, *Lease) {
+	if len(q.order) == 0 {
 		return clock.Never, nil
 	}
-	d := a.order[0]
+	d := q.order[0]
 	return d.at, d.leases[len(d.leases)-1]
 }
 
 // move makes l due at the given time, or takes it out if that is Never.
-func (a *agenda) move(l *Lease, at clock.Instant) {
+func (q *timerQueue) move(l *Lease, at clock.Instant) {
 	if l.due != nil {
 		if l.due.at == at {
 			return
 		}
-		a.remove(l)
+		q.remove(l)
 	}
 	if at == clock.Never {
 		return
 	}
-	d := a.byTime[at]
+	d := q.byTime[at]
 	if d == nil {
 		d = &due{at: at}
-		a.byTime[at] = d
-		heap.Push(&a.order, d)
+		q.byTime[at] = d
+		heap.Push(&q.order, d)
 	}
-	l.place = place{d, len(d.leases)}
+	l.queuePosition = queuePosition{d, len(d.leases)}
 	d.leases = append(d.leases, l)
 }
 
-func (a *agenda) remove(l *Lease) {
+func (q *timerQueue) remove(l *Lease) {
 	d, last := l.due, len(l.due.leases)-1
 	d.leases[l.index], d.leases[last].index = d.leases[last], l.index
 	d.leases[last], d.leases, l.due = nil, d.leases[:last], nil
 	if last == 0 {
-		delete(a.byTime, d.at)
-		heap.Remove(&a.order, d.index)
+		delete(q.byTime, d.at)
+		heap.Remove(&q.order, d.index)
 	}
 }
 

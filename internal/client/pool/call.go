@@ -11,7 +11,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
-// ErrClosed is what Do returns once the router is closed.
+// ErrClosed is what Do returns once the pool is closed.
 var ErrClosed = errors.New("the client is closed")
 
 // Call is one attempt at one request. It cannot be used again.
@@ -30,8 +30,8 @@ type Call struct {
 	done    func(*tenurev1.Reply)
 	replies chan *tenurev1.Reply
 
-	// The router's mutex guards the rest.
-	link     *link // nil while there is none to use
+	// The pool's mutex guards the rest.
+	conn     *conn // nil while there is none to use
 	expires  tick
 	sent     bool
 	finished bool
@@ -59,27 +59,27 @@ func (c *Call) size() int {
 // Go sends call and returns at once. done is given the reply exactly once, on
 // some other goroutine or this one, and holds up other replies while it runs.
 // Where there is no reply, it is given an unavailable refusal.
-func (r *Router) Go(call *Call, done func(*tenurev1.Reply)) {
+func (p *Pool) Go(call *Call, done func(*tenurev1.Reply)) {
 	call.done = done
-	r.submit(call)
+	p.submit(call)
 }
 
 // Do is Go, but waits for the reply. If ctx ends first the call is cancelled,
 // though it may have been carried out. The error is ctx's, or ErrClosed.
-func (r *Router) Do(ctx context.Context, call *Call) (*tenurev1.Reply, error) {
-	call.replies = r.replyChannels.Get().(chan *tenurev1.Reply)
-	r.submit(call)
+func (p *Pool) Do(ctx context.Context, call *Call) (*tenurev1.Reply, error) {
+	call.replies = p.replyChannels.Get().(chan *tenurev1.Reply)
+	p.submit(call)
 	select {
 	case reply := <-call.replies:
-		r.replyChannels.Put(call.replies)
+		p.replyChannels.Put(call.replies)
 		if reply == closedReply {
 			return nil, ErrClosed
 		}
 		return reply, nil
 	case <-ctx.Done():
-		r.mu.Lock()
-		r.forget(call)
-		r.mu.Unlock()
+		p.mu.Lock()
+		p.forget(call)
+		p.mu.Unlock()
 		return nil, ctx.Err()
 	}
 }
@@ -90,11 +90,11 @@ type outcome struct {
 	reply *tenurev1.Reply
 }
 
-func (r *Router) deliver(outcomes []outcome) {
+func (p *Pool) deliver(outcomes []outcome) {
 	if len(outcomes) == 0 {
 		return
 	}
-	now := r.clock()
+	now := p.clock()
 	for _, o := range outcomes {
 		if o.call.Answered = now; o.call.done != nil {
 			o.call.done(o.reply)

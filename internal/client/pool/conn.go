@@ -23,8 +23,8 @@ const (
 	maxCancels = 1 << 16
 )
 
-// link is one stream to one node. The router's mutex guards what changes.
-type link struct {
+// connection is one stream to one node. The pool's mutex guards what changes.
+type conn struct {
 	target *target
 	stream Stream
 	close  context.CancelFunc
@@ -39,124 +39,124 @@ type link struct {
 	ping    bool
 
 	topology *tenurev1.Topology
-	// toldAt orders the links by how lately their topology changed.
+	// toldAt orders the connections by how lately their topology changed.
 	toldAt uint64
 	health
-	// retired means that a better link has replaced it, and it takes no new calls.
+	// retired means that a better connection has replaced it, and it takes no new calls.
 	retired bool
 }
 
 // leader returns who leads a range in this node's view, or 0.
-func (l *link) leader(rangeID int) uint64 {
-	if rangeID >= len(l.topology.Leaders) {
+func (c *conn) leader(rangeID int) uint64 {
+	if rangeID >= len(c.topology.Leaders) {
 		return 0
 	}
-	return l.topology.Leaders[rangeID]
+	return c.topology.Leaders[rangeID]
 }
 
-func (l *link) wakeSender() {
+func (c *conn) wakeSender() {
 	select {
-	case l.wake <- struct{}{}:
+	case c.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (l *link) enqueue(call *Call) {
-	call.link, l.pending[call.Message.Id] = l, call
-	if l.queue = append(l.queue, call); len(l.queue) == 1 {
-		l.wakeSender()
+func (c *conn) enqueue(call *Call) {
+	call.conn, c.pending[call.Message.Id] = c, call
+	if c.queue = append(c.queue, call); len(c.queue) == 1 {
+		c.wakeSender()
 	}
 	if call.Message.GetAcquire().GetWait() == nil {
-		l.expecting = true
+		c.expecting = true
 	}
 }
 
 // fill moves the next message into batch, and reports whether there is one.
-func (l *link) fill(batch *tenurev1.CallBatch) bool {
+func (c *conn) fill(batch *tenurev1.CallBatch) bool {
 	clear(batch.Calls)
 	batch.Calls, batch.Cancels = batch.Calls[:0], nil
-	ping := l.ping
-	l.ping = false
+	ping := c.ping
+	c.ping = false
 	// Cancels go ahead in a message of their own, so that a waiter has left the
 	// line before its release, or its next call, arrives.
-	if n := min(len(l.cancels), maxCancels); n > 0 {
-		batch.Cancels, l.cancels, l.ping = l.cancels[:n], l.cancels[n:], ping
+	if n := min(len(c.cancels), maxCancels); n > 0 {
+		batch.Cancels, c.cancels, c.ping = c.cancels[:n], c.cancels[n:], ping
 		return true
 	}
 	if ping {
 		return true
 	}
 	taken := 0
-	for size := 0; taken < len(l.queue) && size < fullBatchBytes && len(batch.Calls) < fullBatchCalls; taken++ {
-		if call := l.queue[taken]; !call.finished {
+	for size := 0; taken < len(c.queue) && size < fullBatchBytes && len(batch.Calls) < fullBatchCalls; taken++ {
+		if call := c.queue[taken]; !call.finished {
 			call.sent, size = true, size+call.size()
 			batch.Calls = append(batch.Calls, &call.Message)
 		}
 	}
-	clear(l.queue[:taken])
-	if taken == len(l.queue) {
-		l.queue = l.queue[:0]
+	clear(c.queue[:taken])
+	if taken == len(c.queue) {
+		c.queue = c.queue[:0]
 	} else {
-		l.queue = l.queue[taken:]
+		c.queue = c.queue[taken:]
 	}
 	return len(batch.Calls) > 0
 }
 
 // send writes whatever is queued, as one message, until ctx ends.
-func (r *Router) send(ctx context.Context, l *link) {
+func (p *Pool) send(ctx context.Context, c *conn) {
 	var batch tenurev1.CallBatch
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-l.wake:
+		case <-c.wake:
 		}
 		// Callers that are ready to run get to queue their calls first. This is
 		// what fills a batch, with no timer to delay a lone caller.
 		runtime.Gosched()
-		r.mu.Lock()
-		filled := l.fill(&batch)
-		batch.Hlc = r.hlc
-		if l.ping || len(l.queue) > 0 || len(l.cancels) > 0 {
-			l.wakeSender()
+		p.mu.Lock()
+		filled := c.fill(&batch)
+		batch.Hlc = p.hlc
+		if c.ping || len(c.queue) > 0 || len(c.cancels) > 0 {
+			c.wakeSender()
 		}
-		r.mu.Unlock()
-		if filled && l.stream.Send(&batch) != nil {
+		p.mu.Unlock()
+		if filled && c.stream.Send(&batch) != nil {
 			return // The receiver learns why.
 		}
 	}
 }
 
 // receive hands out replies until the stream breaks, and returns why it did.
-func (r *Router) receive(l *link) error {
+func (p *Pool) receive(c *conn) error {
 	var outcomes []outcome
 	for {
-		batch, err := l.stream.Receive()
+		batch, err := c.stream.Receive()
 		if err != nil {
 			return err
 		}
-		r.mu.Lock()
-		r.hlc = max(r.hlc, batch.Hlc)
-		changed := l.heard()
+		p.mu.Lock()
+		p.hlc = max(p.hlc, batch.Hlc)
+		changed := c.heard()
 		for _, reply := range batch.Replies {
-			if call := l.pending[reply.Id]; call != nil {
-				delete(l.pending, reply.Id)
+			if call := c.pending[reply.Id]; call != nil {
+				delete(c.pending, reply.Id)
 				call.finished = true
 				outcomes = append(outcomes, outcome{call, reply})
 				if saysUnavailable(reply) {
 					changed = true
-					l.refused(r.now, r.nextEvent())
+					c.refused(p.now, p.nextEvent())
 				}
 			}
 		}
 		if batch.Topology != nil {
-			r.learn(l, batch.Topology)
+			p.learn(c, batch.Topology)
 		}
 		if changed || batch.Topology != nil {
-			r.review()
+			p.reconcile()
 		}
-		r.unlock()
-		r.deliver(outcomes)
+		p.unlock()
+		p.deliver(outcomes)
 		clear(outcomes)
 		outcomes = outcomes[:0]
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// The longest pauses between dials of one target: while no link is sound,
+	// The longest pauses between dials of one target: while no connection is healthy,
 	// while one is, and for an advertised address that has never answered.
 	urgentRedial  = tick(200 * time.Millisecond / tickPeriod)
 	relaxedRedial = tick(2 * time.Second / tickPeriod)
@@ -26,44 +26,44 @@ const (
 
 var errWrongNode = errors.New("another node answers there")
 
-// target is an address to keep a link to: an endpoint, or one that a node
+// target is an address to keep a connection to: an endpoint, or one that a node
 // advertises.
 type target struct {
 	rpc.Endpoint
 	advertised bool
 	// node is the one that was last found there, or that advertises it.
 	node    uint64
-	link    *link
+	conn    *conn
 	reached bool
 	// dialing counts dials in progress, and misses those since the last that
-	// gave a lasting link.
+	// gave a lasting connection.
 	dialing, misses int
 	dialedAt        tick
 	// failure is why the last dial failed, or nil if it did not.
 	failure error
 }
 
-// learn takes in a topology from l.
-func (r *Router) learn(l *link, topology *tenurev1.Topology) {
-	l.topology, l.toldAt, l.shunnedUntil = topology, r.nextEvent(), 0
-	if err := r.identity.Observe(l.target.Addr, topology.ClusterId); err != nil {
-		return // review stops the router.
+// learn takes in a topology from c.
+func (p *Pool) learn(c *conn, topology *tenurev1.Topology) {
+	c.topology, c.toldAt, c.shunnedUntil = topology, p.nextEvent(), 0
+	if err := p.identity.Observe(c.target.Addr, topology.ClusterId); err != nil {
+		return // reconcile stops the pool.
 	}
-	if r.cluster == "" {
-		r.cluster = topology.ClusterId
+	if p.cluster == "" {
+		p.cluster = topology.ClusterId
 	}
-	if !l.knowsLeader() {
+	if !c.knowsLeader() {
 		return // Its list of members may be out of date.
 	}
-	r.targets = slices.DeleteFunc(r.targets, func(t *target) bool {
-		return t.advertised && t.link == nil && t.dialing == 0 && !slices.ContainsFunc(topology.Nodes, t.isAddressOf)
+	p.targets = slices.DeleteFunc(p.targets, func(t *target) bool {
+		return t.advertised && t.conn == nil && t.dialing == 0 && !slices.ContainsFunc(topology.Nodes, t.isAddressOf)
 	})
 	for _, node := range topology.Nodes {
-		known := slices.ContainsFunc(r.targets, func(t *target) bool {
+		known := slices.ContainsFunc(p.targets, func(t *target) bool {
 			return t.Addr == node.Address && (!t.advertised || t.node == node.Id)
 		})
-		if !known && worthDialing(node.Address, l.target.Addr) {
-			r.targets = append(r.targets, &target{Endpoint: rpc.Endpoint{Addr: node.Address, TLS: l.target.TLS}, advertised: true, node: node.Id})
+		if !known && worthDialing(node.Address, c.target.Addr) {
+			p.targets = append(p.targets, &target{Endpoint: rpc.Endpoint{Addr: node.Address, TLS: c.target.TLS}, advertised: true, node: node.Id})
 		}
 	}
 }
@@ -85,27 +85,27 @@ func isLocal(addr string) bool {
 	return host == "" || host == "localhost" || ip.IsLoopback() || ip.IsUnspecified()
 }
 
-func (l *link) knowsLeader() bool {
-	return slices.ContainsFunc(l.topology.Leaders, func(id uint64) bool { return id != 0 })
+func (c *conn) knowsLeader() bool {
+	return slices.ContainsFunc(c.topology.Leaders, func(id uint64) bool { return id != 0 })
 }
 
-// sound reports whether nothing is known to be wrong with l.
-func (l *link) sound(now tick) bool {
-	return !l.quiet() && !l.topology.Draining && !l.shunned(now) && l.knowsLeader()
+// healthy reports whether nothing is known to be wrong with c.
+func (c *conn) healthy(now tick) bool {
+	return !c.quiet() && !c.topology.Draining && !c.shunned(now) && c.knowsLeader()
 }
 
-// wantsDial reports whether a new link to t might be of use. urgent means that
-// no link is sound.
-func (r *Router) wantsDial(t *target, urgent bool) bool {
+// wantsDial reports whether a new connection to t might be of use. urgent means that
+// no connection is healthy.
+func (p *Pool) wantsDial(t *target, urgent bool) bool {
 	switch {
-	case t.link != nil:
+	case t.conn != nil:
 		// A new connection may get round a broken one, or be sent to another
 		// node by a load balancer.
-		direct := slices.ContainsFunc(t.link.topology.Nodes, t.isAddressOf)
-		return urgent && (t.link.quiet() || !direct)
+		direct := slices.ContainsFunc(t.conn.topology.Nodes, t.isAddressOf)
+		return urgent && (t.conn.quiet() || !direct)
 	case t.advertised:
 		// Where the user has given a way to a node, that is the way to it.
-		return r.surveyed && !slices.ContainsFunc(r.targets, func(e *target) bool { return !e.advertised && e.node == t.node })
+		return p.surveyed && !slices.ContainsFunc(p.targets, func(e *target) bool { return !e.advertised && e.node == t.node })
 	default:
 		return true
 	}
@@ -130,78 +130,78 @@ func (t *target) redialAfter(urgent bool) tick {
 }
 
 // dial starts the dials that are due.
-func (r *Router) dial(urgent bool) {
-	for _, t := range r.targets {
-		if r.now-t.dialedAt >= t.redialAfter(urgent) && r.wantsDial(t, urgent) {
-			t.dialing, t.misses, t.dialedAt = t.dialing+1, t.misses+1, r.now
-			r.running.Go(func() { r.connect(t) })
+func (p *Pool) dial(urgent bool) {
+	for _, t := range p.targets {
+		if p.now-t.dialedAt >= t.redialAfter(urgent) && p.wantsDial(t, urgent) {
+			t.dialing, t.misses, t.dialedAt = t.dialing+1, t.misses+1, p.now
+			p.running.Go(func() { p.connect(t) })
 		}
 	}
 }
 
-// connect dials t, and runs the link until it ends.
-func (r *Router) connect(t *target) {
-	ctx, cancel := context.WithCancel(r.ctx)
+// connect dials t, and runs the connection until it ends.
+func (p *Pool) connect(t *target) {
+	ctx, cancel := context.WithCancel(p.ctx)
 	defer cancel()
 	impatience := time.AfterFunc(rpc.ConnectLimit, cancel)
-	l := &link{target: t, stream: r.open(ctx, t.Endpoint), close: cancel, wake: make(chan struct{}, 1), pending: map[uint64]*Call{}}
-	topology, err := greet(l.stream)
+	c := &conn{target: t, stream: p.open(ctx, t.Endpoint), close: cancel, wake: make(chan struct{}, 1), pending: map[uint64]*Call{}}
+	topology, err := greet(c.stream)
 	if !impatience.Stop() {
 		err = errors.New("the stream did not open in time")
 	}
-	r.mu.Lock()
+	p.mu.Lock()
 	t.dialing--
-	adopted := r.adopt(l, topology, err)
-	r.review()
-	r.unlock()
+	adopted := p.adopt(c, topology, err)
+	p.reconcile()
+	p.unlock()
 	if !adopted {
 		return
 	}
-	r.running.Go(func() { r.send(ctx, l) })
-	err = r.receive(l)
-	r.mu.Lock()
-	r.drop(l, "the connection to "+t.Addr+" broke: "+err.Error())
-	r.review()
-	r.unlock()
+	p.running.Go(func() { p.send(ctx, c) })
+	err = p.receive(c)
+	p.mu.Lock()
+	p.drop(c, "the connection to "+t.Addr+" broke: "+err.Error())
+	p.reconcile()
+	p.unlock()
 }
 
-// adopt records the result of a dial, and reports whether its link is to be used.
-func (r *Router) adopt(l *link, topology *tenurev1.Topology, err error) bool {
-	t, old := l.target, l.target.link
-	if err == nil && t.advertised && (topology.ClusterId != r.cluster || topology.NodeId != t.node) {
+// adopt records the result of a dial, and reports whether its connection is to be used.
+func (p *Pool) adopt(c *conn, topology *tenurev1.Topology, err error) bool {
+	t, old := c.target, c.target.conn
+	if err == nil && t.advertised && (topology.ClusterId != p.cluster || topology.NodeId != t.node) {
 		err = errWrongNode
 	}
 	if old == nil {
 		t.failure = err
 	}
-	if err != nil || r.stopped != nil {
+	if err != nil || p.stopped != nil {
 		return false
 	}
-	if r.firstAnswer == 0 {
-		r.firstAnswer = r.now
+	if p.firstAnswer == 0 {
+		p.firstAnswer = p.now
 	}
 	if old != nil {
-		_ = r.identity.Observe(t.Addr, topology.ClusterId) // review asks for the error.
-		if old.sound(r.now) || topology.NodeId == t.node && !old.quiet() {
+		_ = p.identity.Observe(t.Addr, topology.ClusterId) // reconcile asks for the error.
+		if old.healthy(p.now) || topology.NodeId == t.node && !old.quiet() {
 			return false
 		}
 		old.retired = true
 	}
-	t.link, t.node, t.reached = l, topology.NodeId, true
-	r.links = append(r.links, l)
-	r.learn(l, topology)
+	t.conn, t.node, t.reached = c, topology.NodeId, true
+	p.conns = append(p.conns, c)
+	p.learn(c, topology)
 	return true
 }
 
-// drop closes l, and fails its calls.
-func (r *Router) drop(l *link, why string) {
-	l.close()
-	r.links = slices.DeleteFunc(r.links, func(other *link) bool { return other == l })
-	if l.target.link == l {
-		l.target.link = nil
+// drop closes c, and fails its calls.
+func (p *Pool) drop(c *conn, why string) {
+	c.close()
+	p.conns = slices.DeleteFunc(p.conns, func(other *conn) bool { return other == c })
+	if c.target.conn == c {
+		c.target.conn = nil
 	}
 	reply := refusal(connect.CodeUnavailable, why)
-	for _, call := range l.pending {
-		r.fail(call, reply)
+	for _, call := range c.pending {
+		p.fail(call, reply)
 	}
 }

@@ -2,7 +2,7 @@ package pool
 
 import "time"
 
-// tick counts the router's periodic looks at its links. Time is kept in these,
+// tick counts the pool's periodic looks at its connections. Time is kept in these,
 // so that a pause of this process is not blamed on a server.
 type tick int64
 
@@ -11,19 +11,19 @@ const tickPeriod = 50 * time.Millisecond
 func ticks(d time.Duration) tick { return tick((d + tickPeriod - 1) / tickPeriod) }
 
 const (
-	// A link is pinged after this much silence if a prompt reply is due, and
+	// A connection is pinged after this much silence if a prompt reply is due, and
 	// after the longer time in any case.
 	busyPingAfter = tick(100 * time.Millisecond / tickPeriod)
 	idlePingAfter = tick(2 * time.Second / tickPeriod)
 	// With a ping unanswered for this long, new calls go elsewhere if they can.
 	quietAfter = tick(200 * time.Millisecond / tickPeriod)
-	// And after this long, the link is closed.
+	// And after this long, the connection is closed.
 	deadAfter = tick(3 * time.Second / tickPeriod)
 	// shunFor is how long other nodes are preferred to one that said unavailable.
 	shunFor = tick(500 * time.Millisecond / tickPeriod)
 )
 
-// health is how responsive a link's node has been.
+// health is how responsive a connection's node has been.
 type health struct {
 	// silence is the time since the last message, and pinged is what that was
 	// when the ping was queued, or 0 before one.
@@ -31,11 +31,11 @@ type health struct {
 	// expecting means that a prompt reply has been asked for during the silence.
 	expecting    bool
 	shunnedUntil tick
-	// refusedAt orders the shunned links, so that they are tried in turn.
+	// refusedAt orders the shunned connections, so that they are tried in turn.
 	refusedAt uint64
 }
 
-// heard ends the silence, and reports whether that makes the link usable again.
+// heard ends the silence, and reports whether that makes the connection usable again.
 func (h *health) heard() (recovered bool) {
 	recovered = h.quiet()
 	h.silence, h.pinged, h.expecting = 0, 0, false

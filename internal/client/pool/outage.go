@@ -12,53 +12,53 @@ import (
 var errLeaderless = errors.New("no server is available: those that answer have no leader, so a majority may be down")
 
 // diagnose works out whether calls can be served, and if not then why.
-func (r *Router) diagnose() {
-	r.denied = nil
-	was := r.outage
-	if len(r.links) == 0 {
-		r.leaderAt = r.now
-		r.diagnoseEndpoints()
-	} else if slices.ContainsFunc(r.links, (*link).knowsLeader) {
-		r.leaderAt, r.outage = r.now, nil
-	} else if r.now-r.leaderAt >= leaderlessLimit {
-		r.outage = errLeaderless
+func (p *Pool) diagnose() {
+	p.denied = nil
+	was := p.outage
+	if len(p.conns) == 0 {
+		p.leaderAt = p.now
+		p.diagnoseEndpoints()
+	} else if slices.ContainsFunc(p.conns, (*conn).knowsLeader) {
+		p.leaderAt, p.outage = p.now, nil
+	} else if p.now-p.leaderAt >= leaderlessLimit {
+		p.outage = errLeaderless
 	}
-	if (was == nil) != (r.outage == nil) {
+	if (was == nil) != (p.outage == nil) {
 		select {
-		case r.outageChanged <- struct{}{}:
+		case p.outageChanged <- struct{}{}:
 		default:
 		}
 	}
 }
 
-func (r *Router) diagnoseEndpoints() {
+func (p *Pool) diagnoseEndpoints() {
 	var reasons []error
-	for _, t := range r.targets {
+	for _, t := range p.targets {
 		var refused *connect.Error
 		switch code := connect.CodeOf(t.failure); {
 		case t.advertised:
 		case t.failure == nil:
 			return // It is being tried.
 		case (code == connect.CodeUnauthenticated || code == connect.CodePermissionDenied) && errors.As(t.failure, &refused):
-			r.denied = refusal(code, refused.Message())
+			p.denied = refusal(code, refused.Message())
 		default:
 			reasons = append(reasons, rpc.Explain(t.Endpoint, t.failure))
 		}
 	}
-	if r.denied == nil {
-		r.outage = errors.New(rpc.Unreachable(reasons).Message())
+	if p.denied == nil {
+		p.outage = errors.New(rpc.Unreachable(reasons).Message())
 	}
 }
 
 // announce has a goroutine to itself, so that a slow listener delays no call.
-func (r *Router) announce(onOutage func(error)) {
+func (p *Pool) announce(onOutage func(error)) {
 	for down := false; ; {
 		select {
-		case <-r.ctx.Done():
+		case <-p.ctx.Done():
 			return
-		case <-r.outageChanged:
+		case <-p.outageChanged:
 		}
-		if err := r.Outage(); down != (err != nil) {
+		if err := p.Outage(); down != (err != nil) {
 			down = err != nil
 			onOutage(err)
 		}

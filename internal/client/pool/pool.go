@@ -25,8 +25,8 @@ const (
 	leaderlessLimit = tick(3 * time.Second / tickPeriod)
 )
 
-// Router keeps links to a cluster's nodes. It is safe for concurrent use.
-type Router struct {
+// Pool keeps connections to a cluster's nodes. It is safe for concurrent use.
+type Pool struct {
 	open          Opener
 	clock         func() clock.Instant
 	identity      *rpc.Identity
@@ -40,14 +40,14 @@ type Router struct {
 	// mu is held only for bookkeeping, never over a call or a callback.
 	mu      sync.Mutex
 	now     tick
-	events  uint64 // numbers calls, and orders what links report
+	events  uint64 // numbers calls, and orders what conns report
 	hlc     int64
 	cluster string
 	targets []*target
-	links   []*link
-	// routes is empty while calls must be parked.
-	routes []route
-	parked map[*Call]struct{}
+	conns   []*conn
+	// routes is empty while calls must be unrouted.
+	routes   []route
+	unrouted map[*Call]struct{}
 	// failed awaits unlock.
 	failed []outcome
 	// surveyed means that the endpoints have had time to name their clusters.
@@ -59,10 +59,10 @@ type Router struct {
 	stopped, denied *tenurev1.Reply
 }
 
-// NewRouter starts connecting to endpoints. onOutage, if set, is told why when
+// New starts connecting to endpoints. onOutage, if set, is told why when
 // calls cannot be served, and is given nil when they can be again.
-func NewRouter(endpoints []rpc.Endpoint, open Opener, now func() clock.Instant, identity *rpc.Identity, onOutage func(error)) *Router {
-	r := &Router{
+func New(endpoints []rpc.Endpoint, open Opener, now func() clock.Instant, identity *rpc.Identity, onOutage func(error)) *Pool {
+	p := &Pool{
 		open:          open,
 		clock:         now,
 		identity:      identity,
@@ -70,186 +70,186 @@ func NewRouter(endpoints []rpc.Endpoint, open Opener, now func() clock.Instant, 
 		outageChanged: make(chan struct{}, 1),
 		replyChannels: sync.Pool{New: func() any { return make(chan *tenurev1.Reply, 1) }},
 		now:           1,
-		parked:        map[*Call]struct{}{},
+		unrouted:      map[*Call]struct{}{},
 	}
-	r.ctx, r.cancel = context.WithCancel(context.Background())
+	p.ctx, p.cancel = context.WithCancel(context.Background())
 	for _, e := range endpoints {
-		r.targets = append(r.targets, &target{Endpoint: e})
+		p.targets = append(p.targets, &target{Endpoint: e})
 	}
-	r.mu.Lock()
-	r.review()
-	r.unlock()
-	r.running.Go(r.tend)
+	p.mu.Lock()
+	p.reconcile()
+	p.unlock()
+	p.running.Go(p.runTimers)
 	if onOutage != nil {
-		r.running.Go(func() { r.announce(onOutage) })
+		p.running.Go(func() { p.announce(onOutage) })
 	}
-	return r
+	return p
 }
 
-// Close fails all calls, and waits for the links to close.
-func (r *Router) Close() {
-	r.mu.Lock()
-	r.stop(closedReply)
-	r.unlock()
-	r.running.Wait()
+// Close fails all calls, and waits for the connections to close.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.stop(closedReply)
+	p.unlock()
+	p.running.Wait()
 }
 
 // Ranges returns how many ranges the cluster has, or 1 while that is unknown.
-func (r *Router) Ranges() int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return max(len(r.routes), 1)
+func (p *Pool) Ranges() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return max(len(p.routes), 1)
 }
 
 // Outage returns why calls cannot be served at present, or nil.
-func (r *Router) Outage() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.outage
+func (p *Pool) Outage() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.outage
 }
 
 // unlock frees the mutex, and then tells the callers of calls that have failed.
-func (r *Router) unlock() {
-	failed := r.failed
-	r.failed = nil
-	r.mu.Unlock()
-	r.deliver(failed)
+func (p *Pool) unlock() {
+	failed := p.failed
+	p.failed = nil
+	p.mu.Unlock()
+	p.deliver(failed)
 }
 
-func (r *Router) nextEvent() uint64 {
-	r.events++
-	return r.events
+func (p *Pool) nextEvent() uint64 {
+	p.events++
+	return p.events
 }
 
-func (r *Router) submit(call *Call) {
-	r.mu.Lock()
-	call.Message.Id, call.expires = r.nextEvent(), r.now+ticks(call.Limit)
-	r.dispatch(call)
-	r.unlock()
+func (p *Pool) submit(call *Call) {
+	p.mu.Lock()
+	call.Message.Id, call.expires = p.nextEvent(), p.now+ticks(call.Limit)
+	p.dispatch(call)
+	p.unlock()
 }
 
-func (r *Router) dispatch(call *Call) {
+func (p *Pool) dispatch(call *Call) {
 	switch {
-	case r.stopped != nil:
-		r.fail(call, r.stopped)
-	case len(r.routes) > 0:
-		r.routes[names.Range(call.Name, len(r.routes))].via.enqueue(call)
-	case r.denied != nil:
-		r.fail(call, r.denied)
+	case p.stopped != nil:
+		p.fail(call, p.stopped)
+	case len(p.routes) > 0:
+		p.routes[names.Range(call.Name, len(p.routes))].via.enqueue(call)
+	case p.denied != nil:
+		p.fail(call, p.denied)
 	default:
-		r.parked[call] = struct{}{}
+		p.unrouted[call] = struct{}{}
 	}
 }
 
 // forget withdraws a call, and tells the server if it has it.
-func (r *Router) forget(call *Call) {
-	switch l := call.link; {
+func (p *Pool) forget(call *Call) {
+	switch c := call.conn; {
 	case call.finished:
-	case l == nil:
-		delete(r.parked, call)
+	case c == nil:
+		delete(p.unrouted, call)
 	default:
-		delete(l.pending, call.Message.Id)
+		delete(c.pending, call.Message.Id)
 		if call.sent {
-			l.cancels = append(l.cancels, call.Message.Id)
-			l.wakeSender()
+			c.cancels = append(c.cancels, call.Message.Id)
+			c.wakeSender()
 		}
 	}
 	call.finished = true
 }
 
-func (r *Router) fail(call *Call, reply *tenurev1.Reply) {
-	r.forget(call)
-	r.failed = append(r.failed, outcome{call, reply})
+func (p *Pool) fail(call *Call, reply *tenurev1.Reply) {
+	p.forget(call)
+	p.failed = append(p.failed, outcome{call, reply})
 }
 
-func (r *Router) stop(reply *tenurev1.Reply) {
-	r.stopped = reply
-	r.cancel()
-	r.failEach(func(*Call) bool { return true }, reply)
+func (p *Pool) stop(reply *tenurev1.Reply) {
+	p.stopped = reply
+	p.cancel()
+	p.failEach(func(*Call) bool { return true }, reply)
 }
 
-func (r *Router) failEach(chosen func(*Call) bool, reply *tenurev1.Reply) {
-	for call := range r.parked {
+func (p *Pool) failEach(chosen func(*Call) bool, reply *tenurev1.Reply) {
+	for call := range p.unrouted {
 		if chosen(call) {
-			r.fail(call, reply)
+			p.fail(call, reply)
 		}
 	}
-	for _, l := range r.links {
-		for _, call := range l.pending {
+	for _, c := range p.conns {
+		for _, call := range c.pending {
 			if chosen(call) {
-				r.fail(call, reply)
+				p.fail(call, reply)
 			}
 		}
 	}
 }
 
-// review draws the consequences of any change to the links.
-func (r *Router) review() {
+// reconcile draws the consequences of any change to the connections.
+func (p *Pool) reconcile() {
 	var mixed *connect.Error
-	if r.stopped == nil && errors.As(r.identity.Err(), &mixed) {
-		r.stop(refusal(mixed.Code(), mixed.Message()))
+	if p.stopped == nil && errors.As(p.identity.Err(), &mixed) {
+		p.stop(refusal(mixed.Code(), mixed.Message()))
 	}
-	if r.stopped != nil {
+	if p.stopped != nil {
 		return
 	}
-	if !r.surveyed {
-		unheard := slices.ContainsFunc(r.targets, func(t *target) bool { return !t.advertised && !t.reached && t.failure == nil })
-		r.surveyed = r.firstAnswer != 0 && (!unheard || r.now-r.firstAnswer >= ticks(rpc.SurveyLimit))
+	if !p.surveyed {
+		unheard := slices.ContainsFunc(p.targets, func(t *target) bool { return !t.advertised && !t.reached && t.failure == nil })
+		p.surveyed = p.firstAnswer != 0 && (!unheard || p.now-p.firstAnswer >= ticks(rpc.SurveyLimit))
 	}
-	usable := slices.DeleteFunc(slices.Clone(r.links), func(l *link) bool { return l.retired || !r.surveyed })
-	r.reroute(usable)
-	r.dial(!slices.ContainsFunc(r.links, func(l *link) bool { return !l.retired && l.sound(r.now) }))
-	r.diagnose()
-	if len(r.parked) > 0 && (len(r.routes) > 0 || r.denied != nil) {
-		parked := r.parked
-		r.parked = map[*Call]struct{}{}
-		for call := range parked {
-			r.dispatch(call)
+	usable := slices.DeleteFunc(slices.Clone(p.conns), func(c *conn) bool { return c.retired || !p.surveyed })
+	p.reroute(usable)
+	p.dial(!slices.ContainsFunc(p.conns, func(c *conn) bool { return !c.retired && c.healthy(p.now) }))
+	p.diagnose()
+	if len(p.unrouted) > 0 && (len(p.routes) > 0 || p.denied != nil) {
+		unrouted := p.unrouted
+		p.unrouted = map[*Call]struct{}{}
+		for call := range unrouted {
+			p.dispatch(call)
 		}
 	}
 }
 
-// tend does what is due to the passing of time.
-func (r *Router) tend() {
+// runTimers does what is due to the passing of time.
+func (p *Pool) runTimers() {
 	ticker := time.NewTicker(tickPeriod)
 	defer ticker.Stop()
 	for {
 		select {
-		case <-r.ctx.Done():
+		case <-p.ctx.Done():
 			return
-		case <-r.catchUp.C:
-			r.mu.Lock()
-			r.reclaim()
+		case <-p.catchUp.C:
+			p.mu.Lock()
+			p.reclaim()
 		case <-ticker.C:
-			r.mu.Lock()
-			r.advance()
+			p.mu.Lock()
+			p.advance()
 		}
-		r.unlock()
+		p.unlock()
 	}
 }
 
-func (r *Router) advance() {
-	r.now++
-	for _, l := range slices.Clone(r.links) {
-		if l.age() {
-			l.ping = true
-			l.wakeSender()
+func (p *Pool) advance() {
+	p.now++
+	for _, c := range slices.Clone(p.conns) {
+		if c.age() {
+			c.ping = true
+			c.wakeSender()
 		}
 		switch {
-		case l.dead():
-			r.drop(l, l.target.Addr+" has stopped responding")
-		case l.retired && len(l.pending) == 0:
-			r.drop(l, "")
-		case l.sound(r.now):
-			l.target.misses = 0
+		case c.dead():
+			p.drop(c, c.target.Addr+" has stopped responding")
+		case c.retired && len(c.pending) == 0:
+			p.drop(c, "")
+		case c.healthy(p.now):
+			c.target.misses = 0
 		}
 	}
-	r.review()
-	if r.now%expiryPeriod == 0 {
+	p.reconcile()
+	if p.now%expiryPeriod == 0 {
 		why := "no server answered in time"
-		if r.outage != nil {
-			why = r.outage.Error()
+		if p.outage != nil {
+			why = p.outage.Error()
 		}
-		r.failEach(func(call *Call) bool { return call.expires <= r.now }, refusal(connect.CodeUnavailable, why))
+		p.failEach(func(call *Call) bool { return call.expires <= p.now }, refusal(connect.CodeUnavailable, why))
 	}
 }

@@ -17,25 +17,25 @@ const catchUpTime = 15 * time.Millisecond
 // route is where one range's calls go.
 type route struct {
 	leader uint64 // 0 if no node knows of one
-	via    *link
+	via    *conn
 }
 
-// reroute chooses a link for each range, from those that take new calls.
-func (r *Router) reroute(links []*link) {
+// reroute chooses a connection for each range, from those that take new calls.
+func (p *Pool) reroute(conns []*conn) {
 	ranges := 0
-	for _, l := range links {
-		ranges = max(ranges, min(len(l.topology.Leaders), names.MaxRanges), 1)
+	for _, c := range conns {
+		ranges = max(ranges, min(len(c.topology.Leaders), names.MaxRanges), 1)
 	}
-	if ranges != len(r.routes) {
-		r.routes = make([]route, ranges)
+	if ranges != len(p.routes) {
+		p.routes = make([]route, ranges)
 	}
-	for id := range r.routes {
-		leader := likelyLeader(links, id)
-		if leader != 0 && leader != r.routes[id].leader {
-			r.catchUp.Reset(catchUpTime)
+	for id := range p.routes {
+		leader := likelyLeader(conns, id)
+		if leader != 0 && leader != p.routes[id].leader {
+			p.catchUp.Reset(catchUpTime)
 		}
-		r.routes[id] = route{leader, slices.MinFunc(links, func(a, b *link) int {
-			x, y := a.drawbacks(id, leader, r.now), b.drawbacks(id, leader, r.now)
+		p.routes[id] = route{leader, slices.MinFunc(conns, func(a, b *conn) int {
+			x, y := a.drawbacks(id, leader, p.now), b.drawbacks(id, leader, p.now)
 			return slices.Compare(x[:], y[:])
 		})}
 	}
@@ -43,15 +43,15 @@ func (r *Router) reroute(links []*link) {
 
 // likelyLeader returns the leader that most responsive nodes name, or of
 // equals the one named last. A deposed leader may go on naming itself.
-func likelyLeader(links []*link, rangeID int) (leader uint64) {
+func likelyLeader(conns []*conn, rangeID int) (leader uint64) {
 	var best [2]uint64
-	for _, l := range links {
-		named := l.leader(rangeID)
-		if named == 0 || l.quiet() {
+	for _, c := range conns {
+		named := c.leader(rangeID)
+		if named == 0 || c.quiet() {
 			continue
 		}
-		support := [2]uint64{0, l.toldAt}
-		for _, other := range links {
+		support := [2]uint64{0, c.toldAt}
+		for _, other := range conns {
 			support[0] += count(other.leader(rangeID) == named && !other.quiet())
 		}
 		if slices.Compare(support[:], best[:]) > 0 {
@@ -61,14 +61,14 @@ func likelyLeader(links []*link, rangeID int) (leader uint64) {
 	return leader
 }
 
-// drawbacks ranks l as the way to a range's leader, gravest first.
-func (l *link) drawbacks(rangeID int, leader uint64, now tick) [5]uint64 {
+// drawbacks ranks c as the way to a range's leader, gravest first.
+func (c *conn) drawbacks(rangeID int, leader uint64, now tick) [5]uint64 {
 	return [...]uint64{
-		count(l.quiet()),
-		count(l.topology.Draining),
-		count(l.leader(rangeID) != leader),
-		count(l.shunned(now)) * l.refusedAt,
-		count(l.topology.NodeId != leader),
+		count(c.quiet()),
+		count(c.topology.Draining),
+		count(c.leader(rangeID) != leader),
+		count(c.shunned(now)) * c.refusedAt,
+		count(c.topology.NodeId != leader),
 	}
 }
 
@@ -81,22 +81,22 @@ func count(b bool) uint64 {
 
 // reclaim fails the calls that are held by a node which has not heard of their
 // range's new leader. It is frozen or cut off, and would sit on them.
-func (r *Router) reclaim() {
-	if len(r.routes) == 0 {
+func (p *Pool) reclaim() {
+	if len(p.routes) == 0 {
 		return
 	}
-	for _, l := range r.links {
-		behind := make([]bool, len(r.routes))
-		for id, route := range r.routes {
-			behind[id] = route.leader != 0 && route.via != l && l.leader(id) != route.leader
+	for _, c := range p.conns {
+		behind := make([]bool, len(p.routes))
+		for id, route := range p.routes {
+			behind[id] = route.leader != 0 && route.via != c && c.leader(id) != route.leader
 		}
 		if !slices.Contains(behind, true) {
 			continue
 		}
-		reply := refusal(connect.CodeUnavailable, l.target.Addr+" has not heard of the new leader")
-		for _, call := range l.pending {
+		reply := refusal(connect.CodeUnavailable, c.target.Addr+" has not heard of the new leader")
+		for _, call := range c.pending {
 			if behind[names.Range(call.Name, len(behind))] {
-				r.fail(call, reply)
+				p.fail(call, reply)
 			}
 		}
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 // routeTo returns a router whose one endpoint is handler, and its first outage.
-func routeTo(t *testing.T, handler http.Handler, http2 bool) (*Router, <-chan error) {
+func routeTo(t *testing.T, handler http.Handler, http2 bool) (*Pool, <-chan error) {
 	s := httptest.NewUnstartedServer(handler)
 	s.Config.Protocols = new(http.Protocols)
 	s.Config.Protocols.SetHTTP1(true)
@@ -27,7 +27,7 @@ func routeTo(t *testing.T, handler http.Handler, http2 bool) (*Router, <-chan er
 	s.Start()
 	t.Cleanup(s.Close)
 	outages := make(chan error, 1)
-	r := NewRouter([]rpc.Endpoint{{Addr: s.Listener.Addr().String()}}, Network(rpc.Config{}), clock.Now, new(rpc.Identity), func(err error) { outages <- err })
+	r := New([]rpc.Endpoint{{Addr: s.Listener.Addr().String()}}, Network(rpc.Config{}), clock.Now, new(rpc.Identity), func(err error) { outages <- err })
 	t.Cleanup(r.Close)
 	return r, outages
 }

@@ -10,8 +10,8 @@ import (
 // others from a name that it can never use.
 const maxWastedReplies = 10
 
-// pursuit is what a claim needs only until it holds.
-type pursuit struct {
+// acquisition is what a claim needs only until it holds.
+type acquisition struct {
 	name    string
 	firstID string
 	began   clock.Instant
@@ -25,7 +25,7 @@ type pursuit struct {
 	waitUntil clock.Instant
 }
 
-func (p *pursuit) requestID() string {
+func (p *acquisition) requestID() string {
 	if p.restarts == 0 {
 		return p.firstID
 	}
@@ -33,7 +33,7 @@ func (p *pursuit) requestID() string {
 }
 
 func (c *Claim) acquireRequest(now clock.Instant) Request {
-	p := c.pursuit
+	p := c.acquisition
 	req := Request{Name: p.name, RequestID: p.requestID()}
 	if c.terms.Wait && (p.inLine || !c.terms.Probe) {
 		req.Wait, req.Waited = min(c.terms.TTL*3/10, maxWaitCall), now.Sub(p.began)
@@ -61,10 +61,10 @@ func (c *Claim) acquired(now clock.Instant, to Attempt, reply Reply, random uint
 			c.finish(Refused)
 			return
 		}
-		c.pursuit.inLine, c.pursuit.wasted = true, 0
+		c.acquisition.inLine, c.acquisition.wasted = true, 0
 		failures := c.failures
 		c.heard(now)
-		if wait := c.pursuit.waitUntil.Sub(to.sent); now.Sub(to.sent) < wait/2 {
+		if wait := c.acquisition.waitUntil.Sub(to.sent); now.Sub(to.sent) < wait/2 {
 			c.failures = failures
 			c.retryLater(now) // The server did not wait, and we must not spin.
 		}
@@ -107,27 +107,27 @@ func (c *Claim) heard(now clock.Instant) {
 // restart asks afresh when a grant has ended unseen. The old request id would
 // be refused for as long as a revoked lease lingers.
 func (c *Claim) restart(now clock.Instant) {
-	c.pursuit.restarts++
-	c.name, c.token, c.unsure = c.pursuit.name, 0, false
+	c.acquisition.restarts++
+	c.name, c.token, c.unsure = c.acquisition.name, 0, false
 	c.tooLate(now)
 }
 
 func (c *Claim) tooLate(now clock.Instant) {
 	c.heard(now)
-	if c.pursuit.wasted++; c.pursuit.wasted == maxWastedReplies {
+	if c.acquisition.wasted++; c.acquisition.wasted == maxWastedReplies {
 		c.withdraw(now, TooSlow)
 	}
 }
 
 func (c *Claim) hold(by Attempt, random uint32) {
-	c.phase, c.pursuit = Holding, nil
+	c.phase, c.acquisition = Holding, nil
 	c.extend(by.sent, random)
 }
 
 // withdraw ends a claim that has shown nothing, and gives back any grant or
 // place in line that it might have.
 func (c *Claim) withdraw(now clock.Instant, result Result) {
-	if c.token == 0 && !c.unsure && !c.awaited && !c.pursuit.inLine {
+	if c.token == 0 && !c.unsure && !c.awaited && !c.acquisition.inLine {
 		c.finish(result)
 		return
 	}

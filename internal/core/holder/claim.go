@@ -24,8 +24,8 @@ type Claim struct {
 	due clock.Instant
 	// giveUp ends acquiring or releasing.
 	giveUp clock.Instant
-	// pursuit is nil from Holding on.
-	pursuit *pursuit
+	// acquisition is nil from Holding on.
+	acquisition *acquisition
 	// seq numbers the latest attempt, which is awaited until due.
 	seq      uint32
 	failures uint16
@@ -40,11 +40,11 @@ type Claim struct {
 // random, and never have been used.
 func New(now clock.Instant, name, requestID string, terms Terms) Claim {
 	return Claim{
-		terms:   terms,
-		name:    name,
-		due:     now,
-		giveUp:  now.Add(Patience),
-		pursuit: &pursuit{name: name, firstID: requestID, began: now},
+		terms:       terms,
+		name:        name,
+		due:         now,
+		giveUp:      now.Add(Patience),
+		acquisition: &acquisition{name: name, firstID: requestID, began: now},
 	}
 }
 
@@ -205,7 +205,7 @@ func (c *Claim) startRelease(now clock.Instant) {
 func (c *Claim) releaseRequest() Request {
 	req := Request{Name: c.name, Token: c.token, Limit: answerLimit}
 	if req.Op = Release; c.token == 0 {
-		req.RequestID = c.pursuit.requestID()
+		req.RequestID = c.acquisition.requestID()
 	}
 	return req
 }
