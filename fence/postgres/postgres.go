@@ -42,7 +42,8 @@ type DB interface {
 }
 
 // Install creates the fence's table and functions in the current schema. Calling
-// it again, from several hosts at once if need be, keeps the marks.
+// it again, from several hosts at once if need be, upgrades the functions and
+// keeps the marks.
 func Install(ctx context.Context, db DB) error {
 	// At a higher level, the snapshot would predate the wait for another installer.
 	err := pgx.BeginTxFunc(ctx, db, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {

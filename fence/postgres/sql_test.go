@@ -49,11 +49,8 @@ func triggerFencesPsql(s *site) {
 	script := s.background(func() error { return s.psql("-c tenure.token=12", addOne) })
 	s.awaitQueue(1)
 	s.want(resume(), nil)
-	// Above READ COMMITTED the script's snapshot predates its wait, so it fails.
-	if err := script(); err != nil {
-		s.wantMessage(err, "40001")
-		s.want(s.psql("-c tenure.token=12", addOne), nil)
-	}
+	s.wantMessage(script(), "40001") // Its snapshot predates its wait.
+	s.want(s.psql("-c tenure.token=12", addOne), nil)
 	s.want(s.increment(f), fence.ErrStale)
 	s.wantCount(5)
 }
