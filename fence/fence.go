@@ -19,7 +19,7 @@ var (
 	// refused call changed nothing. The lease is lost: stop, and do not retry.
 	ErrStale = errors.New("fence: stale token")
 
-	// ErrInvalid means that a lease name or token could never be right.
+	// ErrInvalid means that a lease name, token or client could never be right.
 	ErrInvalid = errors.New("fence: invalid argument")
 )
 

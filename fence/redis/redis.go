@@ -7,6 +7,7 @@ package redis
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"strings"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -33,17 +34,25 @@ func hashTag(name string) string { return "{" + tagEscaper.Replace(name) + "}" }
 // A Fence is one tenure's access to Redis. It is safe for concurrent use.
 type Fence struct {
 	client goredis.UniversalClient
+	ring   *goredis.Ring // the client or what it wraps, if that is a ring
 	mark   string
 	token  int64
 }
 
 // Advance raises the mark of the lease name to token, so that older holders are
 // refused from now on, or returns [fence.ErrStale].
+//
+// A client that spreads keys over independent servers, or fails over between
+// them, gets [fence.ErrInvalid]: a Ring of several servers, a MultiDBClient, or
+// a ClusterClient whose ClusterSlots option lists several standalone servers.
 func Advance(ctx context.Context, client goredis.UniversalClient, name string, token int64) (*Fence, error) {
 	if name == "" {
 		return nil, fmt.Errorf("%w: the lease name is empty", fence.ErrInvalid)
 	}
 	f := &Fence{client: client, mark: MarkKey(name), token: token}
+	if err := f.inspect(ctx, reflect.ValueOf(client), maxWrappers); err != nil {
+		return nil, err
+	}
 	if err := f.run(ctx, commandScript, nil, nil).Err(); err != nil {
 		return nil, err
 	}
@@ -77,6 +86,10 @@ func (f *Fence) Eval(ctx context.Context, script *Script, keys []string, args ..
 }
 
 func (f *Fence) run(ctx context.Context, script *goredis.Script, keys []string, args []any) *goredis.Cmd {
+	// A ring's servers can be changed at any time.
+	if err := checkRing(f.ring); err != nil {
+		return goredis.NewCmdResult(nil, err)
+	}
 	cmd := script.Run(ctx, f.client, append([]string{f.mark}, keys...), append([]any{f.token}, args...)...)
 	switch err := cmd.Err(); {
 	case goredis.HasErrorPrefix(err, "TENURE_STALE"):
