@@ -38,6 +38,7 @@ func (d *Daemon) open() error {
 	if err := d.listen(); err != nil {
 		return err
 	}
+	c.clearMinToken()
 	if c.Data, err = filepath.Abs(c.Data); err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/api"
 	"github.com/tenure-lease/tenure/internal/server/store"
+	"github.com/tenure-lease/tenure/internal/server/tokenfloor"
 	"github.com/tenure-lease/tenure/internal/transport/tlsfiles"
 )
 
@@ -21,8 +22,6 @@ const (
 	minElectionTimeout, maxElectionTimeout = 50 * time.Millisecond, time.Minute
 	// holderGuardBand is the share of a TTL that clients allow for clock rates.
 	holderGuardBand = 0.05
-	// maxMinToken leaves as many tokens above it as the wall clock does.
-	maxMinToken = int64(clock.MaxWall)
 )
 
 // Config is a node's settings, each named after its flag of `tenure serve`.
@@ -105,8 +104,8 @@ func (c *Config) checkNumbers() error {
 		return fmt.Errorf("--leader-guard is %v: give more than 0 and at most %v, which is half the election timeout", c.LeaderGuard, c.ElectionTimeout/2)
 	case c.MaxOffset < time.Millisecond || c.MaxOffset > time.Hour:
 		return fmt.Errorf("--max-offset is %v: give 1ms to 1h", c.MaxOffset)
-	case c.MinToken < 0 || c.MinToken > maxMinToken:
-		return fmt.Errorf("--min-token is %d: give 0 to %d, which leaves room below the greatest token, %d", c.MinToken, maxMinToken, valid.MaxToken)
+	case c.MinToken < 0 || c.MinToken > int64(tokenfloor.Max):
+		return fmt.Errorf("--min-token is %d: give 0 to %d, which leaves room below the greatest token, %d", c.MinToken, tokenfloor.Max, valid.MaxToken)
 	case c.HistoryAge <= 0:
 		return errors.New("--history-age is 0: give a duration such as 30d")
 	}
