@@ -143,6 +143,45 @@ func TestRestoreAfterLosingTheCluster(t *testing.T) {
 	}
 }
 
+func TestRestoreFromTheLastDirectoryLeft(t *testing.T) {
+	t.Parallel()
+	old := testcluster.Start(t, 3, "--snapshot-bytes", "2000")
+	before := stateOf(t, old, "")
+	var history []string
+	for range 30 {
+		history = slices.Insert(history, 0, fmt.Sprint(before.runOnce("job", 0), " released"))
+	}
+	before.runOnce("nightly", 24*time.Hour)
+	held := before.grant("job", 2*time.Hour)
+	survivor := old.Leader()
+	if r := restoreInto(t, t.TempDir(), survivor.Dir); r.Status != 1 || !strings.Contains(r.Stderr, "in use") {
+		t.Errorf("a restore from a running node gave %+v", r)
+	}
+	survivor.Kill()
+	for _, n := range old.Others(survivor) {
+		n.Wipe()
+	}
+
+	for _, within := range []string{survivor.Dir, filepath.Join(survivor.Dir, "new", "node")} {
+		if r := restoreInto(t, within, survivor.Dir); r.Status != 64 || !strings.Contains(r.Stderr, "is within") {
+			t.Errorf("a restore into %s gave %+v", within, r)
+		}
+	}
+	if r := restoreInto(t, t.TempDir(), survivor.Dir+"/"); !strings.Contains(r.Stdout, "run for 2h") || !strings.Contains(r.Stderr, "may be missing") {
+		t.Errorf("restore said %+v", r)
+	}
+	after := stateOf(t, startRestored(t, survivor.Dir, testcluster.Options{}, "--hold-off", "0s"), "")
+	if got, want := after.ends("job"), slices.Insert(history, 0, fmt.Sprint(held, " restored")); !slices.Equal(got, want) {
+		t.Errorf("history is %v, want %v", got, want)
+	}
+	if code := after.refusal("nightly"); code != connect.CodeAlreadyExists {
+		t.Errorf("a name in cooldown was refused as %v", code)
+	}
+	if token := after.grant("job", time.Hour); token <= held {
+		t.Errorf("token %d does not exceed %d", token, held)
+	}
+}
+
 func TestRestoreChangesRangesAndKeepsKeys(t *testing.T) {
 	t.Parallel()
 	old := testcluster.New(t, testcluster.Options{Secure: true, Flags: []string{"--ranges", "2"}})
@@ -158,6 +197,9 @@ func TestRestoreChangesRangesAndKeepsKeys(t *testing.T) {
 	old.Nodes[0].Stop()
 
 	const floor = 1 << 51
+	if r := restoreInto(t, t.TempDir(), file, "--min-token", fmt.Sprint(floor)); !strings.Contains(r.Stderr, "may still be given out again") {
+		t.Errorf("with tokens ahead of the clock, restore said %+v", r)
+	}
 	c := startRestored(t, file, testcluster.Options{}, "--ranges", "5", "--hold-off", "0s", "--min-token", fmt.Sprint(floor))
 	after := stateOf(t, c, key)
 	for name, token := range tokens {

@@ -171,7 +171,7 @@ func TestBackupOfARestoreKeepsItsFloorAndHoldOff(t *testing.T) {
 		t.Fatalf("an empty backup is %+v, %v", b, err)
 	}
 	c := restored(t, file, Plan{Ranges: 2, HoldOff: time.Hour, MinToken: 1 << 51, Now: clock.WallOf(time.Now())})
-	if b, err := read(c.backup()); err != nil || b.HoldOff != time.Hour || b.LastToken != 1<<51 {
+	if b, err := read(c.backup()); err != nil || b.HoldOff != time.Hour || b.LastToken <= 1<<51 || b.LastToken != c.tables[0].LastToken() {
 		t.Fatalf("got %+v, %v", b, err)
 	}
 }

@@ -3,11 +3,13 @@ package backup
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 	"time"
 
@@ -22,12 +24,18 @@ const minHoldOff = time.Minute
 
 var errMalformed = errors.New("it is malformed")
 
-// Backup is a file that has been checked from end to end. Its tables are in
-// memory, and its history is read again when it is needed.
+// Backup is a file or a data directory that has been checked from end to end.
+// Its tables are in memory, and its history is read again when it is needed.
 type Backup struct {
 	Summary
+	// TrueTime says that the cluster ran with --true-time.
+	TrueTime  bool
 	tables    []*lease.Table
-	histories []*io.SectionReader
+	histories []iter.Seq2[lease.Chunk, error]
+	// hlc is the greatest reading of the hybrid clock on record, and wasAhead
+	// says that tokens had left the cluster's own wall clock behind.
+	hlc      clock.Wall
+	wasAhead bool
 	// incompleteBefore is the latest end of a tenure that any range had dropped.
 	incompleteBefore clock.Wall
 }
@@ -103,10 +111,13 @@ func (b *Backup) decode(body *io.SectionReader) error {
 		}
 		b.addTable(table)
 		start := offset()
-		if err := b.checkHistory(r); err != nil {
+		if err := b.countHistory(chunksIn(r)); err != nil {
 			return err
 		}
-		b.histories = append(b.histories, io.NewSectionReader(body, start, offset()-start))
+		size := offset() - start
+		b.histories = append(b.histories, func(yield func(lease.Chunk, error) bool) {
+			chunksIn(bufio.NewReader(io.NewSectionReader(body, start, size)))(yield)
+		})
 	}
 	if offset() != body.Size() {
 		return errMalformed
@@ -120,9 +131,16 @@ func (b *Backup) addTable(t *lease.Table) {
 	b.Leases += t.Len()
 	b.Cooldowns += len(t.Cooldowns())
 	b.LastToken = max(b.LastToken, t.LastToken())
-	if at := t.Stamp().HLC.Time(); at.After(b.AsOf) {
+	// The hybrid clock may be far ahead, so it dates the change only if it must.
+	if at := cmp.Or(t.Stamp().Wall, t.Stamp().HLC).Time(); at.After(b.AsOf) {
 		b.AsOf = at
 	}
+	b.noteClocks(t)
+	b.coverHolders(t)
+}
+
+// coverHolders makes the hold-off outlast whoever holds a lease in t.
+func (b *Backup) coverHolders(t *lease.Table) {
 	// The cluster may itself have been restored, and still be holding off.
 	b.HoldOff = max(b.HoldOff, t.HoldOff().Sub(t.Stamp().Time))
 	t.Ascend("", "", func(l *lease.Lease) bool {
@@ -131,17 +149,33 @@ func (b *Backup) addTable(t *lease.Table) {
 	})
 }
 
-func (b *Backup) checkHistory(r *bufio.Reader) error {
-	for {
-		c, err := readChunk(r)
-		if c == nil {
-			return err
+// countHistory checks a range's history, and adds it to the summary.
+func (b *Backup) countHistory(history iter.Seq2[lease.Chunk, error]) error {
+	for c, err := range history {
+		if err == nil {
+			_, err = store.TenuresOf(c)
 		}
-		if _, err := store.TenuresOf(*c); err != nil {
+		if err != nil {
 			return err
 		}
 		if b.Tenures += c.Count; c.Count == 0 {
 			b.incompleteBefore = max(b.incompleteBefore, c.EndedAt)
+		}
+	}
+	return nil
+}
+
+// chunksIn yields the history of one range, and reads nothing after its end.
+func chunksIn(r *bufio.Reader) iter.Seq2[lease.Chunk, error] {
+	return func(yield func(lease.Chunk, error) bool) {
+		for {
+			c, err := readChunk(r)
+			if err != nil {
+				yield(lease.Chunk{}, err)
+			}
+			if c == nil || !yield(*c, nil) {
+				return
+			}
 		}
 	}
 }

@@ -1,10 +1,9 @@
 package backup
 
 import (
-	"bufio"
 	"crypto/rand"
 	"encoding/binary"
-	"io"
+	"iter"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
@@ -30,6 +29,8 @@ type Plan struct {
 	HoldOff time.Duration
 	// MinToken is a floor for tokens, besides the backup's own.
 	MinToken lease.Token
+	// TrueTime says that the cluster will run with --true-time.
+	TrueTime bool
 	Now      clock.Wall
 }
 
@@ -79,7 +80,7 @@ func (b *Backup) origins(plan Plan, members []registry.Member) []lease.Origin {
 		origins[id] = lease.Origin{
 			Registry: &registry.Registry{Version: 1, Members: members, Keys: b.tables[0].Registry().Keys},
 			// A name may have changed its range, so each takes the greatest of all.
-			MinToken: max(b.LastToken, plan.MinToken),
+			MinToken: b.Floor(plan).Token,
 			Now:      plan.Now,
 			HoldOff:  plan.HoldOff,
 			Tenures:  b.firstTenure(),
@@ -131,10 +132,19 @@ func (b *Backup) importHistory(s *store.Store, plan Plan) error {
 // eachTenure visits the history of all ranges in order of time, since it is
 // trimmed from its old end, and then the leases, as ended now.
 func (b *Backup) eachTenure(now clock.Wall, visit func(lease.Tenure) error) (err error) {
-	readers, heads := make([]*bufio.Reader, b.Ranges), make([]*lease.Chunk, b.Ranges)
-	for id, section := range b.histories {
-		readers[id] = bufio.NewReader(io.NewSectionReader(section, 0, section.Size()))
-		if heads[id], err = readChunk(readers[id]); err != nil {
+	readers, heads := make([]func() (lease.Chunk, error, bool), b.Ranges), make([]*lease.Chunk, b.Ranges)
+	advance := func(id int) error {
+		c, err, more := readers[id]()
+		if heads[id] = nil; more {
+			heads[id] = &c
+		}
+		return err
+	}
+	for id, history := range b.histories {
+		next, stop := iter.Pull2(history)
+		defer stop()
+		readers[id] = next
+		if err := advance(id); err != nil {
 			return err
 		}
 	}
@@ -144,7 +154,7 @@ func (b *Backup) eachTenure(now clock.Wall, visit func(lease.Tenure) error) (err
 			err = visit(tenures[i])
 		}
 		if err == nil {
-			heads[id], err = readChunk(readers[id])
+			err = advance(id)
 		}
 		if err != nil {
 			return err

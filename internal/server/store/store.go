@@ -50,6 +50,8 @@ type Store struct {
 	lock    io.Closer
 	disk    *failStopFS
 	db      *pebble.DB
+	// readOnly is set by OpenReadOnly.
+	readOnly bool
 
 	// inUse keeps Close from overlapping a use of db, which would panic.
 	inUse  sync.RWMutex
@@ -258,7 +260,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.closed = true
-	if s.failure() != nil {
+	if s.readOnly || s.failure() != nil {
 		return errors.Join(s.db.Close(), s.lock.Close())
 	}
 	// Damage to the end of Pebble's log cannot be told from a power cut, so a
