@@ -31,6 +31,9 @@ func (c *Client) acquire(ctx context.Context, claim Claim, wait bool) (*Lease, e
 	if err := cmp.Or(claim.check(), invalid(err), ctx.Err()); err != nil {
 		return nil, err
 	}
+	if err := c.pool.AwaitLookups(ctx); err != nil {
+		return nil, err
+	}
 	now := c.now()
 	// The id comes from the kernel, so that two clones of one virtual machine
 	// cannot share it, and with it a grant.

@@ -12,12 +12,14 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"log/slog"
 	"os"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tenure-lease/tenure/internal/client/credentials"
 	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/clock"
@@ -41,6 +43,8 @@ type Config struct {
 	TLS *tls.Config
 	// Key is an access key. White space around it is ignored.
 	Key string
+	// Files are credentials that the client follows as they are replaced.
+	Files Files
 	// GuardBand is how much earlier than the server a holder takes its lease to
 	// end, to allow for clocks that run at different rates. The default is 5%
 	// of each TTL.
@@ -48,6 +52,24 @@ type Config struct {
 	// OnOutage, if set, is told why as soon as no server can be reached, and is
 	// called with nil when one can be again. It must not call Close.
 	OnOutage func(err error)
+	// OnWarning is told of what an operator should mend, though calls may go on:
+	// a node of another cluster, a credential that is refused or unreadable, or a
+	// watch that no node has room for. The default logs it with [slog.Warn]. It
+	// must not call Close.
+	OnWarning func(err error)
+}
+
+// Files names files of credentials, which are read again for each new
+// connection. Each that is set takes the place of its part of [Config.Key] or
+// [Config.TLS], and a TLS file turns TLS on. While a file is missing or half
+// written, its last sound content is used.
+type Files struct {
+	// Key holds an access key.
+	Key string
+	// TLSCA holds the authorities that sign the servers' certificates, as PEM.
+	TLSCA string
+	// TLSCert and TLSKey hold a certificate to present, and its private key.
+	TLSCert, TLSKey string
 }
 
 // Client talks to one cluster. It is safe for concurrent use, and one is enough
@@ -73,25 +95,27 @@ type Client struct {
 // New checks cfg and starts connecting. It does not wait for a server, so the
 // only error is [ErrInvalid].
 func New(cfg Config) (*Client, error) {
-	return newClient(cfg, clock.Now, pool.Network(cfg.network()))
+	return newClient(cfg, clock.Now, nil)
 }
 
-func (cfg Config) network() rpc.Config {
-	return rpc.Config{Endpoints: cfg.Endpoints, TLS: cfg.TLS, Key: cfg.Key}
-}
-
-func newClient(cfg Config, now func() clock.Instant, open pool.Opener) (*Client, error) {
+func newClient(cfg Config, now func() clock.Instant, network pool.Network) (*Client, error) {
 	if cfg.GuardBand < 0 {
 		return nil, invalid(fmt.Errorf("guard band is %v: give a positive duration, or leave it out", cfg.GuardBand))
 	}
-	calls, err := rpc.New(cfg.network())
+	if cfg.OnWarning == nil {
+		cfg.OnWarning = func(err error) { slog.Warn("tenure client", "error", err) }
+	}
+	calls, err := rpc.New(rpc.Config{
+		Endpoints: cfg.Endpoints, TLS: cfg.TLS, Key: cfg.Key, Files: credentials.Files(cfg.Files),
+		Batches: true, OnOutage: cfg.OnOutage, OnWarning: cfg.OnWarning, Network: network, Now: now,
+	})
 	if err != nil {
 		return nil, invalid(err)
 	}
 	host, _ := os.Hostname() // A label without it still serves.
 	c := &Client{
 		rpc:       calls,
-		pool:      pool.New(calls.Endpoints, open, now, &calls.Identity, cfg.OnOutage),
+		pool:      calls.Pool,
 		now:       now,
 		guardBand: cfg.GuardBand,
 		holder:    fmt.Sprintf("%.200s:%d", host, os.Getpid()),
@@ -120,7 +144,6 @@ func (c *Client) Close() error {
 		_ = c.lateReleases.Wait() // They report nothing.
 		impatience.Stop()
 		c.shutDown()
-		c.pool.Close()
 		c.rpc.Close()
 	})
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,7 +16,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure-lease/tenure/internal/client/pool"
-	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/names"
 	"github.com/tenure-lease/tenure/internal/core/valid"
@@ -81,7 +81,7 @@ func (f *fakeCluster) client(cfg Config) *Client {
 	now := func() clock.Instant {
 		return clock.Instant(time.Hour + time.Since(f.epoch) + time.Duration(f.suspended.Load()))
 	}
-	c, err := newClient(cfg, now, f.open)
+	c, err := newClient(cfg, now, f)
 	if err != nil {
 		f.t.Fatal(err)
 	}
@@ -157,7 +157,15 @@ type fakeStream struct {
 	waiting map[uint64]context.CancelFunc
 }
 
-func (f *fakeCluster) open(ctx context.Context, e rpc.Endpoint) pool.Stream {
+func (f *fakeCluster) Resolve(context.Context, pool.Endpoint) ([]netip.Addr, error) {
+	return []netip.Addr{{}}, nil
+}
+
+func (f *fakeCluster) Explain(_ context.Context, e pool.Endpoint, err error) error {
+	return fmt.Errorf("%s: %w", e, err)
+}
+
+func (f *fakeCluster) Open(ctx context.Context, e pool.Endpoint) pool.Stream {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := &fakeStream{fakeCluster: f, out: make(chan *tenurev1.ReplyBatch, 1<<12), waiting: map[uint64]context.CancelFunc{}}

@@ -5,23 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"time"
 
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
-	"github.com/tenure-lease/tenure/internal/core/holder"
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
-const (
-	// readLimit bounds one attempt at a read.
-	readLimit = 3 * time.Second
-	// listPageSize is the most that a server allows.
-	listPageSize = 1000
-)
+// listPageSize is the most that a server allows.
+const listPageSize = 1000
 
 // Consistency says how a read is answered. A read takes one at most; with none,
 // or the zero value, the server's default applies.
@@ -79,24 +73,14 @@ func (c *Client) read(ctx context.Context, name string, encode func(*tenurev1.Ca
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	began, left := time.Now(), holder.Patience
-	for failures := 1; ; failures++ {
-		call := &pool.Call{Name: name, Limit: min(readLimit, left)}
-		encode(&call.Message)
-		reply, err := c.pool.Do(ctx, call)
-		if err != nil {
-			return nil, c.interrupted(err)
-		}
-		if reply.GetGet() != nil || reply.GetCheck() != nil {
-			return reply, nil
-		}
-		if left = holder.Patience - time.Since(began); left <= 0 || decode(reply).Verdict != holder.Unknown {
-			return nil, refused(name, reply.GetRefusal())
-		}
-		if err := c.sleep(ctx, holder.Pause(failures)); err != nil {
-			return nil, c.interrupted(err)
-		}
+	reply, err := c.pool.Read(ctx, name, encode)
+	switch {
+	case err != nil:
+		return nil, c.interrupted(err)
+	case reply.GetGet() == nil && reply.GetCheck() == nil:
+		return nil, refused(name, reply.GetRefusal())
 	}
+	return reply, nil
 }
 
 // List yields the held leases whose names begin with prefix, in order of name.

@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,9 +18,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure-lease/tenure"
+	"github.com/tenure-lease/tenure/internal/client/credentials"
+	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/valid"
+	"github.com/tenure-lease/tenure/internal/transport/dial"
 )
+
+func init() { rpc.Caller = dial.Command }
 
 // clientFlags are the flags of every command that calls a server.
 type clientFlags struct {
@@ -64,7 +67,7 @@ func (s setting) refuse(format string, args ...any) error {
 
 func addClientFlags(cmd *cobra.Command) *clientFlags {
 	f := &clientFlags{cmd: cmd}
-	f.endpoints = newSetting(cmd, "endpoints", "`list` of servers, each host:port or a URL; "+rpc.DefaultEndpoint+" unless set")
+	f.endpoints = newSetting(cmd, "endpoints", "`list` of servers, each host:port or a URL; "+pool.DefaultEndpoint+" unless set")
 	f.keyFile = newSetting(cmd, "key-file", "`file` that holds an access key")
 	f.tlsCA = newSetting(cmd, "tls-ca", "`file` of the CA that signed the servers; turns TLS on")
 	f.tlsCert = newSetting(cmd, "tls-cert", "certificate `file` to present to the servers")
@@ -78,29 +81,46 @@ func addClientFlags(cmd *cobra.Command) *clientFlags {
 
 // connection reads and checks the settings, and the files that they name.
 func (f *clientFlags) connection() (cfg rpc.Config, err error) {
-	if cfg.TLS, err = f.tlsConfig(); err != nil {
-		return cfg, err
+	secrets, err := credentials.Load("", nil, credentials.Files{
+		Key: f.keyFile.value(), TLSCA: f.tlsCA.value(), TLSCert: f.tlsCert.value(), TLSKey: f.tlsKey.value(),
+	}, nil)
+	if err != nil {
+		return cfg, f.refuseFile(err)
 	}
-	if cfg.Key, err = f.key(); err != nil {
-		return cfg, err
-	}
+	// The content serves for a file that cannot be read twice, such as a pipe.
+	cfg.Key, cfg.TLS, cfg.Files = secrets.Key(), secrets.TLS(), secrets.Followed()
 	if f.endpoints.given() {
 		cfg.Endpoints = []string{f.endpoints.value()}
 	}
-	if _, err := rpc.ParseEndpoints(cfg.Endpoints, cfg.TLS != nil); err != nil {
+	if _, err := pool.ParseEndpoints(cfg.Endpoints, cfg.TLS != nil); err != nil {
 		return cfg, invalid(err)
 	}
 	var once sync.Once
 	cfg.OnUnreachable = func(err error) {
 		once.Do(func() { notef(f.cmd, "%s; still trying", errorLine(err)) })
 	}
+	cfg.OnWarning = func(err error) { notef(f.cmd, "warning: %s", errorLine(err)) }
 	return cfg, nil
+}
+
+// refuseFile names the setting that gave a file which cannot be used.
+func (f *clientFlags) refuseFile(err error) error {
+	switch failure, _ := errors.AsType[*credentials.FileError](err); {
+	case failure == nil:
+		return invalid(err)
+	case failure.File == credentials.KeyFile:
+		return f.keyFile.refuse("%w", failure.Err)
+	case failure.File == credentials.CAFile:
+		return f.tlsCA.refuse("%w", failure.Err)
+	default:
+		return usagef("--tls-cert and --tls-key: %w", failure.Err)
+	}
 }
 
 // config configures the Go client, for a command that holds a lease itself.
 func (f *clientFlags) config() (tenure.Config, error) {
 	cfg, err := f.connection()
-	return tenure.Config{Endpoints: cfg.Endpoints, TLS: cfg.TLS, Key: cfg.Key}, err
+	return tenure.Config{Endpoints: cfg.Endpoints, TLS: cfg.TLS, Key: cfg.Key, Files: tenure.Files(cfg.Files), OnWarning: cfg.OnWarning}, err
 }
 
 func (f *clientFlags) dial() (*rpc.Client, error) {
@@ -110,59 +130,6 @@ func (f *clientFlags) dial() (*rpc.Client, error) {
 	}
 	c, err := rpc.New(cfg)
 	return c, invalid(err)
-}
-
-func (f *clientFlags) key() (string, error) {
-	path := f.keyFile.value()
-	if path == "" {
-		return "", nil
-	}
-	file, err := os.Open(path)
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		// The path is left out, in case it is the key itself.
-		return "", f.keyFile.refuse("%w: give the path of a file that holds the key", pathErr.Err)
-	}
-	defer file.Close()
-	const longest = 4 << 10
-	content, err := io.ReadAll(io.LimitReader(file, longest+1))
-	key := strings.TrimSpace(string(content))
-	switch {
-	case err != nil:
-		return "", f.keyFile.refuse("%w", err)
-	case key == "":
-		return "", f.keyFile.refuse("%s is empty: put an access key in it", path)
-	case len(content) > longest || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }):
-		return "", f.keyFile.refuse("%s is not one short line of ASCII: save the key alone, with no byte-order mark", path)
-	}
-	return key, nil
-}
-
-func (f *clientFlags) tlsConfig() (*tls.Config, error) {
-	ca, cert, key := f.tlsCA.value(), f.tlsCert.value(), f.tlsKey.value()
-	if ca == "" && cert == "" && key == "" {
-		return nil, nil
-	}
-	config := &tls.Config{}
-	if ca != "" {
-		authority, err := os.ReadFile(ca)
-		if err != nil {
-			return nil, f.tlsCA.refuse("%w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authority) {
-			return nil, f.tlsCA.refuse("%s holds no PEM certificate: give a file such as the ca.crt of 'tenure certs'", ca)
-		}
-	}
-	if (cert == "") != (key == "") {
-		return nil, usagef("--tls-cert and --tls-key go together: give both or neither")
-	}
-	if cert != "" {
-		pair, err := tls.LoadX509KeyPair(cert, key)
-		if err != nil {
-			return nil, usagef("--tls-cert and --tls-key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }
 
 // call makes a command's one call, as in call(f, rpc.Server.Get, request).

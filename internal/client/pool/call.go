@@ -37,6 +37,8 @@ type Call struct {
 	finished bool
 }
 
+func (c *Call) isAcquire() bool { return c.Message.GetAcquire() != nil }
+
 // size is at least the size of the call's encoding.
 func (c *Call) size() int {
 	const framing, perLease = 128, 16
@@ -94,7 +96,7 @@ func (p *Pool) deliver(outcomes []outcome) {
 	if len(outcomes) == 0 {
 		return
 	}
-	now := p.clock()
+	now := p.config.Now()
 	for _, o := range outcomes {
 		if o.call.Answered = now; o.call.done != nil {
 			o.call.done(o.reply)

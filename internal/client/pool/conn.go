@@ -26,8 +26,10 @@ const (
 // connection is one stream to one node. The pool's mutex guards what changes.
 type conn struct {
 	target *target
-	stream Stream
-	close  context.CancelFunc
+	// endpoint is the target's as it was dialled.
+	endpoint Endpoint
+	stream   Stream
+	close    context.CancelFunc
 	// wake tells the sender that there is something to send.
 	wake chan struct{}
 
@@ -143,14 +145,18 @@ func (p *Pool) receive(c *conn) error {
 				delete(c.pending, reply.Id)
 				call.finished = true
 				outcomes = append(outcomes, outcome{call, reply})
-				if saysUnavailable(reply) {
+				if saysGoElsewhere(call, reply) {
 					changed = true
 					c.refused(p.now, p.nextEvent())
 				}
 			}
 		}
 		if batch.Topology != nil {
-			p.learn(c, batch.Topology)
+			if err := p.identify(c.endpoint, batch.Topology.ClusterId); err != nil {
+				p.drop(c, err.Error())
+			} else {
+				p.learn(c, batch.Topology)
+			}
 		}
 		if changed || batch.Topology != nil {
 			p.reconcile()
@@ -162,7 +168,14 @@ func (p *Pool) receive(c *conn) error {
 	}
 }
 
-func saysUnavailable(reply *tenurev1.Reply) bool {
-	return reply.GetRefusal().GetCode() == uint32(connect.CodeUnavailable) ||
-		bytes.IndexByte(reply.GetRenewed().GetCodes(), byte(connect.CodeUnavailable)) >= 0
+func saysGoElsewhere(call *Call, reply *tenurev1.Reply) bool {
+	switch connect.Code(reply.GetRefusal().GetCode()) {
+	case connect.CodeUnavailable:
+		return true
+	case connect.CodeResourceExhausted:
+		// Only a waiter asks again. Moving every call would spread an overload.
+		return call.Message.GetAcquire().GetWait() != nil
+	default:
+		return bytes.IndexByte(reply.GetRenewed().GetCodes(), byte(connect.CodeUnavailable)) >= 0
+	}
 }

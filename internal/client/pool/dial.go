@@ -10,8 +10,8 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/transport/dial"
 )
 
 const (
@@ -29,29 +29,29 @@ var errWrongNode = errors.New("another node answers there")
 // target is an address to keep a connection to: an endpoint, or one that a node
 // advertises.
 type target struct {
-	rpc.Endpoint
+	Endpoint
 	advertised bool
 	// node is the one that was last found there, or that advertises it.
 	node    uint64
 	conn    *conn
 	reached bool
+	// resolving means that a dial waits for the name, and lookedUp that one has done so.
+	resolving, lookedUp bool
 	// dialing counts dials in progress, and misses those since the last that
 	// gave a lasting connection.
 	dialing, misses int
 	dialedAt        tick
 	// failure is why the last dial failed, or nil if it did not.
 	failure error
+	// complaint is the last failure that was warned of.
+	complaint string
+	// singleFailedAt orders the targets by when a single call last failed there.
+	singleFailedAt uint64
 }
 
 // learn takes in a topology from c.
 func (p *Pool) learn(c *conn, topology *tenurev1.Topology) {
 	c.topology, c.toldAt, c.shunnedUntil = topology, p.nextEvent(), 0
-	if err := p.identity.Observe(c.target.Addr, topology.ClusterId); err != nil {
-		return // reconcile stops the pool.
-	}
-	if p.cluster == "" {
-		p.cluster = topology.ClusterId
-	}
 	if !c.knowsLeader() {
 		return // Its list of members may be out of date.
 	}
@@ -63,7 +63,7 @@ func (p *Pool) learn(c *conn, topology *tenurev1.Topology) {
 			return t.Addr == node.Address && (!t.advertised || t.node == node.Id)
 		})
 		if !known && worthDialing(node.Address, c.target.Addr) {
-			p.targets = append(p.targets, &target{Endpoint: rpc.Endpoint{Addr: node.Address, TLS: c.target.TLS}, advertised: true, node: node.Id})
+			p.targets = append(p.targets, &target{Endpoint: Endpoint{Addr: node.Address, TLS: c.target.TLS}, advertised: true, node: node.Id})
 		}
 	}
 }
@@ -98,10 +98,12 @@ func (c *conn) healthy(now tick) bool {
 // no connection is healthy.
 func (p *Pool) wantsDial(t *target, urgent bool) bool {
 	switch {
+	case t.resolving:
+		return false
 	case t.conn != nil:
 		// A new connection may get round a broken one, or be sent to another
 		// node by a load balancer.
-		direct := slices.ContainsFunc(t.conn.topology.Nodes, t.isAddressOf)
+		direct := p.config.SinglesOnly || slices.ContainsFunc(t.conn.topology.Nodes, t.isAddressOf)
 		return urgent && (t.conn.quiet() || !direct)
 	case t.advertised:
 		// Where the user has given a way to a node, that is the way to it.
@@ -134,20 +136,49 @@ func (p *Pool) dial(urgent bool) {
 	for _, t := range p.targets {
 		if p.now-t.dialedAt >= t.redialAfter(urgent) && p.wantsDial(t, urgent) {
 			t.dialing, t.misses, t.dialedAt = t.dialing+1, t.misses+1, p.now
+			t.resolving = true
 			p.running.Go(func() { p.connect(t) })
 		}
 	}
 }
 
+// resolve looks t's name up, and returns the endpoint to dial if there still is one.
+func (p *Pool) resolve(t *target) (e Endpoint, ok bool, err error) {
+	addrs, err := p.network.Resolve(p.ctx, Endpoint{Addr: t.Addr, TLS: t.TLS})
+	p.mu.Lock()
+	defer p.unlock()
+	t.resolving, t.lookedUp, t.dialedAt = false, true, p.now
+	switch {
+	case err != nil:
+		return Endpoint{Addr: t.Addr, TLS: t.TLS}, true, err
+	case t.advertised:
+	case !p.spread(t, addrs):
+		t.dialing--
+		return e, false, nil
+	}
+	p.reconcile()
+	return t.Endpoint, true, nil
+}
+
 // connect dials t, and runs the connection until it ends.
 func (p *Pool) connect(t *target) {
+	e, ok, err := p.resolve(t)
+	if !ok {
+		return
+	}
 	ctx, cancel := context.WithCancel(p.ctx)
 	defer cancel()
-	impatience := time.AfterFunc(rpc.ConnectLimit, cancel)
-	c := &conn{target: t, stream: p.open(ctx, t.Endpoint), close: cancel, wake: make(chan struct{}, 1), pending: map[uint64]*Call{}}
-	topology, err := greet(c.stream)
-	if !impatience.Stop() {
-		err = errors.New("the stream did not open in time")
+	c := &conn{target: t, endpoint: e, close: cancel, wake: make(chan struct{}, 1), pending: map[uint64]*Call{}}
+	var topology *tenurev1.Topology
+	if err == nil {
+		impatience := time.AfterFunc(dial.ConnectLimit, cancel)
+		c.stream = p.network.Open(ctx, e)
+		if topology, err = greet(c.stream); !impatience.Stop() {
+			err = context.DeadlineExceeded
+		}
+	}
+	if err != nil {
+		err = p.explain(e, err)
 	}
 	p.mu.Lock()
 	t.dialing--
@@ -168,8 +199,15 @@ func (p *Pool) connect(t *target) {
 // adopt records the result of a dial, and reports whether its connection is to be used.
 func (p *Pool) adopt(c *conn, topology *tenurev1.Topology, err error) bool {
 	t, old := c.target, c.target.conn
-	if err == nil && t.advertised && (topology.ClusterId != p.cluster || topology.NodeId != t.node) {
+	switch {
+	case err != nil:
+	case !t.advertised || t.reached && p.settled && topology.ClusterId != p.cluster:
+		err = p.identify(c.endpoint, topology.ClusterId)
+	case topology.ClusterId != p.cluster || topology.NodeId != t.node:
 		err = errWrongNode
+	}
+	if err != nil {
+		p.complain(t, err)
 	}
 	if old == nil {
 		t.failure = err
@@ -181,13 +219,13 @@ func (p *Pool) adopt(c *conn, topology *tenurev1.Topology, err error) bool {
 		p.firstAnswer = p.now
 	}
 	if old != nil {
-		_ = p.identity.Observe(t.Addr, topology.ClusterId) // reconcile asks for the error.
 		if old.healthy(p.now) || topology.NodeId == t.node && !old.quiet() {
 			return false
 		}
 		old.retired = true
 	}
-	t.conn, t.node, t.reached = c, topology.NodeId, true
+	t.conn, t.node, t.reached, t.complaint = c, topology.NodeId, true, ""
+	p.keyAccepted = p.keyAccepted || !p.config.SinglesOnly
 	p.conns = append(p.conns, c)
 	p.learn(c, topology)
 	return true

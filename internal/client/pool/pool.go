@@ -1,18 +1,20 @@
-// Package pool carries a client's calls to a cluster, many to a message, and
-// sends each by the best way that it knows to the leader of its name's range.
-// It makes one attempt at a call: what to retry is for the caller to decide.
+// Package pool is the one place where a client chooses among a cluster's nodes.
+// It keeps a connection to each, judges their health, and holds to one cluster.
+//
+// Batched calls go many to a message, each by the best known way to the leader of
+// its name's range. They get one attempt, since a claim times its own retries.
+// Reads and single calls are retried here. What carries calls to a chosen node
+// is a Network's business.
 package pool
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"connectrpc.com/connect"
 
-	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/names"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
@@ -23,29 +25,50 @@ const (
 	expiryPeriod = tick(200 * time.Millisecond / tickPeriod)
 	// leaderlessLimit is how long an election may take before it is an outage.
 	leaderlessLimit = tick(3 * time.Second / tickPeriod)
+	// surveyLimit is how long, after the first endpoint has said which cluster
+	// it belongs to, the first call waits for the others to say so too.
+	surveyLimit = tick(500 * time.Millisecond / tickPeriod)
 )
+
+// Config is what a pool is made from. Its functions may be nil, but for Now.
+type Config struct {
+	Endpoints []Endpoint
+	Now       func() clock.Instant
+	// SinglesOnly means that the streams carry no calls, and only show how their nodes are.
+	SinglesOnly bool
+	// KeyMayChange means that the access key comes from a file that is followed.
+	KeyMayChange bool
+	// OnOutage is told why when calls cannot be served, and nil when they can be again.
+	OnOutage func(error)
+	// OnWarning is told of what an operator should mend, though calls may go on.
+	OnWarning func(error)
+	// OnUnreachable hears at once that every node has failed a single call,
+	// which then goes on trying.
+	OnUnreachable func(error)
+}
 
 // Pool keeps connections to a cluster's nodes. It is safe for concurrent use.
 type Pool struct {
-	open          Opener
-	clock         func() clock.Instant
-	identity      *rpc.Identity
+	config        Config
+	network       Network
 	ctx           context.Context
 	cancel        context.CancelFunc
 	running       sync.WaitGroup
 	catchUp       *time.Timer
 	outageChanged chan struct{}
+	warnings      chan error
+	lookedUp      chan struct{}
 	replyChannels sync.Pool
 
 	// mu is held only for bookkeeping, never over a call or a callback.
-	mu      sync.Mutex
-	now     tick
-	events  uint64 // numbers calls, and orders what conns report
-	hlc     int64
-	cluster string
+	mu     sync.Mutex
+	now    tick
+	events uint64 // numbers calls, and orders what connections report
+	hlc    int64
+	identity
 	targets []*target
 	conns   []*conn
-	// routes is empty while calls must be unrouted.
+	// routes is empty while calls must wait in unrouted.
 	routes   []route
 	unrouted map[*Call]struct{}
 	// failed awaits unlock.
@@ -55,17 +78,23 @@ type Pool struct {
 	firstAnswer tick
 	leaderAt    tick // when a node last knew of a leader
 	outage      error
+	// refusedSince is when an outage began to need an operator, or 0.
+	refusedSince tick
+	keyAccepted  bool
+	// closing refuses acquires.
+	closing bool
+	// reconciled, if anyone has made it, is closed by the next reconcile.
+	reconciled chan struct{}
 	// stopped answers every call for good; denied does until a dial succeeds.
 	stopped, denied *tenurev1.Reply
 }
 
-// New starts connecting to endpoints. onOutage, if set, is told why when
-// calls cannot be served, and is given nil when they can be again.
-func New(endpoints []rpc.Endpoint, open Opener, now func() clock.Instant, identity *rpc.Identity, onOutage func(error)) *Pool {
+// New returns a pool that does nothing until Start.
+func New(config Config) *Pool {
 	p := &Pool{
-		open:          open,
-		clock:         now,
-		identity:      identity,
+		config:        config,
+		warnings:      make(chan error, maxWarnings),
+		lookedUp:      make(chan struct{}),
 		catchUp:       time.NewTimer(catchUpTime),
 		outageChanged: make(chan struct{}, 1),
 		replyChannels: sync.Pool{New: func() any { return make(chan *tenurev1.Reply, 1) }},
@@ -73,17 +102,29 @@ func New(endpoints []rpc.Endpoint, open Opener, now func() clock.Instant, identi
 		unrouted:      map[*Call]struct{}{},
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
-	for _, e := range endpoints {
+	for _, e := range config.Endpoints {
 		p.targets = append(p.targets, &target{Endpoint: e})
 	}
+	return p
+}
+
+// Start begins connecting.
+func (p *Pool) Start(network Network) {
+	p.network = network
 	p.mu.Lock()
 	p.reconcile()
 	p.unlock()
 	p.running.Go(p.runTimers)
-	if onOutage != nil {
-		p.running.Go(func() { p.announce(onOutage) })
-	}
-	return p
+	p.running.Go(p.announce)
+}
+
+// EndAcquires fails every acquire from now on, those under way included, as
+// Close would. Their claims can still be withdrawn.
+func (p *Pool) EndAcquires() {
+	p.mu.Lock()
+	defer p.unlock()
+	p.closing = true
+	p.failEach((*Call).isAcquire, closedReply)
 }
 
 // Close fails all calls, and waits for the connections to close.
@@ -132,7 +173,10 @@ func (p *Pool) dispatch(call *Call) {
 	switch {
 	case p.stopped != nil:
 		p.fail(call, p.stopped)
+	case p.closing && call.isAcquire():
+		p.fail(call, closedReply)
 	case len(p.routes) > 0:
+		p.settled = true
 		p.routes[names.Range(call.Name, len(p.routes))].via.enqueue(call)
 	case p.denied != nil:
 		p.fail(call, p.denied)
@@ -185,19 +229,15 @@ func (p *Pool) failEach(chosen func(*Call) bool, reply *tenurev1.Reply) {
 
 // reconcile draws the consequences of any change to the connections.
 func (p *Pool) reconcile() {
-	var mixed *connect.Error
-	if p.stopped == nil && errors.As(p.identity.Err(), &mixed) {
-		p.stop(refusal(mixed.Code(), mixed.Message()))
-	}
 	if p.stopped != nil {
 		return
 	}
 	if !p.surveyed {
 		unheard := slices.ContainsFunc(p.targets, func(t *target) bool { return !t.advertised && !t.reached && t.failure == nil })
-		p.surveyed = p.firstAnswer != 0 && (!unheard || p.now-p.firstAnswer >= ticks(rpc.SurveyLimit))
+		p.surveyed = p.firstAnswer != 0 && (!unheard || p.now-p.firstAnswer >= surveyLimit)
 	}
-	usable := slices.DeleteFunc(slices.Clone(p.conns), func(c *conn) bool { return c.retired || !p.surveyed })
-	p.reroute(usable)
+	p.announceLookups()
+	p.reroute(p.usable())
 	p.dial(!slices.ContainsFunc(p.conns, func(c *conn) bool { return !c.retired && c.healthy(p.now) }))
 	p.diagnose()
 	if len(p.unrouted) > 0 && (len(p.routes) > 0 || p.denied != nil) {
@@ -207,6 +247,15 @@ func (p *Pool) reconcile() {
 			p.dispatch(call)
 		}
 	}
+	if p.reconciled != nil {
+		close(p.reconciled)
+		p.reconciled = nil
+	}
+}
+
+// usable returns the connections that take new calls.
+func (p *Pool) usable() []*conn {
+	return slices.DeleteFunc(slices.Clone(p.conns), func(c *conn) bool { return c.retired || !p.surveyed })
 }
 
 // runTimers does what is due to the passing of time.

@@ -72,6 +72,22 @@ func (c *conn) drawbacks(rangeID int, leader uint64, now tick) [5]uint64 {
 	}
 }
 
+// best returns the connection for a single call, which any node can serve, or nil
+// if all are to targets that it has tried.
+func (p *Pool) best(tried []*target) *conn {
+	conns := p.usable()
+	if slices.ContainsFunc(conns, func(c *conn) bool { return !c.quiet() }) {
+		conns = slices.DeleteFunc(conns, (*conn).quiet)
+	}
+	if conns = slices.DeleteFunc(conns, func(c *conn) bool { return slices.Contains(tried, c.target) }); len(conns) == 0 {
+		return nil
+	}
+	drawbacks := func(c *conn) []uint64 {
+		return []uint64{count(c.topology.Draining), count(!c.knowsLeader()), c.target.singleFailedAt, uint64(slices.Index(p.targets, c.target))}
+	}
+	return slices.MinFunc(conns, func(a, b *conn) int { return slices.Compare(drawbacks(a), drawbacks(b)) })
+}
+
 func count(b bool) uint64 {
 	if b {
 		return 1

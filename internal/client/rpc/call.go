@@ -8,6 +8,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
@@ -19,8 +20,8 @@ const (
 )
 
 // Call makes a unary call, such as Call(ctx, c, Server.Get, req). It moves on
-// from endpoints that are dead, frozen or unavailable, so the request may be
-// carried out more than once. After Patience it gives up with an unavailable
+// from nodes that are dead, frozen, unavailable or at a limit, so the request may
+// be carried out more than once. After Patience it gives up with an unavailable
 // error. Errors are *connect.Error, or ctx's.
 //
 // An AcquireRequest is changed: it is given a request id if it has none, and
@@ -28,20 +29,26 @@ const (
 func Call[Req, Res any](ctx context.Context, c *Client,
 	method func(Server, context.Context, *connect.Request[Req]) (*connect.Response[Res], error), req *Req,
 ) (*Res, error) {
+	if err := c.Pool.AwaitLookups(ctx); err != nil {
+		return nil, err
+	}
 	var reply *Res
 	troubleSince := time.Now()
 	prepare := preparation(req)
-	err := c.retry(ctx, func() bool { return time.Since(troubleSince) >= Patience }, func(s Server) error {
-		limit, sent := prepare(), time.Now()
-		ctx, cancel := context.WithTimeout(ctx, limit)
-		defer cancel()
-		res, err := method(s, ctx, connect.NewRequest(req))
-		if err == nil {
-			reply = res.Msg
-		} else if ctx.Err() == nil && time.Since(sent) > answerLimit {
-			troubleSince = time.Now() // Until now it was waiting, as it was asked to.
-		}
-		return err
+	err := c.Pool.Retry(ctx, pool.Single{
+		Expired: func() bool { return time.Since(troubleSince) >= Patience },
+		Attempt: attempt(func(s Server) (served bool, _ error) {
+			limit, sent := prepare(), time.Now()
+			ctx, cancel := context.WithTimeout(ctx, limit)
+			defer cancel()
+			res, err := method(s, ctx, connect.NewRequest(req))
+			if err == nil {
+				reply = res.Msg
+			} else if ctx.Err() == nil && time.Since(sent) > answerLimit {
+				troubleSince = time.Now() // Until now it was waiting, as it was asked to.
+			}
+			return false, err
+		}),
 	})
 	return reply, err
 }

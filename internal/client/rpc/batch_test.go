@@ -1,4 +1,4 @@
-package pool
+package rpc_test
 
 import (
 	"context"
@@ -12,14 +12,15 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
-	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
-// routeTo returns a router whose one endpoint is handler, and its first outage.
-func routeTo(t *testing.T, handler http.Handler, http2 bool) (*Pool, <-chan error) {
+// routeTo returns a pool whose one endpoint is handler, and its first outage.
+func routeTo(t *testing.T, handler http.Handler, http2 bool) (*pool.Pool, <-chan error) {
 	s := httptest.NewUnstartedServer(handler)
 	s.Config.Protocols = new(http.Protocols)
 	s.Config.Protocols.SetHTTP1(true)
@@ -27,19 +28,20 @@ func routeTo(t *testing.T, handler http.Handler, http2 bool) (*Pool, <-chan erro
 	s.Start()
 	t.Cleanup(s.Close)
 	outages := make(chan error, 1)
-	r := New([]rpc.Endpoint{{Addr: s.Listener.Addr().String()}}, Network(rpc.Config{}), clock.Now, new(rpc.Identity), func(err error) { outages <- err })
-	t.Cleanup(r.Close)
-	return r, outages
+	c := client(t, rpc.Config{Endpoints: []string{s.URL}, Batches: true, OnOutage: func(err error) { outages <- err }})
+	return c.Pool, outages
 }
 
 func TestProxyThatCannotCarryTheStreamIsNamed(t *testing.T) {
-	buffering := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
+	buffering := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.Header().Set(protocol.ClusterHeader, "a")
+	})
 	for name, c := range map[string]struct {
 		handler http.Handler
 		http2   bool
 	}{
-		"HTTP 1 only": {http.NotFoundHandler(), false},
-		"no route":    {http.NotFoundHandler(), true},
+		"HTTP 1 only": {buffering, false},
 		"buffering":   {buffering, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -61,16 +63,8 @@ func (locked) Calls(context.Context, *connect.BidiStream[tenurev1.CallBatch, ten
 func TestMissingKeyIsNoOutage(t *testing.T) {
 	_, handler := tenurev1connect.NewBatchServiceHandler(locked{})
 	r, _ := routeTo(t, handler, true)
-	reply, err := r.Do(t.Context(), &Call{Limit: time.Minute})
+	reply, err := r.Do(t.Context(), &pool.Call{Limit: time.Minute})
 	if reply.GetRefusal().GetCode() != uint32(connect.CodeUnauthenticated) || err != nil || r.Outage() != nil {
 		t.Errorf("got %v, %v and outage %v", reply, err, r.Outage())
-	}
-}
-
-func TestRemoteNodeCannotPointAtThisHost(t *testing.T) {
-	for _, addr := range []string{"127.0.0.1:1", "localhost:1", "[::]:1", "0.0.0.0:1", ":1"} {
-		if worthDialing(addr, "db1:1") || !worthDialing(addr, "127.0.0.1:2") {
-			t.Errorf("%s is not dialled exactly when a local node advertises it", addr)
-		}
 	}
 }

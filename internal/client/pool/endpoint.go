@@ -1,4 +1,4 @@
-package rpc
+package pool
 
 import (
 	"cmp"
@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/tenure-lease/tenure/internal/transport/dial"
 )
 
 const (
@@ -24,7 +26,11 @@ const (
 type Endpoint struct {
 	Addr string // host:port
 	TLS  bool
+	// IP, if set, is the one meant of the addresses that the host stands for.
+	IP netip.Addr
 }
+
+func (e Endpoint) String() string { return dial.Target{Addr: e.Addr, IP: e.IP}.String() }
 
 // URL returns the base of the endpoint's routes.
 func (e Endpoint) URL() string {
