@@ -48,7 +48,8 @@ type Config struct {
 	// Insecure allows listening beyond loopback without TLS or keys.
 	Insecure bool
 
-	// Logger takes the node's log. The default discards it.
+	// Logger takes the node's log. The default discards it. The node never
+	// waits for it: if its handler blocks, lines are queued and then dropped.
 	Logger *slog.Logger
 }
 

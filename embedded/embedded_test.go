@@ -3,6 +3,7 @@ package embedded_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"runtime"
 	"strings"
 	"testing"
@@ -89,4 +90,24 @@ func TestReadySaysWhatItWasWaitingFor(t *testing.T) {
 		err := node.Ready(ctx)
 		return errors.Is(err, context.DeadlineExceeded) && strings.Contains(err.Error(), "waiting for b")
 	})
+}
+
+// stalledLog is a log whose reader takes nothing until the channel is closed.
+type stalledLog chan struct{}
+
+func (s stalledLog) Write(p []byte) (int, error) {
+	<-s
+	return len(p), nil
+}
+
+func TestABlockingLoggerStopsNeitherGrantsNorClose(t *testing.T) {
+	log := make(stalledLog)
+	defer close(log)
+	node, client := start(t, embedded.Config{Data: t.TempDir(), Logger: slog.New(slog.NewTextHandler(log, nil))})
+	if err := client.Hold(t.Context(), tenure.Claim{Name: "job", TTL: time.Minute}, func(context.Context, *tenure.Lease) error { return nil }); err != nil {
+		t.Fatal(err)
+	}
+	if err := node.Close(); err != nil {
+		t.Fatal(err)
+	}
 }

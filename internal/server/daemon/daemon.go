@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/node"
+	"github.com/tenure-lease/tenure/internal/logqueue"
 	"github.com/tenure-lease/tenure/internal/server/api"
 	"github.com/tenure-lease/tenure/internal/server/bootstrap"
 	"github.com/tenure-lease/tenure/internal/server/engine"
@@ -31,6 +32,8 @@ const (
 // Daemon is a node with its listeners.
 type Daemon struct {
 	config Config
+	// logs stands between config.Log and the log that was given, which may block.
+	logs   *logqueue.Queue
 	dialer peer.Dialer
 	// exposed is a listener beyond loopback that --insecure does not excuse, if any.
 	exposed *endpoint
@@ -56,6 +59,7 @@ type Daemon struct {
 // it does so in the background.
 func Start(config Config) (*Daemon, error) {
 	d := &Daemon{config: config, done: make(chan struct{})}
+	d.config.Log, d.logs = logqueue.Ensure(config.Log)
 	d.ctx, d.stop = context.WithCancelCause(context.Background())
 	if err := d.open(); err != nil {
 		d.stop(err)
@@ -103,6 +107,7 @@ func (d *Daemon) handOver(e *engine.Engine) {
 
 // dismantle stops each part before those that it uses.
 func (d *Daemon) dismantle() error {
+	defer d.logs.Flush()
 	if d.server != nil {
 		d.server.Close()
 	}

@@ -54,6 +54,7 @@ func (d *Daemon) collectors() []prometheus.Collector {
 		counter("tenure_peer_envelopes_unsent_total", "Envelopes dropped because a peer was slow or out of reach.", func(s peer.Stats) uint64 { return s.Unsent }),
 		counter("tenure_peer_writes_total", "Socket writes in which envelopes left.", func(s peer.Stats) uint64 { return s.Writes }),
 		counter("tenure_peer_refused_total", "Malformed or foreign envelopes and calls at the peer port.", func(s peer.Stats) uint64 { return s.Refused }),
+		prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "tenure_log_lines_dropped_total", Help: "Lines lost because the log was stalled or failing."}, func() float64 { return float64(d.logs.Dropped()) }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "tenure_connections", Help: "Client connections that count towards --max-connections."}, d.connections.count),
 	}
 }

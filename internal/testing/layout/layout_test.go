@@ -18,10 +18,11 @@ var wings = map[string][]string{
 	"core":        {},
 	"gen":         {},
 	"fencescript": {},
+	"logqueue":    {},
 	"transport":   {"core", "gen"},
 	"client":      {"core", "gen", "transport"},
-	"server":      {"core", "gen", "transport"},
-	"cli":         {"core", "gen", "transport", "client"},
+	"server":      {"core", "gen", "logqueue", "transport"},
+	"cli":         {"core", "gen", "logqueue", "transport", "client"},
 	"testing":     {"core", "gen", "transport", "client", "server", "cli"},
 }
 
