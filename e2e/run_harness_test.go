@@ -78,10 +78,15 @@ func (s *runStage) start(holder string, flags ...string) *runner {
 func (s *runStage) queue(holder string, flags ...string) *runner {
 	s.t.Helper()
 	r := s.start(holder, flags...)
+	s.awaitInLine(holder)
+	return r
+}
+
+func (s *runStage) awaitInLine(holder string) {
+	s.t.Helper()
 	testenv.Eventually(s.t, holder+" to be in line", func() bool {
 		return strings.Contains(s.Must("get", "job", "--json"), `"holder":"`+holder+`"`)
 	})
-	return r
 }
 
 func (s *runStage) must(err error) {
@@ -161,7 +166,11 @@ func (r *runner) wantExit(status int, says string) {
 		}
 	})
 	lines := strings.Split(strings.TrimSpace(r.read("stderr")), "\n")
-	if got := r.cmd.ProcessState.ExitCode(); got != status || !strings.Contains(lines[len(lines)-1], says) {
+	got := r.cmd.ProcessState.ExitCode()
+	if r.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGINT {
+		got = 130 // as a shell shows it
+	}
+	if got != status || !strings.Contains(lines[len(lines)-1], says) {
 		r.t.Fatalf("%s exited with status %d, want %d and the words %q", r.holder, got, status, says)
 	}
 }

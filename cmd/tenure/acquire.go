@@ -56,6 +56,7 @@ The lease is yours for at least 0.65 TTL after the token is printed, and for
 		defer a.client.Close()
 		a.onWait = func(held error) { notef(cmd, "%s; waiting", errorLine(held)) }
 
+		queueStderr(cmd)
 		ctx, stop := interruptible(cmd.Context())
 		defer stop()
 		lease, err := a.obtain(ctx)
@@ -83,7 +84,7 @@ func interruptible(parent context.Context) (ctx context.Context, stop func()) {
 		defer signal.Stop(signals)
 		select {
 		case s := <-signals:
-			cancel(withStatus(128+int(s.(syscall.Signal)), nil))
+			cancel(endedBy(s))
 		case <-ctx.Done():
 		}
 	}()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure-lease/tenure/internal/logqueue"
 	"github.com/tenure-lease/tenure/internal/server/bootstrap"
 	"github.com/tenure-lease/tenure/internal/server/daemon"
 	"github.com/tenure-lease/tenure/internal/server/engine"
@@ -53,7 +54,7 @@ free ports.`,
 			return err
 		}
 		defer os.RemoveAll(config.Data)
-		config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+		config.Log = becomeNode(cmd, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
 		return runDev(cmd, config, *nodes)
 	}
 	return cmd
@@ -73,7 +74,9 @@ func runDev(cmd *cobra.Command, config daemon.Config, count int) error {
 		for _, node := range nodes {
 			endpoints = append(endpoints, node.Endpoint())
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "export TENURE_ENDPOINTS=%s\n", strings.Join(endpoints, ","))
+		stdout := logqueue.NewWriter(cmd.OutOrStdout()) // It may be the same stalled pipe as stderr.
+		defer stdout.Flush()
+		fmt.Fprintf(stdout, "export TENURE_ENDPOINTS=%s\n", strings.Join(endpoints, ","))
 		notef(cmd, "ready; the console is at http://%s/; Ctrl-C deletes the cluster", endpoints[0])
 	} else {
 		stop()

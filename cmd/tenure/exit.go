@@ -3,7 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -36,6 +40,8 @@ const exitStatusHelp = `Exit status:
 type exitError struct {
 	status int
 	err    error
+	// interrupted means that the program is to die of SIGINT, which a shell shows as status.
+	interrupted bool
 }
 
 func (e *exitError) Error() string {
@@ -47,7 +53,28 @@ func (e *exitError) Error() string {
 
 func (e *exitError) Unwrap() error { return e.err }
 
-func withStatus(status int, err error) error { return &exitError{status, err} }
+func withStatus(status int, err error) error { return &exitError{status: status, err: err} }
+
+// signalStatus is the status that a shell shows for a process that sig ended.
+func signalStatus(sig os.Signal) int { return 128 + int(sig.(syscall.Signal)) }
+
+// endedBy is the error of a command that caught sig, and has cleaned up.
+func endedBy(sig os.Signal) error {
+	return &exitError{status: signalStatus(sig), interrupted: sig == os.Interrupt}
+}
+
+// exit ends the program as err says.
+func exit(err error) {
+	// After Ctrl-C, a shell stops its script only if the command died of the
+	// signal. The first process of a container cannot be killed that way.
+	if end, ok := errors.AsType[*exitError](err); ok && end.interrupted && os.Getpid() != 1 {
+		signal.Reset(os.Interrupt)
+		if self, err := os.FindProcess(os.Getpid()); err == nil && self.Signal(os.Interrupt) == nil {
+			time.Sleep(time.Second) // Another thread may be the one to take it.
+		}
+	}
+	os.Exit(statusOf(err))
+}
 
 func usagef(format string, args ...any) error {
 	return withStatus(exitUsage, fmt.Errorf(format, args...))

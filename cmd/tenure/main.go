@@ -6,18 +6,23 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tenure-lease/tenure/internal/logqueue"
 )
 
 func main() {
-	err := newRoot().ExecuteContext(context.Background())
+	root := newRoot()
+	err := root.ExecuteContext(context.Background())
 	if line := errorLine(err); line != "" {
-		fmt.Fprintln(os.Stderr, "tenure:", line)
+		fmt.Fprintln(root.ErrOrStderr(), "tenure:", line)
 	}
-	os.Exit(statusOf(err))
+	if queued, ok := root.ErrOrStderr().(*logqueue.Writer); ok {
+		queued.Flush()
+	}
+	exit(err)
 }
 
 // A group is a heading in the list of commands.

@@ -31,6 +31,7 @@ type run struct {
 	client  *clientFlags
 	claim   tenure.Claim
 	signals <-chan os.Signal
+	stops   supervise.Stops
 
 	wait, maxRuntime, guardBand time.Duration
 	noWait                      bool
@@ -140,9 +141,12 @@ func (r *run) main(name string, command []string) error {
 		return withStartStatus(err)
 	}
 
+	queueStderr(r.cmd)
 	var stop func()
 	r.signals, stop = supervise.Notify()
 	defer stop()
+	r.stops = supervise.WatchStops()
+	supervise.ReserveThreads()
 	line := newQueuer(r)
 	config.GuardBand, config.OnOutage = r.guardBand, line.onOutage
 	client, err := tenure.New(config)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/internal/cli/humantime"
@@ -72,9 +74,13 @@ func (r *run) judge(result supervise.Result, cancelled error) (status int, why e
 // release ends the tenure of a command that ran, and returns the run's error. A
 // failure to release leaves the status alone: the lease will expire.
 func (r *run) release(lease *tenure.Lease, status int, why error) error {
-	outcome := tenure.Outcome{Note: fmt.Sprintf("exit status %d", status), Failed: status != 0 || why != nil}
+	// A command that is told to stop may well exit 0 with its work half done.
+	stops := r.stops.Received()
+	outcome := tenure.Outcome{Note: fmt.Sprintf("exit status %d", status), Failed: status != 0 || why != nil || len(stops) > 0}
 	if why != nil {
 		outcome.Note += ": " + why.Error()
+	} else if len(stops) > 0 {
+		outcome.Note += ": told to stop"
 	}
 	err := lease.ReleaseWith(r.cmd.Context(), outcome)
 	if errors.Is(why, tenure.ErrLost) && errors.Is(err, tenure.ErrLost) {
@@ -83,8 +89,12 @@ func (r *run) release(lease *tenure.Lease, status int, why error) error {
 	switch {
 	case why != nil:
 		return withStatus(status, fmt.Errorf("%s: %w; the command was stopped", lease.Name(), why))
+	case status == signalStatus(os.Interrupt) && slices.Contains(stops, os.Interrupt):
+		return endedBy(os.Interrupt)
 	case status != 0:
 		return withStatus(status, nil)
+	case outcome.Failed && r.claim.Cooldown > 0:
+		notef(r.cmd, "the command was told to stop, so %s has no cooldown and may be run again", lease.Name())
 	case err != nil && r.claim.Cooldown > 0:
 		notef(r.cmd, "the command succeeded, but may be run again: cannot confirm the cooldown of %s: %s", lease.Name(), errorLine(err))
 	case err != nil:

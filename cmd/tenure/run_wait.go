@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/tenure-lease/tenure"
@@ -84,7 +83,7 @@ func (q *queuer) losePatience(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case sig := <-q.signals:
-			return withStatus(128+int(sig.(syscall.Signal)), nil)
+			return endedBy(sig)
 		case <-q.hindered:
 			// Armed only now, so that a very short --wait still gets a free lease.
 			if q.wait > 0 {

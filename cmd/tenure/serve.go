@@ -49,6 +49,7 @@ also read from TENURE_<FLAG>, as in TENURE_PEER_LISTEN. The log goes to stderr.`
 		if err != nil {
 			return err
 		}
+		config.Log = becomeNode(cmd, config.Log)
 		ctx, stop := untilStopped(cmd.Context())
 		defer stop()
 		paceCollector()

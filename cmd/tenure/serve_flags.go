@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"github.com/tenure-lease/tenure/internal/server/daemon"
@@ -79,6 +81,6 @@ func (f *serveFlags) settle(cmd *cobra.Command) (config daemon.Config, err error
 			return config, invalid(err)
 		}
 	}
-	config.Log, err = newLogger(cmd.ErrOrStderr(), f.logFormat, f.logLevel)
+	config.Log, err = newLogger(os.Stderr, f.logFormat, f.logLevel)
 	return config, err
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/logqueue"
 )
 
 // GuardMain returns at once, unless Run started this process as a guard. Then
@@ -37,8 +38,10 @@ func GuardMain() {
 		signals:  make(chan syscall.Signal, 2*len(passedOn)),
 		stop:     make(chan struct{}, 1),
 		children: make(chan os.Signal, 1),
+		stderr:   logqueue.NewWriter(os.Stderr),
 	}
 	g.tell(g.run())
+	g.stderr.Flush()
 	os.Exit(0)
 }
 
@@ -50,6 +53,7 @@ type guard struct {
 	signals  chan syscall.Signal // for the command; dropped when full
 	stop     chan struct{}
 	children chan os.Signal
+	stderr   *logqueue.Writer
 	alarm    alarm
 	tree     tree
 }
@@ -68,6 +72,7 @@ func (g *guard) run() (last report) {
 	Notify()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGCONT)
 	signal.Notify(g.children, syscall.SIGCHLD)
+	reserveThreads(guardThreads)
 
 	var p plan
 	err := errors.Join(takeGuardName(), adoptOrphans(), g.alarm.create(), g.orders.Decode(&p))
@@ -170,7 +175,7 @@ func (g *guard) end() {
 	told := false
 	g.tree.end(killAt, func(processes string) bool {
 		if !told && !g.tell(report{Stuck: processes}) {
-			fmt.Fprintf(os.Stderr, "%s: cannot kill %s, and the lease is no longer renewed\n", guardName, processes)
+			fmt.Fprintf(g.stderr, "%s: cannot kill %s, and the lease is no longer renewed\n", guardName, processes)
 		}
 		told = true
 		g.alarm.set(clock.Now().Add(time.Hour)) // no deadline is left to keep

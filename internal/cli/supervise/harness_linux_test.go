@@ -54,6 +54,7 @@ func wrapperMain() {
 	}()
 	var deadline clock.Instant
 	signals, _ := Notify()
+	ReserveThreads()
 	job := Job{
 		Args: flag.Args(), Env: []string{"ADDED=new"}, Moved: moved, Grace: *grace, Signals: signals,
 		Stuck: func(processes string) { put("stuck", processes) },

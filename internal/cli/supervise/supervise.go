@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
@@ -106,6 +107,33 @@ func Notify() (signals <-chan os.Signal, stop func()) {
 		}
 	}
 	return caught, func() { signal.Stop(caught) }
+}
+
+// Stops notes which of the signals that ask a process to end have come.
+type Stops map[os.Signal]chan os.Signal
+
+// WatchStops begins to note them, apart from those that Notify leaves ignored.
+func WatchStops() Stops {
+	stops := Stops{}
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
+		if !signal.Ignored(sig) {
+			stops[sig] = make(chan os.Signal, 1)
+			signal.Notify(stops[sig], sig)
+		}
+	}
+	return stops
+}
+
+// Received ends the watch, and returns the signals that came.
+func (s Stops) Received() (received []os.Signal) {
+	for sig, caught := range s {
+		// A signal to a whole group can end the command before it has reached our
+		// channel. Stop waits for those that are on their way.
+		if signal.Stop(caught); len(caught) > 0 {
+			received = append(received, sig)
+		}
+	}
+	return received
 }
 
 func (j Job) environ() []string {
