@@ -58,7 +58,12 @@ func (c *checklist) timekeeping(host *tenurev1.HostClock, maxOffset time.Duratio
 		c.add("time sync", unsynchronised, "run chrony with rtcsync: a node that strays from its peers stops granting, and history is dated by this clock",
 			"the clock is not synchronised")
 	}
-	c.errorBound(host, maxOffset)
+	if host.GetSynchronised() && host.GetErrorBound() == nil {
+		c.add("error bound", unsynchronised, "run chrony with rtcsync in its place: --true-time needs a real bound, and without one nothing shows how far off this clock is",
+			"the time daemon gives the kernel no real one, as with systemd-timesyncd or phc2sys")
+	} else {
+		c.errorBound(host, maxOffset)
+	}
 	c.timeSource(host, trueTime)
 }
 

@@ -30,7 +30,31 @@ func boundOf(state int, timex *unix.Timex) (time.Duration, error) {
 	if state == unix.TIME_ERROR || timex.Status&unix.STA_UNSYNC != 0 {
 		return 0, errUnsynchronised
 	}
-	return time.Duration(timex.Maxerror)*time.Microsecond + driftPerSecond, nil
+	if !keepsRealBound(timex) {
+		return 0, errNoRealBound
+	}
+	// ntpd leaves out the correction that it has handed the kernel to slew.
+	unslewed := time.Duration(timex.Offset).Abs()
+	if timex.Status&unix.STA_NANO == 0 {
+		unslewed *= time.Microsecond
+	}
+	return time.Duration(timex.Maxerror)*time.Microsecond + unslewed + driftPerSecond, nil
+}
+
+// keepsRealBound tells a daemon that works out its error from one that only
+// writes zero, so that the kernel goes on calling the clock synchronised. It
+// goes by the kernel's numbers, since a container cannot see the host's daemon.
+//
+// chrony and ntpd write a bound and an estimate. systemd-timesyncd zeroes both,
+// with up to 0.4 s still to slew in the kernel's loop. phc2sys zeroes the bound,
+// and leaves the estimate at the 16 s of an unsynchronised clock.
+func keepsRealBound(timex *unix.Timex) bool {
+	grewFromZero := time.Duration(timex.Maxerror)*time.Microsecond%driftPerSecond == 0
+	if timex.Esterror == 0 {
+		// chrony's estimate can round to zero, but it never uses the kernel's loop.
+		return !grewFromZero && timex.Status&unix.STA_PLL == 0
+	}
+	return !grewFromZero || timex.Esterror <= timex.Maxerror
 }
 
 func describeHardware(host *tenurev1.HostClock) {

@@ -19,10 +19,10 @@ import (
 )
 
 func TestKernelBoundNeedsASynchronisedClock(t *testing.T) {
-	if bound, err := boundOf(unix.TIME_OK, &unix.Timex{Maxerror: 2000}); bound != 2500*time.Microsecond || err != nil {
+	if bound, err := boundOf(unix.TIME_OK, &unix.Timex{Maxerror: 2000, Esterror: 30}); bound != 2500*time.Microsecond || err != nil {
 		t.Errorf("got %v, %v; want the kernel's 2ms and a second's drift", bound, err)
 	}
-	if bound, err := boundOf(unix.TIME_INS, &unix.Timex{}); bound <= 0 || err != nil {
+	if bound, err := boundOf(unix.TIME_INS, &unix.Timex{Maxerror: 1}); bound <= 0 || err != nil {
 		t.Errorf("before a leap second: got %v, %v; want a bound above zero", bound, err)
 	}
 	if _, err := boundOf(unix.TIME_ERROR, &unix.Timex{}); !errors.Is(err, errUnsynchronised) {
@@ -30,6 +30,27 @@ func TestKernelBoundNeedsASynchronisedClock(t *testing.T) {
 	}
 	if _, err := boundOf(unix.TIME_OK, &unix.Timex{Status: unix.STA_UNSYNC}); !errors.Is(err, errUnsynchronised) {
 		t.Errorf("STA_UNSYNC: got %v", err)
+	}
+}
+
+func TestOnlyADaemonThatKeepsABoundIsBelieved(t *testing.T) {
+	const loop = unix.STA_PLL | unix.STA_NANO
+	for name, c := range map[string]struct {
+		timex unix.Timex
+		want  time.Duration // Zero for none.
+	}{
+		"timesyncd, slewing":         {unix.Timex{Status: loop, Offset: 399e6}, 0},
+		"timesyncd, a minute on":     {unix.Timex{Status: loop, Maxerror: 30_000}, 0},
+		"timesyncd, after a step":    {unix.Timex{Status: unix.STA_NANO, Maxerror: 500}, 0},
+		"phc2sys":                    {unix.Timex{Maxerror: 500, Esterror: 16e6}, 0},
+		"chrony":                     {unix.Timex{Maxerror: 1234, Esterror: 40}, 1734 * time.Microsecond},
+		"chrony on a hardware clock": {unix.Timex{Maxerror: 503}, 1003 * time.Microsecond},
+		"ntpd, slewing":              {unix.Timex{Status: loop, Maxerror: 9500, Esterror: 700, Offset: -90e6}, 100 * time.Millisecond},
+		"ntpd, in microseconds":      {unix.Timex{Status: unix.STA_PLL, Maxerror: 9500, Esterror: 700, Offset: 90e3}, 100 * time.Millisecond},
+	} {
+		if bound, err := boundOf(unix.TIME_OK, &c.timex); bound != c.want || errors.Is(err, errNoRealBound) != (c.want == 0) {
+			t.Errorf("%s: got %v, %v; want %v", name, bound, err, c.want)
+		}
 	}
 }
 

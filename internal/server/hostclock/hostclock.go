@@ -13,7 +13,10 @@ import (
 )
 
 var errUnsynchronised = errors.New("the kernel reports that the clock is not synchronised, so its error has no bound: " +
-	"run chrony with rtcsync in chrony.conf (or ntpd, or a PTP daemon) and wait until it has synchronised")
+	"run chrony with rtcsync in chrony.conf (or ntpd) and wait until it has synchronised")
+
+var errNoRealBound = errors.New("the time daemon gives the kernel no real bound on the clock's error, as with systemd-timesyncd or phc2sys: " +
+	"run chrony in its place, with rtcsync in chrony.conf")
 
 // ErrorBound returns the kernel's bound on the distance of the wall clock from
 // true time. It is never zero, and costs one system call. Where there is no
@@ -27,8 +30,8 @@ func Describe(ctx context.Context) *tenurev1.HostClock {
 	describeHardware(host)
 	if bound, err := ErrorBound(); err == nil {
 		host.Synchronised, host.ErrorBound = new(true), durationpb.New(bound)
-	} else if errors.Is(err, errUnsynchronised) {
-		host.Synchronised = new(false)
+	} else if errors.Is(err, errUnsynchronised) || errors.Is(err, errNoRealBound) {
+		host.Synchronised = new(errors.Is(err, errNoRealBound))
 	}
 	describeChrony(ctx, host, "chronyc")
 	return host
