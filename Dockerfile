@@ -1,10 +1,13 @@
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
+ENV GOTOOLCHAIN=auto
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
+# A cached base image may be months old, so ask for the newest patch of Go.
+RUN patch=$(go list -m -f '{{.Version}}' go@patch) \
+ && GOTOOLCHAIN=go$patch CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
     go build -trimpath -ldflags "-s -w -X main.releaseVersion=$VERSION" -o /out/usr/bin/tenure ./cmd/tenure \
  && mkdir /data
 

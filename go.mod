@@ -1,6 +1,6 @@
 module github.com/tenure-lease/tenure
 
-go 1.26.0
+go 1.26.8
 
 require (
 	connectrpc.com/connect v1.21.1

@@ -1,6 +1,6 @@
 module github.com/tenure-lease/tenure/bench
 
-go 1.26.0
+go 1.26.8
 
 require (
 	github.com/prometheus/procfs v0.22.0

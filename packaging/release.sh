@@ -27,6 +27,14 @@ for program in go tar sha256sum $([[ ${targets[*]} == *windows* ]] && echo zip);
 	command -v "$program" >/dev/null || fail "$program is not installed"
 done
 
+# go.mod gives the oldest Go that works. A release needs every later fix too.
+if [[ -z ${RELEASE_GO:-} ]]; then
+	RELEASE_GO=go$(go list -m -f '{{.Version}}' go@patch) ||
+		fail "cannot find the newest patch of Go: check the module proxy, or set RELEASE_GO to a toolchain such as $(go env GOVERSION)"
+fi
+export GOTOOLCHAIN=$RELEASE_GO
+go version >&2
+
 umask 022
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
