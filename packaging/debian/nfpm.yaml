@@ -10,6 +10,7 @@ description: |-
   One binary is both the server, alone or as a Raft cluster, and the client
   that runs a command in one place at a time.
 depends:
+  - init-system-helpers (>= 1.52)
   - passwd
 contents:
   - {src: "${STAGE}/tenure", dst: /usr/bin/tenure, expand: true}

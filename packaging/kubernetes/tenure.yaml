@@ -39,6 +39,8 @@ spec:
   replicas: 3
   # A cluster forms only when every founder has started.
   podManagementPolicy: Parallel
+  # Where it is honoured, a pod that fails soon after it is ready halts the update.
+  minReadySeconds: 10
   selector:
     matchLabels: {app.kubernetes.io/name: tenure}
   template:
@@ -84,6 +86,11 @@ spec:
             - {name: peer, containerPort: 7421}
           readinessProbe:
             httpGet: {path: /readyz, port: client, scheme: HTTPS}
+            # A new pod has a new address, and its peers may be told the old one
+            # for 30 s. Until then, stopping another pod could cost the majority.
+            # A rolling update and a drain both wait for readiness. minReadySeconds
+            # would not do: a drain ignores it, as do many releases under Parallel.
+            initialDelaySeconds: 45
             periodSeconds: 2
           startupProbe:
             httpGet: {path: /healthz, port: client, scheme: HTTPS}
