@@ -9,6 +9,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer. Bring it back before another node fails."
 
+      - alert: TenureAllNodesDown
+        expr: max by (job) (up{job="tenure"}) == 0
+        for: 15s
+        labels: {severity: critical}
+        annotations:
+          summary: "No node answers, so holders are losing their leases. Start the nodes. If they run, check the scrape's key and certificate."
+
+      - alert: TenureNoTargets
+        expr: absent(up{job="tenure"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Prometheus has no target in the job tenure, so no other alert can fire. Check that the nodes exist, and service discovery."
+
       - alert: TenureNoLeader
         expr: min by (job) (tenure_ranges_leaderless) > 0
         for: 15s
@@ -63,6 +77,42 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Writes on {{ $labels.instance }} keep taking over half the election timeout. Give it a faster disk."
+
+      - alert: TenureDiskLow
+        expr: tenure_disk_free_bytes < tenure_disk_low_bytes
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value | humanize1024 }}B of disk left, and stops when it is full. Make room."
+
+      - alert: TenureDiskAlmostFull
+        expr: >-
+          tenure_disk_free_bytes < tenure_disk_low_bytes
+          and (tenure_disk_free_bytes < 64 * 1024 * 1024 or predict_linear(tenure_disk_free_bytes[15m], 3600) < 0)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has under 64 MiB or an hour of disk left, and stops when it is full. Make room now."
+
+      - alert: TenureCertificateExpiring
+        expr: tenure_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.subject }} ({{ $labels.role }}) on {{ $labels.instance }} has under 30 days left. tenure doctor says how to replace it."
+
+      - alert: TenureCertificateLastDay
+        expr: tenure_certificate_expiry_timestamp_seconds{role!="authority"} - time() < 86400
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.subject }} ({{ $labels.role }}) on {{ $labels.instance }} has expired or will within a day. New connections then fail. Replace it now."
+
+      - alert: TenureConnectionsNearLimit
+        expr: tenure_connections / tenure_connections_limit > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has over 80% of the connections that it admits. Raise --max-connections, or its limit on open files."
 
       - alert: TenureNearLimit
         expr: tenure_usage / tenure_limit > 0.8

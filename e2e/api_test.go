@@ -216,8 +216,9 @@ func TestAPIHistoryAndRevokeThroughAFollower(t *testing.T) {
 
 func TestAPIMetricsAreDocumentedAndAlertsUseThem(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, 2)
-	a := callAs(t, c, c.Leader(), "")
+	c := testcluster.New(t, testcluster.Options{Nodes: 2, Secure: true})
+	c.Start()
+	a := callAs(t, c, c.Leader(), c.Key)
 	a.acquire("secret-name", "A")
 	var scrape string
 	testenv.Eventually(t, "a grant and a peer's clock to show", func() bool {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -187,24 +188,24 @@ func TestProbesAnswerWhileANodeWaitsForFounders(t *testing.T) {
 	n.Stop()
 }
 
-func TestConnectionsBeyondTheLimitAreRefusedWithTheReason(t *testing.T) {
+func TestBusyConnectionsBeyondTheLimitAreRefusedWithTheReason(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, 1, "--max-connections", "3")
-	var idle []net.Conn
-	testenv.Eventually(t, "a refusal", func() bool {
-		conn, err := net.Dial("tcp", c.Nodes[0].Addr)
-		if err != nil {
+	c := testcluster.Start(t, 1, "--max-connections", "2")
+	var watchers []*exec.Cmd
+	for range 2 {
+		watch := testcluster.Command(t, "watch", "a", "--endpoints", c.Nodes[0].Addr)
+		if err := watch.Start(); err != nil {
 			t.Fatal(err)
 		}
-		idle = append(idle, conn)
+		watchers = append(watchers, watch)
+	}
+	testenv.Eventually(t, "a refusal", func() bool {
 		r := c.Run("get", "a")
 		return r.Status == 69 && strings.Contains(r.Stderr, "--max-connections")
 	})
-	if status, body := c.Nodes[0].Get("/readyz"); status != http.StatusOK {
-		t.Errorf("a connection that was there first got %d %s", status, body)
-	}
-	for _, conn := range idle {
-		conn.Close()
+	for _, watch := range watchers {
+		_ = watch.Process.Kill()
+		_ = watch.Wait() // It reports the kill.
 	}
 	testenv.Eventually(t, "room", func() bool { return c.Run("get", "a").Status == 0 })
 }

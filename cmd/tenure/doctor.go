@@ -17,10 +17,11 @@ func init() { register(groupOperate, newDoctor) }
 func newDoctor() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check clocks, disks and links, and say what to change",
+		Short: "Check clocks, disks, certificates and links, and say what to change",
 		Long: `Check this host's clock source and time synchronisation. Given endpoints, check
-each node's too, with its disk, and its round trip, clock offset and clock rate
-against each other node. Nothing is changed.
+each node's too, with its disk's speed and free space, the expiry of its
+certificates, and its round trip, clock offset and clock rate against each other
+node. Nothing is changed.
 
 A finding is ok, unknown, a warning or a danger. Only a danger makes the exit
 status 1.`,

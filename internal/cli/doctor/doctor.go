@@ -1,5 +1,5 @@
-// Package doctor judges what hosts and nodes report of their clocks, disks and
-// network, and says what to change.
+// Package doctor judges what hosts and nodes report of their clocks, disks,
+// certificates and network, and says what to change.
 package doctor
 
 import (

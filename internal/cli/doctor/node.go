@@ -32,6 +32,10 @@ func (c *checklist) node(report *tenurev1.NodeReport) {
 	c.hardware(host)
 	c.timekeeping(host, report.GetMaxOffset().AsDuration(), report.GetTrueTime())
 	c.disk(report, election, len(peers) == 0)
+	c.diskSpace(report.GetDisk())
+	for _, cert := range report.GetCertificates() {
+		c.certificate(cert, time.Now())
+	}
 	for _, peer := range peers {
 		c.peer(report, peer, election)
 	}
@@ -40,7 +44,7 @@ func (c *checklist) node(report *tenurev1.NodeReport) {
 func (c *checklist) health(self *tenurev1.NodeStatus) {
 	switch {
 	case self.GetClockFault() != "":
-		c.add("health", Danger, "mend its clock; the node then recovers by itself", "failed closed: %s", self.GetClockFault())
+		c.add("health", Danger, "mend its clock; the node then recovers by itself", "grants nothing, since it does not trust its clock: %s", self.GetClockFault())
 	case !self.GetReady():
 		c.add("health", Warning, "see 'tenure cluster status' and the node's log", "not ready: %s", self.GetProblem())
 	default:

@@ -462,7 +462,10 @@ type NodeReport struct {
 	MaxRateError float64              `protobuf:"fixed64,6,opt,name=max_rate_error,json=maxRateError,proto3" json:"max_rate_error,omitempty"`
 	TrueTime     bool                 `protobuf:"varint,7,opt,name=true_time,json=trueTime,proto3" json:"true_time,omitempty"`
 	// The cluster as this node sees it.
-	Status        *StatusResponse `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
+	Status *StatusResponse `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
+	Disk   *DiskSpace      `protobuf:"bytes,9,opt,name=disk,proto3" json:"disk,omitempty"`
+	// Those in its TLS files, its own first.
+	Certificates  []*Certificate `protobuf:"bytes,10,rep,name=certificates,proto3" json:"certificates,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -553,6 +556,160 @@ func (x *NodeReport) GetStatus() *StatusResponse {
 	return nil
 }
 
+func (x *NodeReport) GetDisk() *DiskSpace {
+	if x != nil {
+		return x.Disk
+	}
+	return nil
+}
+
+func (x *NodeReport) GetCertificates() []*Certificate {
+	if x != nil {
+		return x.Certificates
+	}
+	return nil
+}
+
+// DiskSpace describes the disk that holds a node's data directory.
+type DiskSpace struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	FreeBytes int64                  `protobuf:"varint,1,opt,name=free_bytes,json=freeBytes,proto3" json:"free_bytes,omitempty"`
+	SizeBytes int64                  `protobuf:"varint,2,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	// The free space below which the node warns.
+	LowBytes      int64 `protobuf:"varint,3,opt,name=low_bytes,json=lowBytes,proto3" json:"low_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiskSpace) Reset() {
+	*x = DiskSpace{}
+	mi := &file_tenure_v1_admin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiskSpace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiskSpace) ProtoMessage() {}
+
+func (x *DiskSpace) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_admin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiskSpace.ProtoReflect.Descriptor instead.
+func (*DiskSpace) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *DiskSpace) GetFreeBytes() int64 {
+	if x != nil {
+		return x.FreeBytes
+	}
+	return 0
+}
+
+func (x *DiskSpace) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *DiskSpace) GetLowBytes() int64 {
+	if x != nil {
+		return x.LowBytes
+	}
+	return 0
+}
+
+type Certificate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "node" for the node's own, "issuer" for one that vouches for it, and
+	// "authority" for any other that the node trusts.
+	Role          string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
+	File          string                 `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	Subject       string                 `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	NotBefore     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=not_before,json=notBefore,proto3" json:"not_before,omitempty"`
+	NotAfter      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=not_after,json=notAfter,proto3" json:"not_after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Certificate) Reset() {
+	*x = Certificate{}
+	mi := &file_tenure_v1_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Certificate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Certificate) ProtoMessage() {}
+
+func (x *Certificate) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Certificate.ProtoReflect.Descriptor instead.
+func (*Certificate) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Certificate) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Certificate) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+func (x *Certificate) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Certificate) GetNotBefore() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NotBefore
+	}
+	return nil
+}
+
+func (x *Certificate) GetNotAfter() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NotAfter
+	}
+	return nil
+}
+
 // HostClock describes a host's timekeeping. What is absent or empty is unknown.
 type HostClock struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -560,8 +717,9 @@ type HostClock struct {
 	ClockSource  string `protobuf:"bytes,1,opt,name=clock_source,json=clockSource,proto3" json:"clock_source,omitempty"`
 	InvariantTsc *bool  `protobuf:"varint,2,opt,name=invariant_tsc,json=invariantTsc,proto3,oneof" json:"invariant_tsc,omitempty"`
 	// The kernel's view.
-	Synchronised *bool                `protobuf:"varint,3,opt,name=synchronised,proto3,oneof" json:"synchronised,omitempty"`
-	ErrorBound   *durationpb.Duration `protobuf:"bytes,4,opt,name=error_bound,json=errorBound,proto3" json:"error_bound,omitempty"`
+	Synchronised *bool `protobuf:"varint,3,opt,name=synchronised,proto3,oneof" json:"synchronised,omitempty"`
+	// Absent on a synchronised host if its time daemon keeps no real bound.
+	ErrorBound *durationpb.Duration `protobuf:"bytes,4,opt,name=error_bound,json=errorBound,proto3" json:"error_bound,omitempty"`
 	// Chrony's view, where it runs.
 	ChronySynchronised *bool                `protobuf:"varint,5,opt,name=chrony_synchronised,json=chronySynchronised,proto3,oneof" json:"chrony_synchronised,omitempty"`
 	TimeSource         string               `protobuf:"bytes,6,opt,name=time_source,json=timeSource,proto3" json:"time_source,omitempty"`
@@ -573,7 +731,7 @@ type HostClock struct {
 
 func (x *HostClock) Reset() {
 	*x = HostClock{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[7]
+	mi := &file_tenure_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +743,7 @@ func (x *HostClock) String() string {
 func (*HostClock) ProtoMessage() {}
 
 func (x *HostClock) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[7]
+	mi := &file_tenure_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +756,7 @@ func (x *HostClock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostClock.ProtoReflect.Descriptor instead.
 func (*HostClock) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HostClock) GetClockSource() string {
@@ -666,7 +824,7 @@ type RemoveNodeRequest struct {
 
 func (x *RemoveNodeRequest) Reset() {
 	*x = RemoveNodeRequest{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[8]
+	mi := &file_tenure_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -678,7 +836,7 @@ func (x *RemoveNodeRequest) String() string {
 func (*RemoveNodeRequest) ProtoMessage() {}
 
 func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[8]
+	mi := &file_tenure_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -691,7 +849,7 @@ func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RemoveNodeRequest) GetName() string {
@@ -709,7 +867,7 @@ type RemoveNodeResponse struct {
 
 func (x *RemoveNodeResponse) Reset() {
 	*x = RemoveNodeResponse{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[9]
+	mi := &file_tenure_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +879,7 @@ func (x *RemoveNodeResponse) String() string {
 func (*RemoveNodeResponse) ProtoMessage() {}
 
 func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[9]
+	mi := &file_tenure_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +892,7 @@ func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 type TransferRequest struct {
@@ -746,7 +904,7 @@ type TransferRequest struct {
 
 func (x *TransferRequest) Reset() {
 	*x = TransferRequest{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[10]
+	mi := &file_tenure_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -758,7 +916,7 @@ func (x *TransferRequest) String() string {
 func (*TransferRequest) ProtoMessage() {}
 
 func (x *TransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[10]
+	mi := &file_tenure_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -771,7 +929,7 @@ func (x *TransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferRequest.ProtoReflect.Descriptor instead.
 func (*TransferRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TransferRequest) GetName() string {
@@ -789,7 +947,7 @@ type TransferResponse struct {
 
 func (x *TransferResponse) Reset() {
 	*x = TransferResponse{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[11]
+	mi := &file_tenure_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -801,7 +959,7 @@ func (x *TransferResponse) String() string {
 func (*TransferResponse) ProtoMessage() {}
 
 func (x *TransferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[11]
+	mi := &file_tenure_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -814,7 +972,7 @@ func (x *TransferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferResponse.ProtoReflect.Descriptor instead.
 func (*TransferResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 type BackupRequest struct {
@@ -825,7 +983,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[12]
+	mi := &file_tenure_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -837,7 +995,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[12]
+	mi := &file_tenure_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -850,7 +1008,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 type BackupResponse struct {
@@ -862,7 +1020,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[13]
+	mi := &file_tenure_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -874,7 +1032,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[13]
+	mi := &file_tenure_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -887,7 +1045,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *BackupResponse) GetData() []byte {
@@ -911,7 +1069,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[14]
+	mi := &file_tenure_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1081,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[14]
+	mi := &file_tenure_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1094,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Key) GetName() string {
@@ -978,7 +1136,7 @@ type CreateKeyRequest struct {
 
 func (x *CreateKeyRequest) Reset() {
 	*x = CreateKeyRequest{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[15]
+	mi := &file_tenure_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -990,7 +1148,7 @@ func (x *CreateKeyRequest) String() string {
 func (*CreateKeyRequest) ProtoMessage() {}
 
 func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[15]
+	mi := &file_tenure_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1003,7 +1161,7 @@ func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateKeyRequest.ProtoReflect.Descriptor instead.
 func (*CreateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CreateKeyRequest) GetName() string {
@@ -1038,7 +1196,7 @@ type CreateKeyResponse struct {
 
 func (x *CreateKeyResponse) Reset() {
 	*x = CreateKeyResponse{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[16]
+	mi := &file_tenure_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1050,7 +1208,7 @@ func (x *CreateKeyResponse) String() string {
 func (*CreateKeyResponse) ProtoMessage() {}
 
 func (x *CreateKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[16]
+	mi := &file_tenure_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1063,7 +1221,7 @@ func (x *CreateKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateKeyResponse.ProtoReflect.Descriptor instead.
 func (*CreateKeyResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CreateKeyResponse) GetKey() *Key {
@@ -1088,7 +1246,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[17]
+	mi := &file_tenure_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1258,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[17]
+	mi := &file_tenure_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1271,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 type ListKeysResponse struct {
@@ -1125,7 +1283,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[18]
+	mi := &file_tenure_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1137,7 +1295,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[18]
+	mi := &file_tenure_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1150,7 +1308,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListKeysResponse) GetKeys() []*Key {
@@ -1169,7 +1327,7 @@ type DeleteKeyRequest struct {
 
 func (x *DeleteKeyRequest) Reset() {
 	*x = DeleteKeyRequest{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[19]
+	mi := &file_tenure_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1181,7 +1339,7 @@ func (x *DeleteKeyRequest) String() string {
 func (*DeleteKeyRequest) ProtoMessage() {}
 
 func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[19]
+	mi := &file_tenure_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1194,7 +1352,7 @@ func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyRequest.ProtoReflect.Descriptor instead.
 func (*DeleteKeyRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DeleteKeyRequest) GetName() string {
@@ -1212,7 +1370,7 @@ type DeleteKeyResponse struct {
 
 func (x *DeleteKeyResponse) Reset() {
 	*x = DeleteKeyResponse{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[20]
+	mi := &file_tenure_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1224,7 +1382,7 @@ func (x *DeleteKeyResponse) String() string {
 func (*DeleteKeyResponse) ProtoMessage() {}
 
 func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[20]
+	mi := &file_tenure_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1237,7 +1395,7 @@ func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyResponse.ProtoReflect.Descriptor instead.
 func (*DeleteKeyResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 var File_tenure_v1_admin_proto protoreflect.FileDescriptor
@@ -1283,7 +1441,7 @@ const file_tenure_v1_admin_proto_rawDesc = "" +
 	"\v_rate_error\"\x11\n" +
 	"\x0fDiagnoseRequest\"?\n" +
 	"\x10DiagnoseResponse\x12+\n" +
-	"\x05nodes\x18\x01 \x03(\v2\x15.tenure.v1.NodeReportR\x05nodes\"\xc1\x02\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x15.tenure.v1.NodeReportR\x05nodes\"\xa7\x03\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -1294,7 +1452,23 @@ const file_tenure_v1_admin_proto_rawDesc = "" +
 	"max_offset\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\tmaxOffset\x12$\n" +
 	"\x0emax_rate_error\x18\x06 \x01(\x01R\fmaxRateError\x12\x1b\n" +
 	"\ttrue_time\x18\a \x01(\bR\btrueTime\x121\n" +
-	"\x06status\x18\b \x01(\v2\x19.tenure.v1.StatusResponseR\x06status\"\xd8\x03\n" +
+	"\x06status\x18\b \x01(\v2\x19.tenure.v1.StatusResponseR\x06status\x12(\n" +
+	"\x04disk\x18\t \x01(\v2\x14.tenure.v1.DiskSpaceR\x04disk\x12:\n" +
+	"\fcertificates\x18\n" +
+	" \x03(\v2\x16.tenure.v1.CertificateR\fcertificates\"f\n" +
+	"\tDiskSpace\x12\x1d\n" +
+	"\n" +
+	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x02 \x01(\x03R\tsizeBytes\x12\x1b\n" +
+	"\tlow_bytes\x18\x03 \x01(\x03R\blowBytes\"\xc3\x01\n" +
+	"\vCertificate\x12\x12\n" +
+	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
+	"\x04file\x18\x02 \x01(\tR\x04file\x12\x18\n" +
+	"\asubject\x18\x03 \x01(\tR\asubject\x129\n" +
+	"\n" +
+	"not_before\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tnotBefore\x127\n" +
+	"\tnot_after\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bnotAfter\"\xd8\x03\n" +
 	"\tHostClock\x12!\n" +
 	"\fclock_source\x18\x01 \x01(\tR\vclockSource\x12(\n" +
 	"\rinvariant_tsc\x18\x02 \x01(\bH\x00R\finvariantTsc\x88\x01\x01\x12'\n" +
@@ -1360,7 +1534,7 @@ func file_tenure_v1_admin_proto_rawDescGZIP() []byte {
 	return file_tenure_v1_admin_proto_rawDescData
 }
 
-var file_tenure_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_tenure_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_tenure_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),         // 0: tenure.v1.StatusRequest
 	(*StatusResponse)(nil),        // 1: tenure.v1.StatusResponse
@@ -1369,63 +1543,69 @@ var file_tenure_v1_admin_proto_goTypes = []any{
 	(*DiagnoseRequest)(nil),       // 4: tenure.v1.DiagnoseRequest
 	(*DiagnoseResponse)(nil),      // 5: tenure.v1.DiagnoseResponse
 	(*NodeReport)(nil),            // 6: tenure.v1.NodeReport
-	(*HostClock)(nil),             // 7: tenure.v1.HostClock
-	(*RemoveNodeRequest)(nil),     // 8: tenure.v1.RemoveNodeRequest
-	(*RemoveNodeResponse)(nil),    // 9: tenure.v1.RemoveNodeResponse
-	(*TransferRequest)(nil),       // 10: tenure.v1.TransferRequest
-	(*TransferResponse)(nil),      // 11: tenure.v1.TransferResponse
-	(*BackupRequest)(nil),         // 12: tenure.v1.BackupRequest
-	(*BackupResponse)(nil),        // 13: tenure.v1.BackupResponse
-	(*Key)(nil),                   // 14: tenure.v1.Key
-	(*CreateKeyRequest)(nil),      // 15: tenure.v1.CreateKeyRequest
-	(*CreateKeyResponse)(nil),     // 16: tenure.v1.CreateKeyResponse
-	(*ListKeysRequest)(nil),       // 17: tenure.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),      // 18: tenure.v1.ListKeysResponse
-	(*DeleteKeyRequest)(nil),      // 19: tenure.v1.DeleteKeyRequest
-	(*DeleteKeyResponse)(nil),     // 20: tenure.v1.DeleteKeyResponse
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*DiskSpace)(nil),             // 7: tenure.v1.DiskSpace
+	(*Certificate)(nil),           // 8: tenure.v1.Certificate
+	(*HostClock)(nil),             // 9: tenure.v1.HostClock
+	(*RemoveNodeRequest)(nil),     // 10: tenure.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil),    // 11: tenure.v1.RemoveNodeResponse
+	(*TransferRequest)(nil),       // 12: tenure.v1.TransferRequest
+	(*TransferResponse)(nil),      // 13: tenure.v1.TransferResponse
+	(*BackupRequest)(nil),         // 14: tenure.v1.BackupRequest
+	(*BackupResponse)(nil),        // 15: tenure.v1.BackupResponse
+	(*Key)(nil),                   // 16: tenure.v1.Key
+	(*CreateKeyRequest)(nil),      // 17: tenure.v1.CreateKeyRequest
+	(*CreateKeyResponse)(nil),     // 18: tenure.v1.CreateKeyResponse
+	(*ListKeysRequest)(nil),       // 19: tenure.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),      // 20: tenure.v1.ListKeysResponse
+	(*DeleteKeyRequest)(nil),      // 21: tenure.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),     // 22: tenure.v1.DeleteKeyResponse
+	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
 }
 var file_tenure_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: tenure.v1.StatusResponse.nodes:type_name -> tenure.v1.NodeStatus
-	21, // 1: tenure.v1.NodeStatus.leader_lease_left:type_name -> google.protobuf.Duration
+	23, // 1: tenure.v1.NodeStatus.leader_lease_left:type_name -> google.protobuf.Duration
 	3,  // 2: tenure.v1.NodeStatus.clock:type_name -> tenure.v1.ClockStatus
-	21, // 3: tenure.v1.NodeStatus.election_timeout:type_name -> google.protobuf.Duration
-	21, // 4: tenure.v1.ClockStatus.offset:type_name -> google.protobuf.Duration
-	21, // 5: tenure.v1.ClockStatus.offset_doubt:type_name -> google.protobuf.Duration
-	21, // 6: tenure.v1.ClockStatus.round_trip:type_name -> google.protobuf.Duration
+	23, // 3: tenure.v1.NodeStatus.election_timeout:type_name -> google.protobuf.Duration
+	23, // 4: tenure.v1.ClockStatus.offset:type_name -> google.protobuf.Duration
+	23, // 5: tenure.v1.ClockStatus.offset_doubt:type_name -> google.protobuf.Duration
+	23, // 6: tenure.v1.ClockStatus.round_trip:type_name -> google.protobuf.Duration
 	6,  // 7: tenure.v1.DiagnoseResponse.nodes:type_name -> tenure.v1.NodeReport
-	7,  // 8: tenure.v1.NodeReport.host:type_name -> tenure.v1.HostClock
-	21, // 9: tenure.v1.NodeReport.fsync:type_name -> google.protobuf.Duration
-	21, // 10: tenure.v1.NodeReport.max_offset:type_name -> google.protobuf.Duration
+	9,  // 8: tenure.v1.NodeReport.host:type_name -> tenure.v1.HostClock
+	23, // 9: tenure.v1.NodeReport.fsync:type_name -> google.protobuf.Duration
+	23, // 10: tenure.v1.NodeReport.max_offset:type_name -> google.protobuf.Duration
 	1,  // 11: tenure.v1.NodeReport.status:type_name -> tenure.v1.StatusResponse
-	21, // 12: tenure.v1.HostClock.error_bound:type_name -> google.protobuf.Duration
-	21, // 13: tenure.v1.HostClock.poll_interval:type_name -> google.protobuf.Duration
-	21, // 14: tenure.v1.HostClock.chrony_error_bound:type_name -> google.protobuf.Duration
-	22, // 15: tenure.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	14, // 16: tenure.v1.CreateKeyResponse.key:type_name -> tenure.v1.Key
-	14, // 17: tenure.v1.ListKeysResponse.keys:type_name -> tenure.v1.Key
-	0,  // 18: tenure.v1.AdminService.Status:input_type -> tenure.v1.StatusRequest
-	4,  // 19: tenure.v1.AdminService.Diagnose:input_type -> tenure.v1.DiagnoseRequest
-	8,  // 20: tenure.v1.AdminService.RemoveNode:input_type -> tenure.v1.RemoveNodeRequest
-	10, // 21: tenure.v1.AdminService.Transfer:input_type -> tenure.v1.TransferRequest
-	12, // 22: tenure.v1.AdminService.Backup:input_type -> tenure.v1.BackupRequest
-	15, // 23: tenure.v1.AdminService.CreateKey:input_type -> tenure.v1.CreateKeyRequest
-	17, // 24: tenure.v1.AdminService.ListKeys:input_type -> tenure.v1.ListKeysRequest
-	19, // 25: tenure.v1.AdminService.DeleteKey:input_type -> tenure.v1.DeleteKeyRequest
-	1,  // 26: tenure.v1.AdminService.Status:output_type -> tenure.v1.StatusResponse
-	5,  // 27: tenure.v1.AdminService.Diagnose:output_type -> tenure.v1.DiagnoseResponse
-	9,  // 28: tenure.v1.AdminService.RemoveNode:output_type -> tenure.v1.RemoveNodeResponse
-	11, // 29: tenure.v1.AdminService.Transfer:output_type -> tenure.v1.TransferResponse
-	13, // 30: tenure.v1.AdminService.Backup:output_type -> tenure.v1.BackupResponse
-	16, // 31: tenure.v1.AdminService.CreateKey:output_type -> tenure.v1.CreateKeyResponse
-	18, // 32: tenure.v1.AdminService.ListKeys:output_type -> tenure.v1.ListKeysResponse
-	20, // 33: tenure.v1.AdminService.DeleteKey:output_type -> tenure.v1.DeleteKeyResponse
-	26, // [26:34] is the sub-list for method output_type
-	18, // [18:26] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	7,  // 12: tenure.v1.NodeReport.disk:type_name -> tenure.v1.DiskSpace
+	8,  // 13: tenure.v1.NodeReport.certificates:type_name -> tenure.v1.Certificate
+	24, // 14: tenure.v1.Certificate.not_before:type_name -> google.protobuf.Timestamp
+	24, // 15: tenure.v1.Certificate.not_after:type_name -> google.protobuf.Timestamp
+	23, // 16: tenure.v1.HostClock.error_bound:type_name -> google.protobuf.Duration
+	23, // 17: tenure.v1.HostClock.poll_interval:type_name -> google.protobuf.Duration
+	23, // 18: tenure.v1.HostClock.chrony_error_bound:type_name -> google.protobuf.Duration
+	24, // 19: tenure.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	16, // 20: tenure.v1.CreateKeyResponse.key:type_name -> tenure.v1.Key
+	16, // 21: tenure.v1.ListKeysResponse.keys:type_name -> tenure.v1.Key
+	0,  // 22: tenure.v1.AdminService.Status:input_type -> tenure.v1.StatusRequest
+	4,  // 23: tenure.v1.AdminService.Diagnose:input_type -> tenure.v1.DiagnoseRequest
+	10, // 24: tenure.v1.AdminService.RemoveNode:input_type -> tenure.v1.RemoveNodeRequest
+	12, // 25: tenure.v1.AdminService.Transfer:input_type -> tenure.v1.TransferRequest
+	14, // 26: tenure.v1.AdminService.Backup:input_type -> tenure.v1.BackupRequest
+	17, // 27: tenure.v1.AdminService.CreateKey:input_type -> tenure.v1.CreateKeyRequest
+	19, // 28: tenure.v1.AdminService.ListKeys:input_type -> tenure.v1.ListKeysRequest
+	21, // 29: tenure.v1.AdminService.DeleteKey:input_type -> tenure.v1.DeleteKeyRequest
+	1,  // 30: tenure.v1.AdminService.Status:output_type -> tenure.v1.StatusResponse
+	5,  // 31: tenure.v1.AdminService.Diagnose:output_type -> tenure.v1.DiagnoseResponse
+	11, // 32: tenure.v1.AdminService.RemoveNode:output_type -> tenure.v1.RemoveNodeResponse
+	13, // 33: tenure.v1.AdminService.Transfer:output_type -> tenure.v1.TransferResponse
+	15, // 34: tenure.v1.AdminService.Backup:output_type -> tenure.v1.BackupResponse
+	18, // 35: tenure.v1.AdminService.CreateKey:output_type -> tenure.v1.CreateKeyResponse
+	20, // 36: tenure.v1.AdminService.ListKeys:output_type -> tenure.v1.ListKeysResponse
+	22, // 37: tenure.v1.AdminService.DeleteKey:output_type -> tenure.v1.DeleteKeyResponse
+	30, // [30:38] is the sub-list for method output_type
+	22, // [22:30] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_admin_proto_init() }
@@ -1434,14 +1614,14 @@ func file_tenure_v1_admin_proto_init() {
 		return
 	}
 	file_tenure_v1_admin_proto_msgTypes[3].OneofWrappers = []any{}
-	file_tenure_v1_admin_proto_msgTypes[7].OneofWrappers = []any{}
+	file_tenure_v1_admin_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_admin_proto_rawDesc), len(file_tenure_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

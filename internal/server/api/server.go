@@ -20,6 +20,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1/forwardv1connect"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/console"
@@ -72,7 +73,9 @@ type Config struct {
 	Version               string
 	// Collectors are served at /metrics beside the server's own.
 	Collectors []prometheus.Collector
-	Log        *slog.Logger
+	// DescribeHost, if set, adds the disk and certificates to a report.
+	DescribeHost func(*tenurev1.NodeReport)
+	Log          *slog.Logger
 }
 
 // Server serves one node.

@@ -119,9 +119,13 @@ func (s *Server) report(ctx context.Context) (*tenurev1.NodeReport, error) {
 	}
 	defer func() { <-s.reports }()
 	settings := s.config.Node
-	return &tenurev1.NodeReport{
+	report := &tenurev1.NodeReport{
 		Host: hostclock.Describe(ctx), Fsync: durationpb.New(s.engine.DiskStats().Slowest),
 		MaxOffset: durationpb.New(settings.MaxOffset), MaxRateError: settings.MaxRateError, TrueTime: settings.TrueTime,
 		Status: clusterStatus(s.engine.View().Status),
-	}, nil
+	}
+	if s.config.DescribeHost != nil {
+		s.config.DescribeHost(report)
+	}
+	return report, nil
 }

@@ -73,7 +73,7 @@ func (d *Daemon) listen() (err error) {
 		forPeers, err = resolve("peer-listen", c.PeerListen)
 	}
 	if err != nil {
-		return ConfigError{err}
+		return err // No ConfigError: at boot the name may resolve a moment later.
 	}
 	if err := d.checkExposure(forClients, forPeers); err != nil {
 		return err
@@ -84,10 +84,15 @@ func (d *Daemon) listen() (err error) {
 		if err != nil {
 			return ConfigError{err}
 		}
+		d.tls = files
 		clientTLS, peerTLS, d.dialer.TLS = files.ForClients(), files.ForPeers(), files.ToPeer
 	}
+	clientQuota, peerQuota, err := c.quotas(freeFiles())
+	if err != nil {
+		return err
+	}
 	if c.PeerListen != "" {
-		if d.peers, err = listen(forPeers, c.Log); err != nil {
+		if d.peers, err = listen(forPeers, peerQuota, c.Log); err != nil {
 			return err
 		}
 		c.PeerAdvertise = cmp.Or(c.PeerAdvertise, reachedAt(c.PeerListen, d.peers.listener.Addr(), ""))
@@ -95,11 +100,10 @@ func (d *Daemon) listen() (err error) {
 		d.peers.handle(http.HandlerFunc(peer.Starting))
 		d.peers.serve(peerTLS, d.stop)
 	}
-	if d.clients, err = listen(forClients, c.Log); err != nil {
+	if d.clients, err = listen(forClients, clientQuota, c.Log); err != nil {
 		return err
 	}
 	c.Advertise = cmp.Or(c.Advertise, reachedAt(c.Listen, d.clients.listener.Addr(), c.PeerAdvertise))
-	d.connections = limitConnections(d.clients.server, c.MaxConnections)
 	d.clients.handle(starting(func() string { return "starting: reading the data directory" }))
 	d.clients.serve(clientTLS, d.stop)
 	return nil

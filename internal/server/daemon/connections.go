@@ -1,80 +1,144 @@
 package daemon
 
 import (
+	"container/list"
 	"context"
-	"fmt"
+	"crypto/tls"
 	"net"
 	"net/http"
 	"sync"
-	"time"
 
 	"connectrpc.com/connect"
 )
 
-const (
-	// maxSurplus connections beyond the limit are kept for surplusLife, to be
-	// told why they are refused. Any more are closed unanswered.
-	maxSurplus  = 256
-	surplusLife = 2 * time.Second
-)
-
-// connectionLimit bounds the connections of the client port.
+// connectionLimit bounds the sockets of one port.
+//
+// A connection that arrives when the port is full is kept as a spare. If it makes
+// a request, it takes the place of the one that has been idle longest, or is told
+// why it is refused. So a newcomer that says nothing costs no other connection
+// its place, and one with a request or a stream open never loses it.
 type connectionLimit struct {
-	limit int
+	quota connectionQuota
 
-	mu       sync.Mutex
-	admitted map[net.Conn]bool
-	surplus  map[net.Conn]*time.Timer
+	mu  sync.Mutex
+	all map[net.Conn]*connection
+	// idle has the admitted connections with no request open. Both lists are oldest first.
+	idle, spare list.List
+	evicted     uint64
 }
 
-type surplusKey struct{}
+// connectionQuota is how many connections a port admits, and how many spares it keeps.
+type connectionQuota struct {
+	admitted, spare int
+	// refusal says why there are no more.
+	refusal error
+}
 
-func limitConnections(server *http.Server, limit int) *connectionLimit {
-	l := &connectionLimit{limit: limit, admitted: map[net.Conn]bool{}, surplus: map[net.Conn]*time.Timer{}}
-	server.ConnContext, server.ConnState, server.Handler = l.opened, l.changed, l.refuseSurplus(server.Handler)
+type connection struct {
+	net.Conn
+	admitted bool
+	// place is in idle or spare. It is nil while an admitted connection is busy.
+	place *list.Element
+}
+
+type connectionKey struct{}
+
+func limitConnections(server *http.Server, quota connectionQuota) *connectionLimit {
+	l := &connectionLimit{quota: quota, all: map[net.Conn]*connection{}}
+	server.ConnContext, server.ConnState, server.Handler = l.opened, l.changed, l.admitOrRefuse(server.Handler)
 	return l
 }
 
-func (l *connectionLimit) count() float64 {
+// counts returns how many connections are admitted, and how many were ever closed to make room.
+func (l *connectionLimit) counts() (admitted int, evicted uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return float64(len(l.admitted))
+	return len(l.all) - l.spare.Len(), l.evicted
 }
 
+// full needs mu.
+func (l *connectionLimit) full() bool { return len(l.all)-l.spare.Len() >= l.quota.admitted }
+
+// opened runs before the next connection is accepted, so the sockets never
+// outnumber the quota by more than one.
 func (l *connectionLimit) opened(ctx context.Context, conn net.Conn) context.Context {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
-	case len(l.admitted) < l.limit:
-		l.admitted[conn] = true
-		return ctx
-	case len(l.surplus) < maxSurplus:
-		l.surplus[conn] = time.AfterFunc(surplusLife, func() { conn.Close() })
-	default:
-		conn.Close()
+	c := &connection{Conn: conn, admitted: !l.full()}
+	if !c.admitted && l.spare.Len() >= l.quota.spare {
+		l.evictOldest(&l.spare)
 	}
-	return context.WithValue(ctx, surplusKey{}, true)
+	l.all[conn], c.place = c, l.listOf(c).PushBack(c)
+	return context.WithValue(ctx, connectionKey{}, c)
 }
 
-func (l *connectionLimit) changed(conn net.Conn, state http.ConnState) {
-	if state != http.StateClosed && state != http.StateHijacked {
-		return
+func (l *connectionLimit) listOf(c *connection) *list.List {
+	if c.admitted {
+		return &l.idle
 	}
+	return &l.spare
+}
+
+func (l *connectionLimit) unlist(c *connection) {
+	if c.place != nil {
+		l.listOf(c).Remove(c.place)
+		c.place = nil
+	}
+}
+
+func (l *connectionLimit) evictOldest(from *list.List) {
+	c := from.Front().Value.(*connection)
+	l.unlist(c)
+	delete(l.all, c.Conn)
+	l.evicted++
+	socket := c.Conn
+	if secure, ok := socket.(*tls.Conn); ok {
+		socket = secure.NetConn() // TLS would wait to say goodbye.
+	}
+	socket.Close()
+}
+
+// changed relies on HTTP/2 reporting a connection active while any stream is open.
+func (l *connectionLimit) changed(conn net.Conn, state http.ConnState) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if timer := l.surplus[conn]; timer != nil {
-		timer.Stop()
+	switch c := l.all[conn]; {
+	case c == nil:
+	case state == http.StateClosed || state == http.StateHijacked:
+		l.unlist(c)
+		delete(l.all, conn)
+	case c.admitted && state == http.StateActive:
+		l.unlist(c)
+	case c.admitted && state == http.StateIdle && c.place == nil:
+		c.place = l.idle.PushBack(c)
 	}
-	delete(l.admitted, conn)
-	delete(l.surplus, conn)
 }
 
-// refuseSurplus lets /healthz through: a node that is only popular must not be restarted.
-func (l *connectionLimit) refuseSurplus(next http.Handler) http.Handler {
-	full := connect.NewError(connect.CodeResourceExhausted, fmt.Errorf("the node has %d connections, which is its --max-connections", l.limit))
+// admit reports whether c may make a request, and finds a spare a place if it can.
+func (l *connectionLimit) admit(c *connection) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.all[c.Conn] == nil: // It has been closed.
+		return false
+	case c.admitted:
+		return true
+	case l.full() && l.idle.Len() == 0:
+		return false
+	case l.full():
+		l.evictOldest(&l.idle)
+	}
+	l.unlist(c)
+	c.admitted = true
+	return true
+}
+
+// admitOrRefuse lets /healthz through: a node that is only popular must not be restarted.
+func (l *connectionLimit) admitOrRefuse(next http.Handler) http.Handler {
+	full := connect.NewError(connect.CodeResourceExhausted, l.quota.refusal)
 	errorWriter := connect.NewErrorWriter()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Context().Value(surplusKey{}) == nil {
+		if l.admit(r.Context().Value(connectionKey{}).(*connection)) {
 			next.ServeHTTP(w, r)
 			return
 		}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/peer"
 	"github.com/tenure-lease/tenure/internal/server/store"
+	"github.com/tenure-lease/tenure/internal/transport/tlsfiles"
 )
 
 const (
@@ -40,11 +42,11 @@ type Daemon struct {
 
 	// Each part is nil until it has been made. peers stays so without --peer-listen.
 	clients, peers *port
+	tls            *tlsfiles.Files
 	store          *store.Store
 	bootstrap      *bootstrap.Bootstrap
 	transport      *peer.Transport
 	server         *api.Server
-	connections    *connectionLimit
 	engine         atomic.Pointer[engine.Engine]
 
 	// ctx ends, with the reason, when the node is to stop.
@@ -71,6 +73,9 @@ func Start(config Config) (*Daemon, error) {
 
 func (d *Daemon) run() {
 	defer close(d.done)
+	var warner sync.WaitGroup
+	defer warner.Wait()
+	warner.Go(func() { logWarnings(d.ctx, d.config.Log, d.warnings) })
 	if d.engine.Load() == nil {
 		if err := d.enrol(); err != nil {
 			d.stop(err)

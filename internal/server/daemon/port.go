@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -28,9 +29,10 @@ const (
 
 // port is a listener and an HTTP server whose handler changes as the node starts.
 type port struct {
-	listener net.Listener
-	server   *http.Server
-	handler  atomic.Pointer[http.Handler]
+	listener    net.Listener
+	server      *http.Server
+	connections *connectionLimit
+	handler     atomic.Pointer[http.Handler]
 
 	// mu keeps a handler from beginning once wait has.
 	mu      sync.RWMutex
@@ -47,17 +49,20 @@ type endpoint struct {
 func resolve(flag, typed string) (endpoint, error) {
 	addr, err := net.ResolveTCPAddr("tcp", typed)
 	if err != nil {
-		return endpoint{}, fmt.Errorf("--%s %s: %w", flag, typed, err)
+		return endpoint{}, fmt.Errorf("cannot look up --%s %s (%w): correct it, or start again once the name resolves", flag, typed, err)
 	}
 	return endpoint{flag, typed, addr}, nil
 }
 
 func (e endpoint) exposed() bool { return e.addr != nil && !e.addr.IP.IsLoopback() }
 
-func listen(e endpoint, log *slog.Logger) (*port, error) {
+func listen(e endpoint, quota connectionQuota, log *slog.Logger) (*port, error) {
 	listener, err := net.ListenTCP("tcp", e.addr)
 	if socket, ok := errors.AsType[*net.OpError](err); ok {
 		err = socket.Err
+	}
+	if errors.Is(err, syscall.EADDRNOTAVAIL) {
+		return nil, fmt.Errorf("cannot listen on %s, which is not an address of this host: start again once it is, or give another --%s", e.typed, e.flag)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s (%w): stop what is using it, or give another --%s", e.typed, err, e.flag)
@@ -73,6 +78,7 @@ func listen(e endpoint, log *slog.Logger) (*port, error) {
 		// Any port scan would fill the log. The side that dials says what is wrong.
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
+	p.connections = limitConnections(p.server, quota)
 	p.server.Protocols.SetHTTP1(true)
 	p.server.Protocols.SetHTTP2(true)
 	p.server.Protocols.SetUnencryptedHTTP2(true)

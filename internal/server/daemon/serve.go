@@ -24,7 +24,7 @@ func (d *Daemon) serve(e *engine.Engine, settings node.Config, logged *registry.
 		AdminKey: c.AdminKey, RequireKeys: d.exposed != nil, Logged: logged,
 		Loopback: d.clients.listener.Addr().(*net.TCPAddr).IP.IsLoopback(), Hosts: []string{advertised},
 		MaxWatchers: c.MaxWatchers, MaxCalls: c.MaxCalls,
-		Version: c.Version, Collectors: d.collectors(), Log: c.Log,
+		Version: c.Version, Collectors: d.collectors(), DescribeHost: d.describeHost, Log: c.Log,
 	})
 	d.clients.handle(d.server.Handler())
 	forwarded := http.NewServeMux()
@@ -55,6 +55,6 @@ func (d *Daemon) collectors() []prometheus.Collector {
 		counter("tenure_peer_writes_total", "Socket writes in which envelopes left.", func(s peer.Stats) uint64 { return s.Writes }),
 		counter("tenure_peer_refused_total", "Malformed or foreign envelopes and calls at the peer port.", func(s peer.Stats) uint64 { return s.Refused }),
 		prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "tenure_log_lines_dropped_total", Help: "Lines lost because the log was stalled or failing."}, func() float64 { return float64(d.logs.Dropped()) }),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "tenure_connections", Help: "Client connections that count towards --max-connections."}, d.connections.count),
+		hostCollector{d},
 	}
 }

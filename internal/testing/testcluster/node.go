@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -31,6 +32,8 @@ type Node struct {
 	Dir string
 	// Flags follow --data, --listen and the cluster's own flags at the next Start.
 	Flags []string
+	// MaxFiles, unless zero, is the `ulimit -n` of the next Start.
+	MaxFiles int
 
 	cluster *Cluster
 	logPath string
@@ -52,6 +55,9 @@ func (n *Node) Start() {
 	args := append([]string{"serve", "--data", n.Dir, "--listen", n.Addr}, c.flags...)
 	// Not the test's context: cleanups may still need the node.
 	cmd, exited := command(context.Background(), c.t, append(args, n.Flags...)), make(chan struct{})
+	if n.MaxFiles > 0 {
+		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(n.MaxFiles)}, cmd.Args...)
+	}
 	cmd.Stdout, cmd.Stderr = log, log
 	c.check(cmd.Start())
 	n.cmd, n.exited, n.frozen = cmd, exited, false

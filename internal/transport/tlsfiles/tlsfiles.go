@@ -33,6 +33,8 @@ type Files struct {
 type content struct {
 	cert tls.Certificate
 	ca   *x509.CertPool
+	// authorities are the certificates in ca, which a pool does not give back.
+	authorities []*x509.Certificate
 }
 
 // Load reads the files for the first time.
@@ -58,6 +60,7 @@ func read(paths Paths) (c content, err error) {
 	if c.ca = x509.NewCertPool(); !c.ca.AppendCertsFromPEM(pem) {
 		return c, fmt.Errorf("--tls-ca: %s holds no PEM certificate", paths.CA)
 	}
+	c.authorities = parseCertificates(pem)
 	return c, nil
 }
 
