@@ -58,7 +58,7 @@ func TestRunEndsAJobThatUsesUpTheLimitOnProcesses(t *testing.T) {
 			defer stderr.Close()
 
 			cmd := s.Command()
-			cmd.Path, cmd.Args = prlimit, []string{"prlimit", "--nproc=30", "./tenure", "run", "job", "--ttl=4s", "--", "sh", "-c", greedyJob}
+			cmd.Path, cmd.Args = prlimit, []string{"prlimit", "--nproc=200", "./tenure", "run", "job", "--ttl=4s", "--", "sh", "-c", greedyJob}
 			cmd.Dir, cmd.Stderr = s.dir, stderr
 			cmd.Env = append(cmd.Env, "GOMAXPROCS=8") // as on a larger machine
 			cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(stranger), Gid: uint32(stranger)}
