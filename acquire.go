@@ -40,7 +40,7 @@ func (c *Client) acquire(ctx context.Context, claim Claim, wait bool) (*Lease, e
 	d := driver{core: holder.New(now, claim.Name, rand.Text(), terms), claim: claim}
 	err = c.drive(ctx, &d, now)
 	if d.core.Phase() == holder.Holding {
-		l := &Lease{client: c, core: d.core, name: d.core.Name(), token: d.core.Token(), holder: claim.Holder, cooldown: claim.Cooldown}
+		l := &Lease{client: c, core: d.core, name: d.core.Name(), token: d.core.Token(), holder: claim.Holder, cooldown: claim.Cooldown, granted: c.now()}
 		if !c.renewer.add(l) {
 			return nil, errClosed
 		}
@@ -131,6 +131,9 @@ func (l *Lease) run(ctx context.Context, work func(context.Context, *Lease) erro
 		return false, err
 	}
 	err = work(working, l)
+	if err == nil && l.cooldown != 0 {
+		err = ctx.Err() // Work that was told to stop may return nil half done.
+	}
 	succeeded = err == nil
 	return false, err
 }

@@ -20,6 +20,9 @@ type driver struct {
 	core  holder.Claim
 	claim Claim
 	note  string
+	// cooldown is what the release asks for, and released whether it was accepted.
+	cooldown time.Duration
+	released bool
 	// refusal is the last reply, if it was one.
 	refusal *tenurev1.Refusal
 	// inTheWay is the token of the lease that OnWait last heard of.
@@ -50,7 +53,7 @@ func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error 
 		}
 		now = call.Answered
 		d.core.Answer(now, req.Attempt, decode(reply), rand.Uint32())
-		d.refusal = reply.GetRefusal()
+		d.refusal, d.released = reply.GetRefusal(), reply.GetReleased()
 		if held := d.refusal.GetHeld(); held != nil && held.Token != d.inTheWay && d.claim.OnWait != nil && d.core.Phase() == holder.Acquiring {
 			d.inTheWay = held.Token
 			d.claim.OnWait(infoOf(held))
@@ -77,9 +80,7 @@ func (d *driver) encode(req holder.Request, call *tenurev1.Call) {
 		call.Request = &tenurev1.Call_RenewMany{RenewMany: &tenurev1.RenewMany{Names: []string{req.Name}, Tokens: []int64{req.Token}}}
 	case holder.Release:
 		release := &tenurev1.ReleaseRequest{Name: req.Name, Token: req.Token, RequestId: req.RequestID, Note: d.note}
-		if d.core.Result() == holder.Pending { // Work that never ran, or lost its lease, earns none.
-			release.Cooldown = optionalDuration(d.claim.Cooldown)
-		}
+		release.Cooldown = optionalDuration(d.cooldown)
 		call.Request = &tenurev1.Call_Release{Release: release}
 	}
 }

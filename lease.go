@@ -18,6 +18,7 @@ type Lease struct {
 	holder   string
 	token    Token
 	cooldown time.Duration
+	granted  clock.Instant
 
 	// The renewer's mutex guards the rest.
 	core holder.Claim
@@ -45,6 +46,10 @@ type Outcome struct {
 	Note string
 	// Failed means that the claim's cooldown is not started.
 	Failed bool
+	// InTime means that the work succeeded before the lease's context ended. The
+	// cooldown is then started even if the lease has been lost since, as it may be
+	// during a long clean-up.
+	InTime bool
 }
 
 // The ways in which a lease is lost.
@@ -166,6 +171,10 @@ func (l *Lease) Abandon() {
 // It tries for a TTL, though for 3 to 10 seconds. If ctx ends first, or the lease
 // is lost, it returns at once and the client goes on trying. Renewal stops
 // whatever happens. Calling it again changes nothing.
+//
+// With a cooldown to start it tries for 30 seconds, since that still works after
+// the lease has expired if nobody has held the name since. It then returns nil
+// only if the cooldown has started.
 func (l *Lease) Release(ctx context.Context) error { return l.ReleaseWith(ctx, Outcome{}) }
 
 // ReleaseWith is like [Lease.Release], but says how the tenure went. If the note
@@ -186,23 +195,28 @@ func (l *Lease) ReleaseWith(ctx context.Context, outcome Outcome) error {
 	d := driver{core: l.core, note: outcome.Note}
 	l.unlock()
 
-	if earlier != nil {
+	if !outcome.Failed && (earlier == nil || outcome.InTime) {
+		d.cooldown = l.cooldown
+	}
+	if earlier != nil && (d.cooldown == 0 || d.core.Phase() == holder.Done) {
 		c.releaseLater(&d) // It frees a revoked lease before its deadline.
 		return earlier
 	}
 	if live && ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx) // It is the lease's own, which we have just ended.
 	}
-	if !outcome.Failed {
-		d.claim.Cooldown = l.cooldown
+	if l.owesCooldown(&d) {
+		d.core.Persist(now)
 	}
 	err := c.drive(ctx, &d, now)
 	switch {
 	case err != nil:
 		c.releaseLater(&d)
 		err = c.interrupted(err)
+	case d.released:
+	case l.owesCooldown(&d):
+		err = l.confirmCooldown(ctx, &d)
 	case d.core.Result() == holder.Released:
-		return nil
 	case d.core.Result() == holder.Broken:
 		err = errEnded
 	default:

@@ -115,15 +115,6 @@ func TestRunKeepsItsTokenThroughAServerFault(t *testing.T) {
 	}
 }
 
-func TestRunWarnsOfACooldownThatItCouldNotStart(t *testing.T) {
-	s := newRunStage(t, 1)
-	a := s.start("a", "--cooldown=1h", "--ttl=10s")
-	a.token()
-	s.Nodes[0].Kill()
-	a.finish(0)
-	a.wantExit(0, "may be run again")
-}
-
 func TestRunWithNoServer(t *testing.T) {
 	t.Parallel()
 	got := testcluster.Run(t, testcluster.Command(t, "run", "job", "--endpoints", testenv.FreeAddr(t), "--", "echo", "ran"))

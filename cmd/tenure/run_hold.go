@@ -77,12 +77,18 @@ func (r *run) release(lease *tenure.Lease, status int, why error) error {
 	// A command that is told to stop may well exit 0 with its work half done.
 	stops := r.stops.Received()
 	outcome := tenure.Outcome{Note: fmt.Sprintf("exit status %d", status), Failed: status != 0 || why != nil || len(stops) > 0}
+	outcome.InTime = !outcome.Failed // The guard has seen to that.
 	if why != nil {
 		outcome.Note += ": " + why.Error()
 	} else if len(stops) > 0 {
 		outcome.Note += ": told to stop"
 	}
-	err := lease.ReleaseWith(r.cmd.Context(), outcome)
+	ctx, stop := interruptible(r.cmd.Context())
+	defer stop()
+	err := lease.ReleaseWith(ctx, outcome)
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("a signal came before a server answered")
+	}
 	if errors.Is(why, tenure.ErrLost) && errors.Is(err, tenure.ErrLost) {
 		why = err // It tells how the lease was lost.
 	}
@@ -99,6 +105,9 @@ func (r *run) release(lease *tenure.Lease, status int, why error) error {
 		notef(r.cmd, "the command succeeded, but may be run again: cannot confirm the cooldown of %s: %s", lease.Name(), errorLine(err))
 	case err != nil:
 		notef(r.cmd, "the command succeeded, but %s was not released: %s", lease.Name(), errorLine(err))
+	}
+	if end := context.Cause(ctx); statusOf(end) == signalStatus(os.Interrupt) {
+		return end
 	}
 	return nil
 }

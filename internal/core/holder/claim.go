@@ -202,6 +202,14 @@ func (c *Claim) startRelease(now clock.Instant) {
 	c.giveUp = now.Add(min(max(c.terms.TTL, answerLimit), Patience))
 }
 
+// Persist has the release that has just begun go on for CooldownPatience. It is
+// for one that starts a cooldown, which it can do after the lease has expired.
+func (c *Claim) Persist(now clock.Instant) {
+	if c.phase == Releasing {
+		c.giveUp = now.Add(CooldownPatience)
+	}
+}
+
 func (c *Claim) releaseRequest() Request {
 	req := Request{Name: c.name, Token: c.token, Limit: answerLimit}
 	if req.Op = Release; c.token == 0 {

@@ -11,6 +11,8 @@ import (
 const (
 	// Patience is how long a claim goes without an answer before it gives up.
 	Patience = 10 * time.Second
+	// CooldownPatience is the same for a release that starts a cooldown.
+	CooldownPatience = 30 * time.Second
 	// maxWaitCall bounds how long a frozen waiter stays in line.
 	maxWaitCall = 5 * time.Second
 	// firstWaitCall is short because only a reply shows that the claim is in line,
