@@ -41,16 +41,37 @@ RATE compare its clocks with those of the node that answered.`,
 		return f.print(reply, func(w io.Writer) error {
 			return printTables(w, [][]string{
 				{"cluster", reply.GetClusterId()},
+				{"version", clusterVersion(reply)},
 				{"ranges", fmt.Sprint(reply.GetRanges())},
 				{"leases", fmt.Sprint(reply.GetLeases())},
 				{"seen by", reply.GetAnsweredBy()},
-			}, nodeTable(reply.GetNodes()))
+			}, nodeTable(reply.GetNodes(), reply.GetClusterVersion()))
 		})
 	}
 	return cmd
 }
 
-func nodeTable(nodes []*tenurev1.NodeStatus) [][]string {
+// clusterVersion also names the nodes that keep the version from rising.
+func clusterVersion(status *tenurev1.StatusResponse) string {
+	// A server that reports none knows only the first.
+	current := max(status.GetClusterVersion(), 1)
+	newest := current
+	for _, node := range status.GetNodes() {
+		newest = max(newest, node.GetProtocolVersion())
+	}
+	var behind []string
+	for _, node := range status.GetNodes() {
+		if node.GetProtocolVersion() < newest || !node.GetReachable() {
+			behind = append(behind, node.GetName())
+		}
+	}
+	if newest == current || behind == nil {
+		return fmt.Sprint(current)
+	}
+	return fmt.Sprintf("%d (rises to %d once these are up with newer code: %s)", current, newest, strings.Join(behind, ", "))
+}
+
+func nodeTable(nodes []*tenurev1.NodeStatus, clusterVersion int32) [][]string {
 	rows := [][]string{{"NODE", "ADDRESS", "ROLE", "LEADS", "LAG", "LEASE", "OFFSET", "RATE", "STATE"}}
 	for _, node := range nodes {
 		lag, rate := fmt.Sprint(node.GetLag()), ""
@@ -59,6 +80,8 @@ func nodeTable(nodes []*tenurev1.NodeStatus) [][]string {
 		}
 		state := "ready"
 		switch {
+		case node.GetProtocolVersion() != 0 && node.GetProtocolVersion() < clusterVersion:
+			state, lag = node.GetProblem(), ""
 		case !node.GetReachable():
 			state, lag = "unreachable", ""
 		case node.GetClockFault() != "":

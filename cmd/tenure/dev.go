@@ -16,10 +16,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	core "github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/logqueue"
 	"github.com/tenure-lease/tenure/internal/server/bootstrap"
 	"github.com/tenure-lease/tenure/internal/server/daemon"
-	"github.com/tenure-lease/tenure/internal/server/engine"
 )
 
 const maxDevNodes = 9
@@ -89,7 +89,7 @@ func runDev(cmd *cobra.Command, config daemon.Config, count int) error {
 			case <-ctx.Done():
 			case <-node.Done():
 			}
-			if err := node.Close(); err != nil && !errors.Is(err, engine.ErrRemoved) {
+			if err := node.Close(); err != nil && !errors.Is(err, core.ErrRemoved) {
 				errs[i] = err
 				stop()
 			}

@@ -15,8 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	core "github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/server/daemon"
-	"github.com/tenure-lease/tenure/internal/server/engine"
 )
 
 func init() { register(groupServers, newServe) }
@@ -62,7 +62,7 @@ also read from TENURE_<FLAG>, as in TENURE_PEER_LISTEN. The log goes to stderr.`
 		case <-node.Done():
 		}
 		err = node.Close()
-		if errors.Is(err, engine.ErrRemoved) {
+		if errors.Is(err, core.ErrRemoved) {
 			// No failure, or a supervisor would start the node again and again.
 			config.Log.Warn(err.Error(), "data", config.Data)
 			return nil

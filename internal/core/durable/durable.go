@@ -11,6 +11,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // ClusterID tells one cluster from another. Zero means none yet.
@@ -34,6 +35,9 @@ type Meta struct {
 	HLC clock.Wall
 	// Promise is the longest that the node may have promised not to vote.
 	Promise time.Duration
+	// Version is the cluster's. Once it is written, older code must not open the
+	// disk. It need not be read back, since the tables have it.
+	Version version.Number
 }
 
 // Snapshot places a table in its range's log.

@@ -4,106 +4,177 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/valid"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
-// Entries, images and history are sequences of varints and length-prefixed
+// Entries, images and history are records of varints and length-prefixed
 // strings. Protobuf would cost an allocation for each field of each command on
 // every replica; this costs one for a whole entry.
+//
+// A record is its original fields, by position, and then those that were added
+// later: each as addedMark, its tag and its value, in order of tag. No record
+// begins with addedMark. An added field is left out while it is zero, so a
+// record that uses nothing new has the bytes that it always had.
 
-// maxTime (146 years) keeps sums of decoded times from overflowing.
-const maxTime = 1 << 62
-
-// maxText fits the longest value, and keeps a lease's offsets within 16 bits.
-const maxText = 8 << 10
+const (
+	addedMark = 0
+	// maxTime (146 years) keeps sums of decoded times from overflowing.
+	maxTime = 1 << 62
+	// maxText fits the longest value, and keeps a lease's offsets within 16 bits.
+	maxText = 8 << 10
+)
 
 var errMalformed = errors.New("malformed data")
 
-type writer []byte
+// tag numbers an added field within its kind of record, from 1. It is stored,
+// so it never changes.
+type tag uint8
 
-func (w *writer) number(numbers ...int64) {
-	for _, n := range numbers {
-		*w = binary.AppendUvarint(*w, uint64(n))
+// A codec goes through a record's fields, and writes or reads each. One
+// description of a record thus serves both ways.
+type codec struct {
+	reading bool
+	// addedOnly passes over the original fields.
+	addedOnly bool
+	out       []byte
+	// in is what is left to read. The strings that are read share its memory.
+	in string
+	// needs is the version of the newest added field that has been met.
+	needs version.Number
+	// err is the first fault in what was read. Only zeros are read after it.
+	err error
+}
+
+func decoder(data string) codec { return codec{reading: true, in: data} }
+
+func (x *codec) more() bool { return x.err == nil && x.in != "" }
+
+func (x *codec) fail(err error) {
+	if x.err == nil {
+		x.err = err
 	}
+	x.in = ""
 }
 
-func (w *writer) text(texts ...string) {
-	for _, s := range texts {
-		w.number(int64(len(s)))
-		*w = append(*w, s...)
-	}
+func (x *codec) put(n uint64) { x.out = binary.AppendUvarint(x.out, n) }
+
+func (x *codec) putText(s string) {
+	x.put(uint64(len(s)))
+	x.out = append(x.out, s...)
 }
 
-func (w *writer) stamp(s Stamp) {
-	w.number(int64(s.Time), int64(s.HLC), int64(s.Wall), int64(s.Latest))
-}
-
-func writeJSON[T any](w *writer, v *T) {
-	encoded, err := json.Marshal(v)
-	if err != nil {
-		panic("lease: " + err.Error()) // Only plain structs come here.
-	}
-	w.text(string(encoded))
-}
-
-// reader returns zeros after its first error. Its strings share memory with rest.
-type reader struct {
-	rest string
-	err  error
-}
-
-func (r *reader) more() bool { return r.err == nil && r.rest != "" }
-
-func (r *reader) fail(err error) {
-	if r.err == nil {
-		r.err = err
-	}
-	r.rest = ""
-}
-
-func (r *reader) upTo(limit int64) int64 {
+func (x *codec) get(limit uint64) uint64 {
 	var head [binary.MaxVarintLen64]byte
-	n, size := binary.Uvarint(head[:copy(head[:], r.rest)])
-	if size <= 0 || n > uint64(limit) {
-		r.fail(errMalformed)
+	n, size := binary.Uvarint(head[:copy(head[:], x.in)])
+	if size <= 0 || n > limit {
+		x.fail(errMalformed)
 		return 0
 	}
-	r.rest = r.rest[size:]
-	return int64(n)
+	x.in = x.in[size:]
+	return n
 }
 
-func (r *reader) token() Token            { return Token(r.upTo(valid.MaxToken)) }
-func (r *reader) wall() clock.Wall        { return clock.Wall(r.upTo(valid.MaxToken)) }
-func (r *reader) time() Time              { return Time(r.upTo(maxTime)) }
-func (r *reader) duration() time.Duration { return time.Duration(r.upTo(maxTime / 2)) }
-func (r *reader) count() uint64           { return uint64(r.upTo(maxTime)) }
-func (r *reader) text() string            { return r.textUpTo(maxText) }
-
-func (r *reader) textUpTo(limit int) string {
-	n := int(r.upTo(int64(limit)))
-	if n > len(r.rest) {
-		r.fail(errMalformed)
+func (x *codec) getText(limit int) string {
+	n := int(x.get(uint64(limit)))
+	if n > len(x.in) {
+		x.fail(errMalformed)
 		return ""
 	}
-	s := r.rest[:n]
-	r.rest = r.rest[n:]
+	s := x.in[:n]
+	x.in = x.in[n:]
 	return s
 }
 
-func (r *reader) stamp() Stamp {
-	return Stamp{Time: r.time(), HLC: r.wall(), Wall: r.wall(), Latest: r.wall()}
+type integer interface {
+	~int | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
 }
 
-func readJSON[T any](r *reader) *T {
-	v := new(T)
-	decoder := json.NewDecoder(strings.NewReader(r.textUpTo(len(r.rest))))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(v); err != nil {
-		r.fail(err)
+// number is an original field, of at most limit.
+func number[T integer](x *codec, field *T, limit uint64) {
+	switch {
+	case x.addedOnly:
+	case x.reading:
+		*field = T(x.get(limit))
+	default:
+		x.put(uint64(*field))
 	}
-	return v
+}
+
+func (x *codec) token(t *Token)            { number(x, t, valid.MaxToken) }
+func (x *codec) wall(w *clock.Wall)        { number(x, w, valid.MaxToken) }
+func (x *codec) time(t *Time)              { number(x, t, maxTime) }
+func (x *codec) duration(d *time.Duration) { number(x, d, maxTime/2) }
+func (x *codec) count(n *uint64)           { number(x, n, maxTime) }
+
+func (x *codec) text(s *string) {
+	switch {
+	case x.addedOnly:
+	case x.reading:
+		*s = x.getText(maxText)
+	default:
+		x.putText(*s)
+	}
+}
+
+// keptText is text that outlives what it was read from.
+func (x *codec) keptText(s *string) {
+	if x.text(s); x.reading {
+		*s = strings.Clone(*s)
+	}
+}
+
+func (x *codec) stamp(s *Stamp) {
+	x.time(&s.Time)
+	x.wall(&s.HLC)
+	x.wall(&s.Wall)
+	x.wall(&s.Latest)
+}
+
+// asJSON is an original field that is rare and has many parts.
+func asJSON[T any](x *codec, field **T) {
+	switch {
+	case x.addedOnly:
+	case x.reading:
+		*field = new(T)
+		decoder := json.NewDecoder(strings.NewReader(x.getText(len(x.in))))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(*field); err != nil {
+			x.fail(err)
+		}
+	default:
+		encoded, err := json.Marshal(*field)
+		if err != nil {
+			panic("lease: " + err.Error()) // Only plain structs come here.
+		}
+		x.putText(string(encoded))
+	}
+}
+
+// added is a field that came with version since.
+func added[T integer](x *codec, t tag, since version.Number, field *T, limit uint64) {
+	switch {
+	case !x.reading && *field != 0:
+		x.out = append(x.out, addedMark, byte(t))
+		x.put(uint64(*field))
+	case x.reading && len(x.in) >= 2 && x.in[0] == addedMark && x.in[1] == byte(t):
+		x.in = x.in[2:]
+		*field = T(x.get(limit))
+	default:
+		return
+	}
+	x.needs = max(x.needs, since)
+}
+
+// endRecord refuses an added field that the record's description did not take.
+// Skipping it would let replicas differ.
+func (x *codec) endRecord() {
+	if len(x.in) >= 2 && x.in[0] == addedMark {
+		x.fail(fmt.Errorf("a record has field %d, which this version does not know: upgrade this node", x.in[1]))
+	}
 }

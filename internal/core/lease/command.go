@@ -5,6 +5,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // Stamp is the leader's reading of its clocks when it made a log entry.
@@ -19,46 +20,96 @@ type Stamp struct {
 	Latest clock.Wall
 }
 
-// Kind is a kind of command. The values are stored, so they never change.
-type Kind uint8
+// Command is one change to the table: a pointer to one of the types below.
+// entry.go says how each is stored, and Table.apply what it does.
+type Command interface{ kind() kind }
 
-// The kinds, with the fields of Command that each uses.
-const (
-	Acquire  Kind = 1 // Name, TTL, RequestID, Holder, Value, Slots, Waited, Actor
-	Renew    Kind = 2 // Name, Token, Actor
-	Release  Kind = 3 // Name, Token or RequestID, Cooldown, Note, Actor
-	Expire   Kind = 4 // Name, Token, Term
-	Takeover Kind = 5 // Token, as a floor for later ones
-	Revoke   Kind = 6 // Name, Token, Holder (who revokes), Note (why), Force
-	Reset    Kind = 7 // Name
-	Register Kind = 8 // Change
-)
+// Claim asks for a lease. Repeated with its request id, it renews the lease
+// that it was granted.
+type Claim struct {
+	Name      string
+	RequestID string
+	TTL       time.Duration
+	// Holder and Value are for others to read.
+	Holder, Value string
+	// Slots, unless zero, asks for any one of so many slots of the name.
+	Slots int
+	// Waited is how long the claim has been in line.
+	Waited time.Duration
+	Actor  Actor
+}
 
-// Command is one change to the table.
-type Command struct {
-	Kind      Kind
-	Force     bool
+// Renew gives a lease its TTL again.
+type Renew struct {
+	Name  string
+	Token Token
+	Actor Actor
+}
+
+// Release ends the lease that has Token or, with none, the one that was
+// granted to RequestID. Either way, that request id is spent.
+type Release struct {
 	Name      string
 	Token     Token
-	TTL       time.Duration
 	RequestID string
-	Holder    string
-	Value     string
 	Note      string
-	Slots     int
-	// Waited is how long the claim has been in line.
-	Waited   time.Duration
-	Cooldown time.Duration
-	Actor    Actor
-	// Term is the Raft term in which an expiry was decided.
-	Term   uint64
-	Change *registry.Change
+	Cooldown  time.Duration
+	Actor     Actor
 }
+
+// Expire ends a lease whose time has run out.
+type Expire struct {
+	Name  string
+	Token Token
+	// Term is the Raft term in which that was decided.
+	Term uint64
+}
+
+// Takeover is a leader's first command.
+type Takeover struct {
+	// MinToken is a floor for later tokens.
+	MinToken Token
+}
+
+// Revoke stops a lease's renewals or, with Force, ends it.
+type Revoke struct {
+	Name       string
+	Token      Token
+	By, Reason string
+	Force      bool
+}
+
+// Reset ends a name's cooldown.
+type Reset struct{ Name string }
+
+// Register changes the registry, in range 0.
+type Register struct {
+	Change *registry.Change
+	// JoinerKnows is the latest version that a joining node knows.
+	JoinerKnows version.Number
+}
+
+// Upgrade raises the table's version.
+type Upgrade struct {
+	To version.Number
+	// Revision is that of the table's registry when this was decided. If a node
+	// has joined since, it may be an old one, so the command does nothing.
+	Revision uint64
+}
+
+// ShortenHoldOff makes a restore's hold-off end within a time.
+type ShortenHoldOff struct{ Within time.Duration }
 
 // Entry is the content of one log entry. With no commands it only keeps time.
 type Entry struct {
 	Stamp    Stamp
 	Commands []Command
+
+	// Decode keeps the common commands here, to spare each an allocation.
+	claims   []Claim
+	renewals []Renew
+	releases []Release
+	expiries []Expire
 }
 
 // Outcome is the answer to a command.
@@ -66,14 +117,16 @@ type Outcome uint8
 
 // The outcomes.
 const (
-	OK         Outcome = iota
-	Held               // by another
-	InCooldown         // the name is refused for now
-	NotCurrent         // the token or request id holds nothing; for Reset, there was no cooldown
-	Revoked            // the token is current, but may not be renewed
-	Denied             // another key owns the lease
-	HoldingOff         // the cluster was restored too recently to grant
-	Rejected           // a registry change; Result.Reason says why
+	OK           Outcome = iota
+	Held                 // by another
+	InCooldown           // the name is refused for now
+	NotCurrent           // the token or request id holds nothing; for Reset, there was no cooldown
+	Revoked              // the token is current, but may not be renewed
+	Denied               // another key owns the lease
+	HoldingOff           // the cluster was restored too recently to grant
+	Rejected             // a registry change or an upgrade; Result.Reason says why
+	Spent                // the request id has been released or withdrawn
+	TermsChanged         // the request id is in use with other terms; Result.Reason names one
 )
 
 // Effect is what a command did to Result.Lease.
@@ -95,7 +148,8 @@ type Result struct {
 	// End says why, when Effect is Ended.
 	End End
 	// Lease is the lease that was acted on, or the one in the way.
-	Lease    *Lease
+	Lease *Lease
+	// Cooldown is the one in a claim's way, or the one that a release began.
 	Cooldown *Cooldown
 	Reason   string
 }

@@ -72,6 +72,14 @@ func (t *Table) startCooldown(l *Lease, d time.Duration) {
 	})
 }
 
+// cooldownAfter returns the cooldown that a tenure's release began, if it is still remembered.
+func (t *Table) cooldownAfter(name string, token Token) *Cooldown {
+	if c := t.coolingDown[name]; c != nil && c.Token == token {
+		return c
+	}
+	return nil
+}
+
 func (t *Table) putCooldown(c *Cooldown) {
 	t.dropCooldown(c.Name)
 	t.coolingDown[c.Name] = c
@@ -85,7 +93,7 @@ func (t *Table) dropCooldown(name string) {
 	}
 }
 
-func (t *Table) reset(c *Command) Result {
+func (t *Table) reset(c *Reset) Result {
 	running := t.Cooldown(c.Name, t.stamp.Time)
 	t.dropCooldown(c.Name)
 	if running == nil {

@@ -2,10 +2,115 @@ package lease
 
 import (
 	"fmt"
+	"math"
 
-	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/valid"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
+
+// kind begins a stored command. The values never change.
+type kind uint8
+
+const (
+	kindClaim          kind = 1
+	kindRenew          kind = 2
+	kindRelease        kind = 3
+	kindExpire         kind = 4
+	kindTakeover       kind = 5
+	kindRevoke         kind = 6
+	kindReset          kind = 7
+	kindRegister       kind = 8
+	kindUpgrade        kind = 9
+	kindShortenHoldOff kind = 10
+)
+
+func (*Claim) kind() kind          { return kindClaim }
+func (*Renew) kind() kind          { return kindRenew }
+func (*Release) kind() kind        { return kindRelease }
+func (*Expire) kind() kind         { return kindExpire }
+func (*Takeover) kind() kind       { return kindTakeover }
+func (*Revoke) kind() kind         { return kindRevoke }
+func (*Reset) kind() kind          { return kindReset }
+func (*Register) kind() kind       { return kindRegister }
+func (*Upgrade) kind() kind        { return kindUpgrade }
+func (*ShortenHoldOff) kind() kind { return kindShortenHoldOff }
+
+// newCommand returns an empty command, or nil if the kind is unknown.
+func (e *Entry) newCommand(k kind) Command {
+	switch k {
+	case kindClaim:
+		return grow(&e.claims)
+	case kindRenew:
+		return grow(&e.renewals)
+	case kindRelease:
+		return grow(&e.releases)
+	case kindExpire:
+		return grow(&e.expiries)
+	case kindTakeover:
+		return new(Takeover)
+	case kindRevoke:
+		return new(Revoke)
+	case kindReset:
+		return new(Reset)
+	case kindRegister:
+		return new(Register)
+	case kindUpgrade:
+		return new(Upgrade)
+	case kindShortenHoldOff:
+		return new(ShortenHoldOff)
+	default:
+		return nil
+	}
+}
+
+func grow[T any](list *[]T) *T {
+	*list = append(*list, *new(T))
+	return &(*list)[len(*list)-1]
+}
+
+// command describes each kind's stored fields. A new field is one more call of
+// added, at the end of its case. A new kind has only added fields.
+func (x *codec) command(c Command) {
+	switch c := c.(type) {
+	case *Claim:
+		x.head(&c.Name, new(Token), &c.Actor, new(bool))
+		x.text(&c.RequestID)
+		x.text(&c.Holder)
+		x.text(&c.Value)
+		x.duration(&c.TTL)
+		number(x, &c.Slots, valid.MaxSlots)
+		x.duration(&c.Waited)
+	case *Renew:
+		x.head(&c.Name, &c.Token, &c.Actor, new(bool))
+	case *Release:
+		x.head(&c.Name, &c.Token, &c.Actor, new(bool))
+		x.text(&c.RequestID)
+		x.text(&c.Note)
+		x.duration(&c.Cooldown)
+	case *Expire:
+		x.head(&c.Name, &c.Token, new(Actor), new(bool))
+		x.count(&c.Term)
+	case *Takeover:
+		x.head(new(string), &c.MinToken, new(Actor), new(bool))
+	case *Revoke:
+		x.head(&c.Name, &c.Token, new(Actor), &c.Force)
+		x.text(&c.By)
+		x.text(&c.Reason)
+	case *Reset:
+		x.head(&c.Name, new(Token), new(Actor), new(bool))
+	case *Register:
+		x.head(new(string), new(Token), new(Actor), new(bool))
+		asJSON(x, &c.Change)
+		added(x, 1, version.Second, &c.JoinerKnows, math.MaxUint32)
+	case *Upgrade:
+		added(x, 1, version.Second, &c.To, math.MaxUint32)
+		added(x, 2, version.Second, &c.Revision, maxTime)
+	case *ShortenHoldOff:
+		x.needs = max(x.needs, version.Second)
+		added(x, 1, version.Second, &c.Within, maxTime/2)
+	}
+	x.endRecord()
+}
 
 const (
 	flagForce = 1 << iota
@@ -13,83 +118,99 @@ const (
 	allFlags = 1<<iota - 1
 )
 
+// head is the fields that all kinds of the first version have, used or not.
+func (x *codec) head(name *string, token *Token, actor *Actor, force *bool) {
+	var flags uint8
+	if *force {
+		flags |= flagForce
+	}
+	if actor.Admin {
+		flags |= flagAdmin
+	}
+	if number(x, &flags, allFlags); x.reading {
+		*force, actor.Admin = flags&flagForce != 0, flags&flagAdmin != 0
+	}
+	x.token(token)
+	x.text(name)
+	x.text(&actor.Key)
+}
+
 // AppendStamp begins a log entry.
 func AppendStamp(data []byte, s Stamp) []byte {
-	w := writer(data)
-	w.stamp(s)
-	return w
+	x := codec{out: data}
+	x.stamp(&s)
+	return x.out
 }
 
 // AppendCommand adds a command to a log entry.
-func AppendCommand(data []byte, c *Command) []byte {
-	w := writer(data)
-	flags := int64(0)
-	if c.Force {
-		flags |= flagForce
+func AppendCommand(data []byte, c Command) []byte {
+	x := codec{out: append(data, byte(c.kind()))}
+	x.command(c)
+	return x.out
+}
+
+// Needs returns the version that a table must have before c is logged.
+func Needs(c Command) version.Number {
+	x := codec{addedOnly: true, needs: version.First}
+	x.command(c)
+	return x.needs
+}
+
+// AddedFields encodes the fields that c has beyond those of the first version,
+// so that nodes can forward a new field without knowing of it one by one.
+func AddedFields(c Command) []byte {
+	x := codec{addedOnly: true}
+	x.command(c)
+	return x.out
+}
+
+// SetAddedFields undoes AddedFields.
+func SetAddedFields(c Command, data []byte) error {
+	x := codec{addedOnly: true, reading: true, in: string(data)}
+	if x.command(c); x.more() {
+		return errMalformed
 	}
-	if c.Actor.Admin {
-		flags |= flagAdmin
-	}
-	w.number(int64(c.Kind), flags, int64(c.Token))
-	w.text(c.Name, c.Actor.Key)
-	switch c.Kind {
-	case Acquire:
-		w.text(c.RequestID, c.Holder, c.Value)
-		w.number(int64(c.TTL), int64(c.Slots), int64(c.Waited))
-	case Release:
-		w.text(c.RequestID, c.Note)
-		w.number(int64(c.Cooldown))
-	case Expire:
-		w.number(int64(c.Term))
-	case Revoke:
-		w.text(c.Holder, c.Note)
-	case Register:
-		writeJSON(&w, c.Change)
-	case Renew, Takeover, Reset:
-	}
-	return w
+	return x.err
 }
 
 // DecodeStamp reads only the stamp of a log entry.
-func DecodeStamp(data []byte) (Stamp, error) {
+func DecodeStamp(data []byte) (s Stamp, _ error) {
 	const longestStamp = 40
-	r := reader{rest: string(data[:min(len(data), longestStamp)])}
-	s := r.stamp()
-	return s, r.err
+	x := decoder(string(data[:min(len(data), longestStamp)]))
+	x.stamp(&s)
+	return s, x.err
 }
 
 // Decode reads a log entry into e, reusing its memory.
 func (e *Entry) Decode(data []byte) error {
-	r := reader{rest: string(data)}
-	e.Stamp, e.Commands = r.stamp(), e.Commands[:0]
-	for r.more() {
-		c := Command{Kind: Kind(r.upTo(255))}
-		if r.err == nil && (c.Kind < Acquire || c.Kind > Register) {
-			return unknownKind(c.Kind)
+	e.Clear()
+	x := decoder(string(data))
+	x.stamp(&e.Stamp)
+	for x.more() {
+		k := kind(x.get(math.MaxUint8))
+		c := e.newCommand(k)
+		if c == nil {
+			// Skipping a command would let replicas differ, so the node stops instead.
+			x.fail(unknownKind(k))
+			break
 		}
-		flags := r.upTo(allFlags)
-		c.Force, c.Actor.Admin = flags&flagForce != 0, flags&flagAdmin != 0
-		c.Token, c.Name, c.Actor.Key = r.token(), r.text(), r.text()
-		switch c.Kind {
-		case Acquire:
-			c.RequestID, c.Holder, c.Value = r.text(), r.text(), r.text()
-			c.TTL, c.Slots, c.Waited = r.duration(), int(r.upTo(valid.MaxSlots)), r.duration()
-		case Release:
-			c.RequestID, c.Note, c.Cooldown = r.text(), r.text(), r.duration()
-		case Expire:
-			c.Term = r.count()
-		case Revoke:
-			c.Holder, c.Note = r.text(), r.text()
-		case Register:
-			c.Change = readJSON[registry.Change](&r)
-		case Renew, Takeover, Reset:
-		}
+		x.command(c)
 		e.Commands = append(e.Commands, c)
 	}
-	return r.err
+	return x.err
 }
 
-// Skipping an entry would let replicas differ, so the node stops instead.
-func unknownKind(k Kind) error {
+// Clear lets go of what was last decoded, and keeps the room for the next.
+func (e *Entry) Clear() {
+	e.Commands, e.claims, e.renewals = emptied(e.Commands), emptied(e.claims), emptied(e.renewals)
+	e.releases, e.expiries = emptied(e.releases), emptied(e.expiries)
+}
+
+func emptied[T any](list []T) []T {
+	clear(list)
+	return list[:0]
+}
+
+func unknownKind(k kind) error {
 	return fmt.Errorf("the log holds a command of kind %d, which this version does not know: upgrade this node", k)
 }

@@ -57,29 +57,40 @@ type Chunk struct {
 	Data []byte
 }
 
+func (x *codec) tenure(t *Tenure) {
+	x.text(&t.Name)
+	x.text(&t.Holder)
+	x.text(&t.Value)
+	x.text(&t.Note)
+	x.text(&t.Revocation.By)
+	x.text(&t.Revocation.Reason)
+	x.token(&t.Token)
+	x.wall(&t.StartedAt)
+	x.wall(&t.EndedAt)
+	number(x, &t.End, uint64(EndRestored))
+	x.endRecord()
+}
+
 // Add appends a tenure.
 func (c *Chunk) Add(t Tenure) {
-	w := writer(c.Data)
-	w.text(t.Name, t.Holder, t.Value, t.Note, t.Revocation.By, t.Revocation.Reason)
-	w.number(int64(t.Token), int64(t.StartedAt), int64(t.EndedAt), int64(t.End))
-	c.Data = w
+	x := codec{out: c.Data}
+	x.tenure(&t)
+	c.Data = x.out
 	c.Count++
 	c.EndedAt = max(c.EndedAt, t.EndedAt)
 }
 
 // DecodeTenures returns the tenures in a chunk's Data, oldest first.
 func DecodeTenures(data []byte) ([]Tenure, error) {
-	r := reader{rest: string(data)}
+	x := decoder(string(data))
 	var all []Tenure
-	for r.more() {
-		t := Tenure{Name: r.text(), Holder: r.text(), Value: r.text(), Note: r.text()}
-		t.Revocation = Revocation{By: r.text(), Reason: r.text()}
-		t.Token, t.StartedAt, t.EndedAt = r.token(), r.wall(), r.wall()
-		t.End = End(r.upTo(int64(EndRestored)))
+	for x.more() {
+		var t Tenure
+		x.tenure(&t)
 		all = append(all, t)
 	}
-	if r.err != nil {
-		return nil, fmt.Errorf("history: %w", r.err)
+	if x.err != nil {
+		return nil, fmt.Errorf("history: %w", x.err)
 	}
 	return all, nil
 }

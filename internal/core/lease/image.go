@@ -6,23 +6,28 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"time"
 
-	"github.com/tenure-lease/tenure/internal/core/clock"
-	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/valid"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 const (
-	imageFormat = 1
 	// An image is a series of length-prefixed blocks, so that neither side
 	// holds all of it in memory. The first block has the registry in it.
 	blockBytes    = 64 << 10
 	maxBlockBytes = 64 << 20
+)
 
+// The kinds of record that follow an image's header. They are stored, so they never change.
+const (
 	recordLease    = 1
 	recordCooldown = 2
 	recordEnd      = 3
+	recordSpent    = 4 // from version 2
+	recordExpired  = 5 // from version 2
 )
 
 // Image is a table frozen at one moment. Any goroutine may read it while the
@@ -32,7 +37,7 @@ type Image struct{ state }
 // Image freezes the table, in constant time.
 func (t *Table) Image() *Image {
 	frozen := t.state
-	frozen.leases, frozen.cooldowns = t.leases.Clone(), t.cooldowns.Clone()
+	frozen.leases, frozen.cooldowns, frozen.expired = t.leases.Clone(), t.cooldowns.Clone(), t.expired.Clone()
 	return &Image{frozen}
 }
 
@@ -51,73 +56,41 @@ func (s *state) Cooldowns() []Cooldown {
 	return all
 }
 
-// Origin is what a range starts from, in a new or a restored cluster.
-type Origin struct {
-	// Registry is for range 0 alone.
-	Registry *registry.Registry
-	// MinToken is exceeded by every token that will be granted.
-	MinToken Token
-	// The rest is for a restore. Now is its wall time, from which the
-	// cooldowns count, and Tenures is the size of the history put in the store.
-	Now       clock.Wall
-	HoldOff   time.Duration
-	Cooldowns []Cooldown
-	Tenures   uint64
-}
-
-// NewTable returns a table with no leases.
-func NewTable(o Origin) *Table {
-	t := newTable()
-	if o.Registry != nil {
-		t.registry = o.Registry
-	}
-	t.lastToken, t.holdOff, t.tenures = o.MinToken, Time(o.HoldOff), o.Tenures
-	t.stamp = Stamp{HLC: o.Now, Wall: o.Now}
-	for _, c := range o.Cooldowns {
-		if c.Until > o.Now {
-			c.until, c.released = calendar(c.Until.Sub(o.Now)), 0
-			t.putCooldown(&c)
-		}
-	}
-	return t
-}
-
-// WriteTo encodes the image. Equal tables give equal bytes.
+// WriteTo encodes the image, in the format of its version. Equal tables give equal bytes.
 func (im *Image) WriteTo(out io.Writer) (written int64, err error) {
-	var w writer
+	var x codec
 	flush := func(atLeast int) bool {
-		if err == nil && len(w) >= atLeast {
+		if err == nil && len(x.out) >= atLeast {
 			var n int
-			n, err = out.Write(append(binary.AppendUvarint(nil, uint64(len(w))), w...))
-			written, w = written+int64(n), w[:0]
+			n, err = out.Write(append(binary.AppendUvarint(nil, uint64(len(x.out))), x.out...))
+			written, x.out = written+int64(n), x.out[:0]
 		}
 		return err == nil
 	}
-	w.number(imageFormat)
-	w.stamp(im.stamp)
-	w.number(int64(im.lastToken), int64(im.downtime), int64(im.holdOff), int64(im.tenures), int64(im.roster))
-	writeJSON(&w, im.registry)
-	w.number(int64(len(im.takeovers)))
-	for _, at := range im.takeovers {
-		w.number(int64(at))
-	}
+	x.header(&im.state)
 	im.leases.Ascend(func(l *Lease) bool {
-		w.number(recordLease, int64(l.Token), int64(l.TTL), int64(l.AcquiredAt), int64(l.began), int64(l.renewed))
-		w.text(l.Name(), l.Holder(), l.Value(), l.requestID(), l.owner())
-		if l.Revocation == nil {
-			w.number(0)
-		} else {
-			w.number(1)
-			w.text(l.Revocation.By, l.Revocation.Reason)
-		}
+		x.put(recordLease)
+		x.lease(l)
 		return flush(blockBytes)
 	})
 	im.cooldowns.Ascend(func(c *Cooldown) bool {
-		w.number(recordCooldown, int64(c.Token), int64(c.Until), int64(c.until), int64(c.released))
-		w.text(c.Name, c.Holder)
+		x.put(recordCooldown)
+		x.cooldown(c)
 		return flush(blockBytes)
 	})
-	w.number(recordEnd)
+	for list, hashes := range im.spent {
+		for _, hash := range hashes {
+			x.put(recordSpent)
+			x.spent(new(spentList(list)), &hash)
+			flush(blockBytes)
+		}
+	}
+	im.expired.Ascend(func(e *expiredLease) bool {
+		x.put(recordExpired)
+		x.expired(e)
+		return flush(blockBytes)
+	})
+	x.put(recordEnd)
 	flush(0)
 	return written, err
 }
@@ -130,13 +103,13 @@ func ReadTable(in *bufio.Reader) (*Table, error) {
 		if err != nil {
 			return nil, fmt.Errorf("snapshot: %w", err)
 		}
-		r := reader{rest: block}
+		x := decoder(block)
 		if first {
-			t.readHeader(&r)
+			x.header(&t.state)
 		}
-		done := t.readRecords(&r)
-		if r.err != nil {
-			return nil, fmt.Errorf("snapshot: %w", r.err)
+		done := t.readRecords(&x)
+		if x.err != nil {
+			return nil, fmt.Errorf("snapshot: %w", x.err)
 		}
 		if done {
 			return t, nil
@@ -160,38 +133,97 @@ func readBlock(in *bufio.Reader) (string, error) {
 	return block.String(), err
 }
 
-func (t *Table) readHeader(r *reader) {
-	if format := r.count(); r.err == nil && format != imageFormat {
-		r.fail(fmt.Errorf("format %d is not known to this version: upgrade this node", format))
-	}
-	t.stamp = r.stamp()
-	t.lastToken, t.downtime, t.holdOff = r.token(), r.time(), r.time()
-	t.tenures, t.roster = r.count(), r.count()
-	t.registry = readJSON[registry.Registry](r)
-	for n := r.count(); n > 0 && r.err == nil; n-- {
-		t.takeovers = append(t.takeovers, r.time())
-	}
-}
-
-func (t *Table) readRecords(r *reader) (done bool) {
-	for r.more() {
-		switch r.count() {
+func (t *Table) readRecords(x *codec) (done bool) {
+	for x.endRecord(); x.more(); x.endRecord() {
+		switch x.get(math.MaxUint8) {
 		case recordLease:
-			l := &Lease{Token: r.token(), TTL: r.duration(), AcquiredAt: r.wall(), began: calendar(r.time()), renewed: r.time()}
-			l.setText(r.text(), r.text(), r.text(), r.text(), r.text())
-			if r.upTo(1) == 1 {
-				l.Revocation = &Revocation{By: strings.Clone(r.text()), Reason: strings.Clone(r.text())}
-			}
+			l := new(Lease)
+			x.lease(l)
 			t.insert(l)
 		case recordCooldown:
-			c := &Cooldown{Token: r.token(), Until: r.wall(), until: calendar(r.time()), released: calendar(r.time())}
-			c.Name, c.Holder = strings.Clone(r.text()), strings.Clone(r.text())
+			c := new(Cooldown)
+			x.cooldown(c)
 			t.putCooldown(c)
+		case recordSpent:
+			var list spentList
+			var hash requestHash
+			x.spent(&list, &hash)
+			t.addSpent(list, hash)
+		case recordExpired:
+			e := &expiredLease{Lease: new(Lease)}
+			x.expired(e)
+			t.putExpired(e)
 		case recordEnd:
 			return true
 		default:
-			r.fail(errMalformed)
+			x.fail(errMalformed)
 		}
 	}
 	return false
+}
+
+func (x *codec) header(s *state) {
+	if number(x, &s.version, math.MaxUint32); s.version < version.First || s.version > version.Latest {
+		x.fail(fmt.Errorf("format %d is not known to this version: upgrade this node", s.version))
+	}
+	x.stamp(&s.stamp)
+	x.token(&s.lastToken)
+	x.time(&s.downtime)
+	x.time(&s.holdOff)
+	x.count(&s.tenures)
+	x.count(&s.roster)
+	asJSON(x, &s.registry)
+	takeovers := len(s.takeovers)
+	if number(x, &takeovers, uint64(len(x.in))); x.reading {
+		s.takeovers = make([]Time, takeovers)
+	}
+	for i := range s.takeovers {
+		x.time(&s.takeovers[i])
+	}
+}
+
+func (x *codec) lease(l *Lease) {
+	x.token(&l.Token)
+	x.duration(&l.TTL)
+	x.wall(&l.AcquiredAt)
+	number(x, &l.began, maxTime)
+	x.time(&l.renewed)
+	texts := [...]string{l.Name(), l.Holder(), l.Value(), l.requestID(), l.owner()}
+	for i := range texts {
+		x.text(&texts[i])
+	}
+	if x.reading {
+		l.setText(texts[0], texts[1], texts[2], texts[3], texts[4])
+	}
+	var revocations uint8
+	if l.Revocation != nil {
+		revocations = 1
+	}
+	if number(x, &revocations, 1); revocations == 1 {
+		if x.reading {
+			l.Revocation = new(Revocation)
+		}
+		x.keptText(&l.Revocation.By)
+		x.keptText(&l.Revocation.Reason)
+	}
+	added(x, 1, version.Second, &l.slots, valid.MaxSlots)
+}
+
+func (x *codec) cooldown(c *Cooldown) {
+	x.token(&c.Token)
+	x.wall(&c.Until)
+	number(x, &c.until, maxTime)
+	number(x, &c.released, maxTime)
+	x.keptText(&c.Name)
+	x.keptText(&c.Holder)
+}
+
+func (x *codec) spent(list *spentList, hash *requestHash) {
+	number(x, list, spentListCount-1)
+	number(x, hash, math.MaxUint64)
+}
+
+func (x *codec) expired(e *expiredLease) {
+	x.count(&e.number)
+	x.lease(e.Lease)
 }

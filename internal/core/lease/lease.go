@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/names"
 )
 
 // Token is a fencing token. It is always below 2^53.
@@ -42,6 +43,7 @@ type Lease struct {
 	Revocation *Revocation
 	Handle     Handle
 
+	slots   uint16   // how many its claim would take one of, if that is known
 	began   calendar // when it was granted, for a cooldown
 	renewed Time     // the stamp of its grant or last logged renewal
 	// text holds name, holder, value, request id and owner in one allocation;
@@ -77,6 +79,8 @@ func (l *Lease) Value() string { return l.text[l.ends[1]:l.ends[2]] }
 func (l *Lease) requestID() string { return l.text[l.ends[2]:l.ends[3]] }
 
 func (l *Lease) owner() string { return l.text[l.ends[3]:] }
+
+func (l *Lease) isSlot() bool { return strings.Contains(l.Name(), names.SlotMark) }
 
 // Actor is who makes a request.
 type Actor struct {

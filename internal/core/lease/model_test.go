@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // model is the table as the rules are told, with no thought for speed: it keeps
@@ -17,6 +18,35 @@ type model struct {
 	leases        map[string]*modelLease
 	cooldowns     map[string]modelCooldown
 	history       []string
+	// From the second version, it remembers spent request ids and expired leases.
+	remembers bool
+	spent     map[[2]string]bool
+	expired   map[string]*modelLease
+}
+
+// step is any command, in one shape.
+type step struct {
+	Kind                   kind
+	Name, RequestID, Value string
+	Token                  Token
+	TTL, Waited, Cooldown  time.Duration
+	Slots                  int
+	Term                   uint64
+	Force                  bool
+	Actor                  Actor
+}
+
+func (c step) command() Command {
+	return map[kind]Command{
+		kindClaim:    &Claim{Name: c.Name, RequestID: c.RequestID, TTL: c.TTL, Holder: "holder", Value: c.Value, Slots: c.Slots, Waited: c.Waited, Actor: c.Actor},
+		kindRenew:    &Renew{Name: c.Name, Token: c.Token, Actor: c.Actor},
+		kindRelease:  &Release{Name: c.Name, Token: c.Token, RequestID: c.RequestID, Note: "note", Cooldown: c.Cooldown, Actor: c.Actor},
+		kindExpire:   &Expire{Name: c.Name, Token: c.Token, Term: c.Term},
+		kindTakeover: &Takeover{MinToken: c.Token},
+		kindRevoke:   &Revoke{Name: c.Name, Token: c.Token, By: "who", Reason: "why", Force: c.Force},
+		kindReset:    &Reset{Name: c.Name},
+		kindUpgrade:  &Upgrade{To: version.Second},
+	}[c.Kind]
 }
 
 type modelLease struct {
@@ -29,58 +59,68 @@ type modelLease struct {
 type modelCooldown struct{ until, released time.Duration }
 
 func newModel() *model {
-	return &model{leases: map[string]*modelLease{}, cooldowns: map[string]modelCooldown{}}
+	return &model{leases: map[string]*modelLease{}, cooldowns: map[string]modelCooldown{}, spent: map[[2]string]bool{}, expired: map[string]*modelLease{}}
 }
 
 // apply returns the outcome, and the token of the lease that was granted or renewed.
-func (m *model) apply(term uint64, at Stamp, c Command) (Outcome, Token) {
+func (m *model) apply(term uint64, at Stamp, c step) (Outcome, Token) {
 	passed, wallPassed := time.Duration(at.Time)-m.now, at.Wall.Sub(m.wall)
-	if c.Kind == Takeover && m.wall != 0 && wallPassed-passed >= time.Second {
+	if c.Kind == kindTakeover && m.wall != 0 && wallPassed-passed >= time.Second {
 		m.downtime += wallPassed - passed
 	}
 	m.now, m.wall = time.Duration(at.Time), at.Wall
 
-	l := m.leases[c.Name]
-	if c.Kind != Acquire && c.Kind != Takeover && c.Kind != Reset {
-		if c.Kind == Release && c.Token == 0 {
+	if c.Kind == kindUpgrade {
+		m.remembers = true
+		return OK, 0
+	}
+	name, l := c.Name, m.leases[c.Name]
+	if c.Kind != kindClaim && c.Kind != kindTakeover && c.Kind != kindReset {
+		if c.Kind == kindRelease && c.Token == 0 {
 			c.Name, l = m.byRequest(c, true, true)
 		} else if l != nil && l.token != c.Token {
 			l = nil
 		}
 		if l == nil {
+			if c.Kind == kindRelease {
+				m.releaseLate(name, c)
+			}
 			return NotCurrent, 0
 		}
-		if (c.Kind == Renew || c.Kind == Release) && !l.usableBy(c.Actor) {
+		if (c.Kind == kindRenew || c.Kind == kindRelease) && !l.usableBy(c.Actor) {
 			return Denied, 0
 		}
 	}
 	switch c.Kind {
-	case Acquire:
+	case kindClaim:
 		return m.acquire(at, c)
-	case Renew:
+	case kindRenew:
 		return m.renew(l)
-	case Release:
-		if c.Cooldown > 0 && !strings.Contains(c.Name, "#") {
-			m.cooldowns[c.Name] = modelCooldown{until: l.began + c.Cooldown, released: m.now + m.downtime}
-		}
+	case kindRelease:
+		m.spend(name, c.RequestID)
+		m.spend(name, l.requestID)
+		m.coolDown(c.Name, l, c.Cooldown)
 		m.end(c.Name, "released")
-	case Expire:
+	case kindExpire:
 		if c.Term != term || l.deadline > m.now {
 			return NotCurrent, 0
 		}
+		if m.remembers && !l.revoked {
+			m.expired[c.Name] = l
+		}
 		m.end(c.Name, "expired")
-	case Revoke:
+	case kindRevoke:
 		if l.revoked = !c.Force; c.Force {
 			m.end(c.Name, "forced")
 		}
-	case Takeover:
+	case kindTakeover:
 		m.lastToken = max(m.lastToken, c.Token)
 		for _, l := range m.leases {
 			if l.marked {
 				l.deadline, l.marked = m.now+l.ttl, false
 			}
 		}
-	case Reset:
+	case kindReset:
 		running := m.cooldowns[c.Name].until > m.now+m.downtime
 		if delete(m.cooldowns, c.Name); !running {
 			return NotCurrent, 0
@@ -89,11 +129,30 @@ func (m *model) apply(term uint64, at Stamp, c Command) (Outcome, Token) {
 	return OK, 0
 }
 
+func (m *model) spend(name, requestID string) {
+	base, _, _ := strings.Cut(name, "#")
+	m.spent[[2]string{base, requestID}] = m.remembers && requestID != ""
+}
+
+func (m *model) coolDown(name string, l *modelLease, d time.Duration) {
+	if d > 0 && !strings.Contains(name, "#") {
+		m.cooldowns[name] = modelCooldown{until: l.began + d, released: m.now + m.downtime}
+	}
+}
+
+func (m *model) releaseLate(name string, c step) {
+	m.spend(name, c.RequestID)
+	if l := m.expired[name]; l != nil && l.token == c.Token && l.usableBy(c.Actor) {
+		m.coolDown(name, l, c.Cooldown)
+		delete(m.expired, name)
+	}
+}
+
 func (l *modelLease) usableBy(a Actor) bool {
 	return a.Admin || a.Key == "" || l.owner == "" || l.owner == a.Key
 }
 
-func (m *model) byRequest(c Command, plain, slots bool) (string, *modelLease) {
+func (m *model) byRequest(c step, plain, slots bool) (string, *modelLease) {
 	for _, suffix := range []string{"", "#0", "#1", "#2"} {
 		l := m.leases[c.Name+suffix]
 		wanted := suffix == "" && plain || suffix != "" && slots
@@ -104,9 +163,12 @@ func (m *model) byRequest(c Command, plain, slots bool) (string, *modelLease) {
 	return "", nil
 }
 
-func (m *model) acquire(at Stamp, c Command) (Outcome, Token) {
+func (m *model) acquire(at Stamp, c step) (Outcome, Token) {
 	if _, l := m.byRequest(c, c.Slots == 0, c.Slots > 0); l != nil {
 		return m.renew(l)
+	}
+	if m.spent[[2]string{c.Name, c.RequestID}] {
+		return Spent, 0
 	}
 	candidates := []string{c.Name}
 	if c.Slots > 0 {
@@ -121,6 +183,7 @@ func (m *model) acquire(at Stamp, c Command) (Outcome, Token) {
 	}
 	for _, name := range candidates {
 		if m.leases[name] == nil {
+			delete(m.expired, name)
 			m.lastToken = max(m.lastToken+1, Token(at.HLC))
 			m.leases[name] = &modelLease{token: m.lastToken, requestID: c.RequestID, owner: c.Actor.Key, ttl: c.TTL, began: m.now + m.downtime}
 			return m.renew(m.leases[name])

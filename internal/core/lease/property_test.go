@@ -28,44 +28,46 @@ func pick[T any](t *rapid.T, label string, from ...T) T {
 
 // drawEntry makes an entry of one command that follows the table's last, with a
 // wall clock that jumps both ways.
-func drawEntry(t *rapid.T, table *Table) *Entry {
+func drawEntry(t *rapid.T, table *Table) (*Entry, step) {
 	last := table.Stamp()
 	passed := pick(t, "passed", time.Nanosecond, 300*time.Millisecond, 2*time.Second, 11*time.Second, 70*time.Second)
 	wall := max(last.Wall, 1e15).Add(passed + pick(t, "step", 0, 0, 0, time.Hour, -time.Hour))
-	c := Command{
-		Kind:  pick(t, "kind", Acquire, Acquire, Acquire, Renew, Release, Expire, Takeover, Revoke, Reset),
+	c := step{
+		Kind:  pick(t, "kind", kindClaim, kindClaim, kindClaim, kindRenew, kindRelease, kindRelease, kindExpire, kindExpire, kindTakeover, kindRevoke, kindReset, kindUpgrade),
 		Name:  pick(t, "name", "a", "b"),
 		Actor: pick(t, "actor", Actor{}, Actor{Key: "k1"}, Actor{Key: "k2"}, Actor{Key: "root", Admin: true}),
 	}
-	byRequest := c.Kind == Acquire || c.Kind == Release && rapid.Bool().Draw(t, "by request")
+	byRequest := c.Kind == kindClaim || c.Kind == kindRelease && rapid.Bool().Draw(t, "by request")
 	if byRequest {
-		c.RequestID = pick(t, "request", "", "r1", "r2", "r3")
+		c.RequestID = pick(t, "request", "", "r1", "r2", "r3", "r4", "r5", "r6")
 	} else {
 		c.Name += pick(t, "slot", "", "", "#0", "#1")
 		c.Token = 1
 		if held := table.Get(c.Name); held != nil {
 			c.Token = held.Token - pick[Token](t, "stale", 0, 0, 0, 1)
+		} else if e := table.expiredByName[c.Name]; e != nil {
+			c.Token = e.Token
 		}
 	}
 	switch c.Kind {
-	case Acquire:
+	case kindClaim:
 		c.TTL = pick(t, "ttl", time.Second, 10*time.Second, time.Minute, 2*time.Minute)
 		c.Slots, c.Waited = pick(t, "slots", 0, 0, 1, 3), pick(t, "waited", 0, 0, 3*time.Second)
-		c.Holder, c.Value = "holder", pick(t, "value", "", "value")
-	case Release:
-		c.Cooldown, c.Note = pick(t, "cooldown", 0, 0, time.Second, 90*time.Second), "note"
-	case Expire:
+		c.Value = pick(t, "value", "", "value")
+	case kindRelease:
+		c.Cooldown = pick(t, "cooldown", 0, time.Second, 90*time.Second)
+	case kindExpire:
 		c.Term = pick[uint64](t, "term", term, term, term-1)
-	case Revoke:
-		c.Force, c.Holder, c.Note = rapid.Bool().Draw(t, "force"), "who", "why"
+	case kindRevoke:
+		c.Force = rapid.Bool().Draw(t, "force")
 	}
-	return &Entry{Stamp: Stamp{Time: last.Time.Add(passed), Wall: wall, HLC: wall}, Commands: []Command{c}}
+	return &Entry{Stamp: Stamp{Time: last.Time.Add(passed), Wall: wall, HLC: wall}, Commands: []Command{c.command()}}, c
 }
 
 func encode(e *Entry) []byte {
 	data := AppendStamp(nil, e.Stamp)
-	for i := range e.Commands {
-		data = AppendCommand(data, &e.Commands[i])
+	for _, c := range e.Commands {
+		data = AppendCommand(data, c)
 	}
 	return data
 }
@@ -102,14 +104,14 @@ func TestTableAgreesWithModel(t *testing.T) {
 		table, m := NewTable(Origin{}), newModel()
 		var history []string
 		for range rapid.IntRange(1, 120).Draw(t, "entries") {
-			e := drawEntry(t, table)
+			e, c := drawEntry(t, table)
 			results, ended := applyEncoded(t, table, e)
 			var token Token
 			if r := results[0]; r.Effect == Granted || r.Effect == Renewed {
 				token = r.Lease.Token
 			}
-			if outcome, want := m.apply(term, e.Stamp, e.Commands[0]); results[0].Outcome != outcome || token != want {
-				t.Fatalf("%+v: outcome %d with token %d, want %d with %d", e, results[0].Outcome, token, outcome, want)
+			if outcome, want := m.apply(term, e.Stamp, c); results[0].Outcome != outcome || token != want {
+				t.Fatalf("%+v: outcome %d with token %d, want %d with %d", c, results[0].Outcome, token, outcome, want)
 			}
 			tenures, err := DecodeTenures(ended.Data)
 			if err != nil || ended.First != uint64(len(history)) || ended.Count != len(tenures) {
@@ -150,15 +152,17 @@ func TestSnapshotPlusRestOfLogEqualsWholeLog(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		whole := NewTable(Origin{})
 		for range rapid.IntRange(0, 60).Draw(t, "before") {
-			applyEncoded(t, whole, drawEntry(t, whole))
+			e, _ := drawEntry(t, whole)
+			applyEncoded(t, whole, e)
 		}
 		// The image is written only after the table has moved on.
 		image := whole.Image()
 		var rest []*Entry
 		var history []byte
 		for range rapid.IntRange(0, 60).Draw(t, "after") {
-			rest = append(rest, drawEntry(t, whole))
-			_, ended := applyEncoded(t, whole, rest[len(rest)-1])
+			e, _ := drawEntry(t, whole)
+			rest = append(rest, e)
+			_, ended := applyEncoded(t, whole, e)
 			history = append(history, ended.Data...)
 		}
 		restored, err := ReadTable(bufio.NewReader(bytes.NewReader(imageBytes(t, image))))
@@ -187,7 +191,7 @@ func TestTokensRiseWhateverTheClockDoes(t *testing.T) {
 				t.Fatalf("token %d after %d, at %d", token, last, hlc)
 			}
 			last = token
-			f.do(Command{Kind: Release, Name: "x", Token: token})
+			f.do(&Release{Name: "x", Token: token})
 		}
 	})
 }

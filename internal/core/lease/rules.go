@@ -1,20 +1,25 @@
 package lease
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/tenure-lease/tenure/internal/core/names"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
-// Consider returns what an Acquire would get at now, without changing anything.
+// Consider returns what a claim would get at now, without changing anything.
 // With OK, Result.Lease is set if the request id holds a lease already, and
 // otherwise name is the free name that it would be granted.
-func (t *Table) Consider(c *Command, now Time) (r Result, name string) {
+func (t *Table) Consider(c *Claim, now Time) (r Result, name string) {
 	if own := t.heldBy(c); own != nil {
 		if own.Revocation != nil {
 			return Result{Outcome: Revoked, Lease: own}, ""
 		}
 		return Result{Lease: own}, ""
+	}
+	if t.isSpent(c) {
+		return Result{Outcome: Spent}, ""
 	}
 	if now < t.holdOff {
 		return Result{Outcome: HoldingOff}, ""
@@ -36,21 +41,21 @@ func (t *Table) Consider(c *Command, now Time) (r Result, name string) {
 	return Result{}, c.Name
 }
 
-// Vacancies returns how many claims like c could be granted now.
-func (t *Table) Vacancies(c *Command) (n int) {
-	if c.Slots == 0 && t.byName[c.Name] == nil {
+// Vacancies returns how many claims for name, or for so many slots of it, could be granted now.
+func (t *Table) Vacancies(name string, slots int) (n int) {
+	if slots == 0 && t.byName[name] == nil {
 		return 1
 	}
-	for i := range c.Slots {
-		if t.byName[names.Slot(c.Name, i)] == nil {
+	for i := range slots {
+		if t.byName[names.Slot(name, i)] == nil {
 			n++
 		}
 	}
 	return n
 }
 
-// heldBy returns the lease that an earlier try of the same Acquire was granted.
-func (t *Table) heldBy(c *Command) *Lease {
+// heldBy returns the lease that an earlier try of the same claim was granted.
+func (t *Table) heldBy(c *Claim) *Lease {
 	if c.Slots > 0 {
 		return t.slotOf(c.Name, c.RequestID, c.Actor)
 	}
@@ -60,7 +65,7 @@ func (t *Table) heldBy(c *Command) *Lease {
 	return nil
 }
 
-func (t *Table) acquire(c *Command) Result {
+func (t *Table) acquire(c *Claim) Result {
 	r, name := t.Consider(c, t.stamp.Time)
 	if r.Outcome != OK {
 		return r
@@ -81,6 +86,10 @@ func (t *Table) acquire(c *Command) Result {
 		renewed:    t.stamp.Time,
 	}
 	l.setText(name, c.Holder, c.Value, c.RequestID, c.Actor.Key)
+	if t.version >= version.Second {
+		l.slots = uint16(c.Slots)
+	}
+	t.forgetExpired(name)
 	t.insert(l)
 	return Result{Effect: Granted, Lease: l}
 }
@@ -99,7 +108,7 @@ func (t *Table) Current(name string, token Token, a Actor) (*Lease, Outcome) {
 	}
 }
 
-func (t *Table) renew(c *Command) Result {
+func (t *Table) renew(c *Renew) Result {
 	l, outcome := t.Current(c.Name, c.Token, c.Actor)
 	if outcome != OK {
 		return Result{Outcome: outcome, Lease: l}
@@ -115,7 +124,7 @@ func (t *Table) extend(l *Lease) Result {
 }
 
 // Released returns the lease that a Release would end.
-func (t *Table) Released(c *Command) (*Lease, Outcome) {
+func (t *Table) Released(c *Release) (*Lease, Outcome) {
 	if c.Token != 0 {
 		l, outcome := t.Current(c.Name, c.Token, c.Actor)
 		if outcome == Revoked {
@@ -132,18 +141,28 @@ func (t *Table) Released(c *Command) (*Lease, Outcome) {
 	return nil, NotCurrent
 }
 
-func (t *Table) release(c *Command) Result {
+func (t *Table) release(c *Release) Result {
 	l, outcome := t.Released(c)
-	if outcome != OK {
+	if outcome == Denied {
 		return Result{Outcome: outcome}
 	}
-	if c.Cooldown > 0 && !strings.Contains(l.Name(), names.SlotMark) {
-		t.startCooldown(l, c.Cooldown)
+	t.spend(c, l)
+	// Work that succeeded should not be done again only because the news was slow.
+	succeeded := cmp.Or(l, t.takeExpired(c))
+	if c.Cooldown > 0 && succeeded != nil && !succeeded.isSlot() {
+		t.startCooldown(succeeded, c.Cooldown)
 	}
-	return end(l, EndReleased)
+	if l == nil {
+		return Result{Outcome: outcome, Cooldown: t.cooldownAfter(c.Name, c.Token)}
+	}
+	r := end(l, EndReleased)
+	if c.Cooldown > 0 {
+		r.Cooldown = t.cooldownAfter(l.Name(), l.Token)
+	}
+	return r
 }
 
-func (t *Table) expire(term uint64, c *Command) Result {
+func (t *Table) expire(term uint64, c *Expire) Result {
 	l := t.byName[c.Name]
 	switch {
 	case l == nil || l.Token != c.Token:
@@ -153,12 +172,13 @@ func (t *Table) expire(term uint64, c *Command) Result {
 	case t.Deadline(l) > t.stamp.Time:
 		// A renewal was on its way through the log when the leader decided.
 	default:
+		t.rememberExpired(l)
 		return end(l, EndExpired)
 	}
 	return Result{Outcome: NotCurrent}
 }
 
-func (t *Table) revoke(c *Command) Result {
+func (t *Table) revoke(c *Revoke) Result {
 	l := t.byName[c.Name]
 	if l == nil || l.Token != c.Token {
 		return Result{Outcome: NotCurrent}
@@ -167,7 +187,7 @@ func (t *Table) revoke(c *Command) Result {
 		return Result{Lease: l}
 	}
 	next := *l
-	next.Revocation = &Revocation{By: strings.Clone(c.Holder), Reason: strings.Clone(c.Note)}
+	next.Revocation = &Revocation{By: strings.Clone(c.By), Reason: strings.Clone(c.Reason)}
 	if c.Force {
 		return Result{Effect: Ended, End: EndForced, Lease: &next}
 	}
@@ -180,11 +200,4 @@ func end(l *Lease, why End) Result {
 		why = EndRevoked
 	}
 	return Result{Effect: Ended, End: why, Lease: l}
-}
-
-func (c *Command) releaseNote() string {
-	if c.Kind == Release {
-		return c.Note
-	}
-	return ""
 }

@@ -3,29 +3,34 @@ package lease
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/google/btree"
 
 	"github.com/tenure-lease/tenure/internal/core/names"
 	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // Table holds one range's leases. It is not safe for concurrent use; an Image is.
 type Table struct {
 	state
-	byName      map[string]*Lease
-	peak        int // the most that byName has held since it was made
-	coolingDown map[string]*Cooldown
-	slotsHeld   map[string]int // by base name
-	handles     Handle         // how many have been given out
-	freeHandles []Handle
+	byName        map[string]*Lease
+	peak          int // the most that byName has held since it was made
+	coolingDown   map[string]*Cooldown
+	slotsHeld     map[string]int // by base name
+	spentIn       map[requestHash]spentLists
+	expiredByName map[string]*expiredLease
+	handles       Handle // how many have been given out
+	freeHandles   []Handle
 }
 
 // state is the replicated part of a table. Copying it, with a clone of each
 // tree, gives a snapshot in constant time.
 type state struct {
+	// version says which rules apply, and what the log may hold. That of range 0
+	// is the cluster's, which the other ranges follow.
+	version   version.Number
 	stamp     Stamp
 	lastToken Token
 	// takeovers holds the stamps of recent takeovers, oldest first. It is
@@ -38,25 +43,36 @@ type state struct {
 	// tenures counts the tenures that have ended, and so numbers history.
 	tenures  uint64
 	registry *registry.Registry
-	// roster is the registry version behind the range's last membership change.
+	// roster is the registry's revision behind the range's last membership change.
 	roster    uint64
 	leases    *btree.BTreeG[*Lease]
 	cooldowns *btree.BTreeG[*Cooldown]
+	// spent holds request ids, oldest first. A list grows at its end and is cut
+	// at its start, so a copy of the slice stays as it was.
+	spent   [spentListCount][]requestHash
+	expired *btree.BTreeG[*expiredLease]
 }
 
 func newTable() *Table {
 	const degree = 32
 	return &Table{
 		state: state{
+			version:   version.First,
 			registry:  &registry.Registry{},
 			leases:    btree.NewG(degree, func(a, b *Lease) bool { return a.Name() < b.Name() }),
 			cooldowns: btree.NewG(degree, forgottenBefore),
+			expired:   btree.NewG(degree, expiredBefore),
 		},
-		byName:      map[string]*Lease{},
-		coolingDown: map[string]*Cooldown{},
-		slotsHeld:   map[string]int{},
+		byName:        map[string]*Lease{},
+		coolingDown:   map[string]*Cooldown{},
+		slotsHeld:     map[string]int{},
+		spentIn:       map[requestHash]spentLists{},
+		expiredByName: map[string]*expiredLease{},
 	}
 }
+
+// Version returns the version whose rules the table follows.
+func (s *state) Version() version.Number { return s.version }
 
 // Stamp returns the stamp of the last entry applied.
 func (s *state) Stamp() Stamp { return s.stamp }
@@ -79,11 +95,11 @@ func (s *state) Registry() *registry.Registry { return s.registry }
 // HoldOff returns the time before which nothing is granted.
 func (s *state) HoldOff() Time { return s.holdOff }
 
-// Roster returns the registry version behind the last membership change.
+// Roster returns the registry's revision behind the last membership change.
 func (s *state) Roster() uint64 { return s.roster }
 
-// SetRoster records that a membership change made at version has applied.
-func (t *Table) SetRoster(version uint64) { t.roster = max(t.roster, version) }
+// SetRoster records that a membership change made at a revision has applied.
+func (t *Table) SetRoster(revision uint64) { t.roster = max(t.roster, revision) }
 
 // Get returns the lease on name, or nil.
 func (t *Table) Get(name string) *Lease { return t.byName[name] }
@@ -134,34 +150,17 @@ func (t *Table) Apply(term uint64, e *Entry, results []Result) ([]Result, Chunk,
 	previous := t.stamp
 	t.stamp = e.Stamp
 	ended := Chunk{First: t.tenures}
-	for i := range e.Commands {
-		c := &e.Commands[i]
-		var r Result
-		switch c.Kind {
-		case Acquire:
-			r = t.acquire(c)
-		case Renew:
-			r = t.renew(c)
-		case Release:
-			r = t.release(c)
-		case Expire:
-			r = t.expire(term, c)
-		case Takeover:
-			t.takeOver(previous, c)
+	for _, c := range e.Commands {
+		// A leader stamps an entry once, so only its first takeover can show downtime.
+		if _, ok := c.(*Takeover); ok {
+			t.countDowntime(previous)
 			previous = t.stamp
-		case Revoke:
-			r = t.revoke(c)
-		case Reset:
-			r = t.reset(c)
-		case Register:
-			r = t.register(c)
-		default:
-			return nil, Chunk{}, unknownKind(c.Kind)
 		}
+		r := t.apply(term, c)
 		if r.Effect == Ended {
 			t.remove(r.Lease)
 			t.tenures++
-			ended.Add(r.Lease.Tenure(t.stamp.HLC, r.End, c.releaseNote()))
+			ended.Add(r.Lease.Tenure(t.stamp.HLC, r.End, noteOf(c)))
 		}
 		results = append(results, r)
 	}
@@ -169,29 +168,38 @@ func (t *Table) Apply(term uint64, e *Entry, results []Result) ([]Result, Chunk,
 	return results, ended, nil
 }
 
-func (t *Table) takeOver(previous Stamp, c *Command) {
-	// A takeover older than the longest marked TTL gives only deadlines that
-	// have passed. One of those stays, so that a lease which it extended is
-	// not extended again by the next.
-	now, keep := t.stamp.Time, t.takeovers
-	for len(keep) > 1 && keep[1].Add(MaxMarkedTTL) < now {
-		keep = keep[1:]
+func (t *Table) apply(term uint64, c Command) Result {
+	switch c := c.(type) {
+	case *Claim:
+		return t.acquire(c)
+	case *Renew:
+		return t.renew(c)
+	case *Release:
+		return t.release(c)
+	case *Expire:
+		return t.expire(term, c)
+	case *Takeover:
+		return t.takeOver(c)
+	case *Revoke:
+		return t.revoke(c)
+	case *Reset:
+		return t.reset(c)
+	case *Register:
+		return t.register(c)
+	case *Upgrade:
+		return t.upgrade(c)
+	case *ShortenHoldOff:
+		return t.shortenHoldOff(c)
+	default:
+		panic(fmt.Sprintf("lease: no rule for %T", c))
 	}
-	t.takeovers = append(slices.Clone(keep), now)
-	t.lastToken = max(t.lastToken, c.Token)
-	t.countDowntime(previous)
 }
 
-func (t *Table) register(c *Command) Result {
-	if c.Change == nil {
-		return Result{Outcome: Rejected, Reason: "the change is empty"}
+func noteOf(c Command) string {
+	if release, ok := c.(*Release); ok {
+		return release.Note
 	}
-	next, err := t.registry.With(*c.Change)
-	if err != nil {
-		return Result{Outcome: Rejected, Reason: err.Error()}
-	}
-	t.registry = next
-	return Result{}
+	return ""
 }
 
 // slotOf returns the slot of base that was granted to requestID, or nil.

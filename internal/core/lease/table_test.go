@@ -11,6 +11,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // term is the Raft term of every entry in these tests.
@@ -29,16 +30,16 @@ func (f *fixture) advance(d time.Duration) { f.now, f.wall = f.now.Add(d), f.wal
 
 func (f *fixture) do(c Command) Result {
 	f.now++
-	results, _ := applyEncoded(f.t, f.Table, &Entry{Stamp{Time: f.now, HLC: f.wall, Wall: f.wall}, []Command{c}})
+	results, _ := applyEncoded(f.t, f.Table, &Entry{Stamp: Stamp{Time: f.now, HLC: f.wall, Wall: f.wall}, Commands: []Command{c}})
 	return results[0]
 }
 
 func (f *fixture) acquire(name, requestID string, ttl time.Duration) Result {
-	return f.do(Command{Kind: Acquire, Name: name, RequestID: requestID, TTL: ttl})
+	return f.do(&Claim{Name: name, RequestID: requestID, TTL: ttl})
 }
 
 func (f *fixture) expire(l *Lease, decidedIn uint64) Result {
-	return f.do(Command{Kind: Expire, Name: l.Name(), Token: l.Token, Term: decidedIn})
+	return f.do(&Expire{Name: l.Name(), Token: l.Token, Term: decidedIn})
 }
 
 func (f *fixture) want(r Result, outcome Outcome, what string) {
@@ -54,10 +55,10 @@ func TestLateReleaseLeavesSuccessorAlone(t *testing.T) {
 	f.advance(2 * time.Second)
 	f.want(f.expire(a, term), OK, "expiry")
 	b := f.acquire("x", "b", time.Second).Lease
-	f.want(f.do(Command{Kind: Release, Name: "x", Token: a.Token}), NotCurrent, "release by token")
-	f.want(f.do(Command{Kind: Release, Name: "x", RequestID: "a"}), NotCurrent, "release by request id")
-	f.want(f.do(Command{Kind: Release, Name: "x", Token: b.Token}), OK, "the successor's release")
-	f.want(f.do(Command{Kind: Renew, Name: "x", Token: a.Token}), NotCurrent, "renewal of the now free name")
+	f.want(f.do(&Release{Name: "x", Token: a.Token}), NotCurrent, "release by token")
+	f.want(f.do(&Release{Name: "x", RequestID: "a"}), NotCurrent, "release by request id")
+	f.want(f.do(&Release{Name: "x", Token: b.Token}), OK, "the successor's release")
+	f.want(f.do(&Renew{Name: "x", Token: a.Token}), NotCurrent, "renewal of the now free name")
 }
 
 func TestExpiryFromAnotherTermDoesNothing(t *testing.T) {
@@ -85,14 +86,14 @@ func TestTakeoversExtendADeadHolderOnce(t *testing.T) {
 	short, long := f.acquire("short", "a", 10*time.Second).Lease, f.acquire("long", "b", 24*time.Hour).Lease
 	longDeadline := f.Deadline(long)
 	f.advance(time.Second)
-	f.do(Command{Kind: Takeover})
+	f.do(&Takeover{})
 	extended := f.now.Add(10 * time.Second)
 	for range 200 {
 		if got := f.Deadline(short); max(got, f.now) != max(extended, f.now) || f.Deadline(long) != longDeadline {
 			t.Fatalf("at %d the deadlines are %d and %d, want %d and %d", f.now, got, f.Deadline(long), extended, longDeadline)
 		}
 		f.advance(time.Second)
-		f.do(Command{Kind: Takeover})
+		f.do(&Takeover{})
 	}
 	if len(f.takeovers) > 63 {
 		t.Errorf("%d takeovers are remembered", len(f.takeovers))
@@ -102,7 +103,7 @@ func TestTakeoversExtendADeadHolderOnce(t *testing.T) {
 func TestTokensCrossTheEdgesInOrder(t *testing.T) {
 	for _, edge := range []Token{10, 1 << 31, 1 << 32, 1<<53 - 1} {
 		f := newFixture(t)
-		f.do(Command{Kind: Takeover, Token: edge - 2})
+		f.do(&Takeover{MinToken: edge - 2})
 		if a, b := f.acquire("a", "", time.Second), f.acquire("b", "", time.Second); a.Lease.Token != edge-1 || b.Lease.Token != edge {
 			t.Errorf("tokens %d and %d, want %d and %d", a.Lease.Token, b.Lease.Token, edge-1, edge)
 		}
@@ -112,14 +113,14 @@ func TestTokensCrossTheEdgesInOrder(t *testing.T) {
 func TestCooldownCountsDowntimeButNotWallSteps(t *testing.T) {
 	f := newFixture(t)
 	l := f.acquire("x", "a", time.Second).Lease
-	f.do(Command{Kind: Release, Name: "x", Token: l.Token, Cooldown: time.Hour})
+	f.do(&Release{Name: "x", Token: l.Token, Cooldown: time.Hour})
 	f.wall = f.wall.Add(2 * time.Hour)
 	f.want(f.acquire("x", "b", time.Second), InCooldown, "after a step of the wall clock")
 	f.wall = f.wall.Add(59 * time.Minute)
-	f.do(Command{Kind: Takeover})
+	f.do(&Takeover{})
 	f.want(f.acquire("x", "b", time.Second), InCooldown, "after 59 minutes down")
 	f.wall = f.wall.Add(2 * time.Minute)
-	f.do(Command{Kind: Takeover})
+	f.do(&Takeover{})
 	f.want(f.acquire("x", "b", time.Second), OK, "after 61 minutes down")
 }
 
@@ -127,14 +128,14 @@ func TestWaitersAreRefusedEvenIfTheJobOutlastedItsCooldown(t *testing.T) {
 	f := newFixture(t)
 	l := f.acquire("x", "a", time.Hour).Lease
 	f.advance(time.Minute)
-	f.do(Command{Kind: Release, Name: "x", Token: l.Token, Cooldown: time.Second})
+	f.do(&Release{Name: "x", Token: l.Token, Cooldown: time.Second})
 	f.advance(time.Second)
-	claim := Command{Kind: Acquire, Name: "x", TTL: time.Second, Waited: 30 * time.Second}
+	claim := &Claim{Name: "x", TTL: time.Second, Waited: 30 * time.Second}
 	f.want(f.do(claim), InCooldown, "in line at the release")
 	claim.Waited = time.Millisecond
 	f.want(f.do(claim), OK, "came after it")
 	f.advance(2 * waiterMemory)
-	if f.do(Command{Kind: Takeover}); f.CooldownCount() != 0 {
+	if f.do(&Takeover{}); f.CooldownCount() != 0 {
 		t.Error("the cooldown is never forgotten")
 	}
 }
@@ -165,7 +166,7 @@ func TestMemoryComesBackDown(t *testing.T) {
 		f.acquire(fmt.Sprint(i), "r", time.Second)
 	}
 	for i := range many {
-		f.want(f.do(Command{Kind: Release, Name: fmt.Sprint(i), RequestID: "r"}), OK, "release")
+		f.want(f.do(&Release{Name: fmt.Sprint(i), RequestID: "r"}), OK, "release")
 	}
 	if kept := inUse() - before; kept > many {
 		t.Errorf("%d bytes are still in use", kept)
@@ -177,7 +178,7 @@ func TestMemoryComesBackDown(t *testing.T) {
 
 func TestUnknownCommandIsAnError(t *testing.T) {
 	var e Entry
-	if err := e.Decode(encode(&Entry{Commands: []Command{{Kind: 99}}})); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if err := e.Decode(append(encode(&Entry{}), 99)); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -185,7 +186,7 @@ func TestUnknownCommandIsAnError(t *testing.T) {
 func TestLargeImageSurvivesAndTruncatedOneIsRefused(t *testing.T) {
 	f := newFixture(t)
 	for i := range 100 {
-		f.do(Command{Kind: Acquire, Name: fmt.Sprint(i), TTL: time.Second, Value: strings.Repeat("v", 4096)})
+		f.do(&Claim{Name: fmt.Sprint(i), TTL: time.Second, Value: strings.Repeat("v", 4096)})
 	}
 	data := imageBytes(t, f.Image())
 	in := bufio.NewReader(bytes.NewReader(append(bytes.Clone(data), "next"...)))
@@ -203,13 +204,14 @@ func TestLargeImageSurvivesAndTruncatedOneIsRefused(t *testing.T) {
 }
 
 func sampleEntry() *Entry {
-	return &Entry{Stamp{Time: 5, HLC: 9, Wall: 9}, []Command{
-		{Kind: Acquire, Name: "x", TTL: time.Second, RequestID: "r", Holder: "h"},
-		{Kind: Acquire, Name: "s", TTL: time.Second, Slots: 2},
-		{Kind: Revoke, Name: "s#0", Token: 10, Note: "why"},
-		{Kind: Release, Name: "x", Token: 9, Cooldown: time.Hour},
-		{Kind: Takeover},
-		{Kind: Register, Change: &registry.Change{Join: &registry.Member{ID: 1, Name: "n1"}}},
+	return &Entry{Stamp: Stamp{Time: 5, HLC: 9, Wall: 9}, Commands: []Command{
+		&Upgrade{To: version.Second},
+		&Claim{Name: "x", TTL: time.Second, RequestID: "r", Holder: "h"},
+		&Claim{Name: "s", TTL: time.Second, Slots: 2},
+		&Revoke{Name: "s#0", Token: 10, Reason: "why"},
+		&Release{Name: "x", Token: 9, Cooldown: time.Hour},
+		&Takeover{},
+		&Register{Change: &registry.Change{Join: &registry.Member{ID: 1, Name: "n1"}}},
 	}}
 }
 

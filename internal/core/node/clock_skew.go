@@ -84,8 +84,8 @@ func nearestZero[T time.Duration | float64](least, most T) T {
 	return min(max(least, 0), most)
 }
 
-// judgeClock fails the node closed if its clock certainly disagrees with most
-// voters', and opens it again when that is no longer certain.
+// judgeClock stops the node's grants if its clock certainly disagrees with most
+// voters', and lets them go on when that is no longer certain.
 func (n *Node) judgeClock() {
 	h := &n.host
 	badRate := !n.agreesWithMajority(func(c *peerClock) bool {

@@ -8,22 +8,15 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
-
-// Version numbers the peer protocol and the kinds of log entry. A release that
-// adds a kind raises it, and must not log that kind until Status shows every
-// member at the new version.
-const Version = 1
-
-// oldestVersion is the oldest that this node can work with. A newer peer is
-// expected to speak down to us.
-const oldestVersion = 1
 
 // Envelope is all that one node has for another at one moment.
 type Envelope struct {
 	Cluster  durable.ClusterID
 	From, To registry.NodeID
-	Version  uint32
+	// Knows is the latest version that the sender knows.
+	Knows    version.Number
 	HLC      clock.Wall
 	Messages []replica.Message
 	// Report comes with each heartbeat, between all pairs of nodes.
@@ -36,7 +29,7 @@ type Envelope struct {
 type Report struct {
 	Name, PeerAddr, Address string
 	ElectionTimeout         time.Duration
-	// Problem is why it is not ready, and ClockFault why it has failed closed.
+	// Problem is why it is not ready, and ClockFault why it does not trust its clock.
 	Problem, ClockFault string
 	Draining            bool
 	// Applied is the sum of its ranges' applied indexes.
@@ -67,16 +60,20 @@ func (n *Node) Receive(e *Envelope) { n.receive(e, nil) }
 func (n *Node) ReceiveSnapshot(e *Envelope, table *lease.Table) { n.receive(e, table) }
 
 func (n *Node) receive(e *Envelope, table *lease.Table) {
-	if e.Cluster != n.identity.Cluster || e.To != n.host.ID || e.From == 0 || e.From == e.To || e.Version < oldestVersion {
+	if e.Cluster != n.identity.Cluster || e.To != n.host.ID || e.From == 0 || e.From == e.To || e.Knows < version.First {
 		n.dropped++
 		return
 	}
 	if e.Removed {
-		n.out.Removed = true
+		n.out.err = ErrRemoved
 		return
 	}
 	if n.registry().WasRemoved(e.From) {
 		n.envelopeFor(e.From).Removed = true
+		return
+	}
+	if e.Knows < n.clusterVersion {
+		n.heardOld(e)
 		return
 	}
 	n.heard(e)
@@ -94,10 +91,10 @@ func (n *Node) receive(e *Envelope, table *lease.Table) {
 }
 
 func (n *Node) newEnvelope(to registry.NodeID) *Envelope {
-	return &Envelope{Cluster: n.identity.Cluster, From: n.host.ID, To: to, Version: Version, HLC: n.host.HLC.Last()}
+	return &Envelope{Cluster: n.identity.Cluster, From: n.host.ID, To: to, Knows: n.config.Knows, HLC: n.host.HLC.Last()}
 }
 
-// envelopeFor returns the envelope that the next Flush will have for a peer.
+// envelopeFor returns the envelope that this turn will have for a peer.
 func (n *Node) envelopeFor(to registry.NodeID) *Envelope {
 	for i := len(n.out.Envelopes) - 1; i >= 0; i-- {
 		if n.out.Envelopes[i].To == to {
@@ -114,7 +111,11 @@ const MaxEnvelopeBytes = 16 << 20
 func (n *Node) packMessages() {
 	var filled map[*Envelope]int
 	for _, m := range n.host.Out.Messages {
-		e := n.envelopeFor(registry.NodeID(m.Raft.GetTo()))
+		to := registry.NodeID(m.Raft.GetTo())
+		if n.tooOld(n.peers.find(to)) {
+			continue
+		}
+		e := n.envelopeFor(to)
 		for _, entry := range m.Raft.GetEntries() {
 			if filled == nil {
 				filled = map[*Envelope]int{}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 )
@@ -43,7 +42,7 @@ func (n *Node) keepRegistry() {
 	}
 	for _, m := range n.registry().Members {
 		if change := n.upkeep(m); change != nil {
-			n.housekeeping = &replica.Call{Op: replica.Register, Command: lease.Command{Change: change}}
+			n.housekeeping = &replica.Call{Request: &replica.Register{Change: change}}
 			n.replicas[0].Submit(n.housekeeping)
 			return
 		}

@@ -2,17 +2,13 @@
 // and one envelope to each peer, and the decisions that span ranges: whose
 // clock to trust, who is a member, and who should lead.
 //
-// It has no goroutines, locks or I/O, and reads no clock. A driver repeats:
-//
-//  1. Gather what has arrived.
-//  2. Read the clocks, and call Advance. Only in that order is a leader lease safe.
-//  3. Hand over what was gathered: Submit, Cancel, Receive, Persisted and so on.
-//  4. Call Flush, and carry out its effects.
-//
+// It has no goroutines, locks or I/O, and reads no clock. A driver gathers what
+// has arrived, gives the node a Turn, and carries out the effects.
 // The server and the simulator are the two drivers.
 package node
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -21,6 +17,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // Config is a node's settings. Nothing in it has a default.
@@ -30,40 +27,13 @@ type Config struct {
 	// clients are told to find the node.
 	Name, PeerAddr, Address string
 	// MaxRateError is how much faster or slower than most others the elapsed
-	// clock may run before the node fails closed: 0.05 is 5%.
+	// clock may run before the node stops trusting it: 0.05 is 5%.
 	MaxRateError float64
+	// Knows is the latest version that the node says it knows: version.Latest,
+	// unless it stands in for older code.
+	Knows version.Number
 	// Seed must differ from start to start.
 	Seed uint64
-}
-
-// Effects is work for the driver. Its slices are valid until the next Flush.
-type Effects struct {
-	// Write is to be made durable and then reported with Persisted. There is
-	// never more than one out. If it fails, the node must stop.
-	Write *durable.Write
-	// Envelopes may be lost, delayed, repeated or reordered.
-	Envelopes []*Envelope
-	Replies   []*replica.Call
-	// Each of Stage is to be written beside the log, and reported with Staged.
-	Stage []replica.Image
-	// Each of Ship is to be sent, and reported with Shipped.
-	Ship []Shipment
-	// Wake is when to call Advance and Flush again, if nothing arrives before.
-	Wake clock.Instant
-	// Changed says that Status has news of leaders, members, keys or health,
-	// and Ticked that a heartbeat's time has passed.
-	Changed, Ticked bool
-	// Removed says that the cluster has removed this node.
-	Removed bool
-	// Err is a reason to stop the node.
-	Err error
-}
-
-// Shipment is a snapshot for a peer: an envelope with one MsgSnap, the table,
-// and from this node's disk the range's history below Image.Tenures().
-type Shipment struct {
-	Envelope *Envelope
-	Image    *lease.Image
 }
 
 // Node is one server's core.
@@ -73,6 +43,8 @@ type Node struct {
 	host     replica.Host
 	replicas []*replica.Replica
 	peers    peers
+	// clusterVersion is version as of the last change.
+	clusterVersion version.Number
 
 	startedAt clock.Instant
 	boot      uint64
@@ -118,31 +90,30 @@ func New(config Config, stored durable.State, now clock.Reading) (*Node, error) 
 		}
 		n.replicas = append(n.replicas, r)
 	}
+	n.clusterVersion = n.version()
 	n.judgeClock()
 	return n, n.host.Out.Err
-}
-
-// Advance sets the time. The reading must have been taken after everything
-// that is handed over before the next Advance had arrived.
-func (n *Node) Advance(now clock.Reading) {
-	n.host.Now = now
-	n.judgeClock()
 }
 
 func (n *Node) now() clock.Instant { return n.host.Now.Elapsed }
 
 func (n *Node) registry() *registry.Registry { return n.replicas[0].Table().Registry() }
 
-// Submit takes a call for the range that it names.
-func (n *Node) Submit(c *replica.Call) {
-	if c.Op == replica.Register && n.replicas[0].Leader() == n.host.ID {
-		if reason := n.objection(c.Change); reason != "" {
-			c.Reply = replica.Reply{Outcome: lease.Rejected, Reason: reason}
-			n.host.Out.Replies = append(n.host.Out.Replies, c)
+func (n *Node) submit(c *replica.Call) {
+	if n.refuseIfTooNew(c) {
+		return
+	}
+	if register, ok := c.Request.(*replica.Register); ok && n.replicas[0].Leader() == n.host.ID {
+		if reason := n.objection(register.Change); reason != "" {
+			n.refuse(c, replica.Reply{Outcome: lease.Rejected, Reason: reason})
 			return
 		}
 	}
 	n.replicas[c.Range].Submit(c)
+}
+
+func (n *Node) refuse(c *replica.Call, reply replica.Reply) {
+	c.Reply, n.host.Out.Replies = reply, append(n.host.Out.Replies, c)
 }
 
 // Cancel ends the wait of a call that has not been answered yet.
@@ -167,7 +138,7 @@ func (n *Node) Persisted() {
 	for _, s := range batch.Snapshots {
 		envelope := n.newEnvelope(registry.NodeID(s.Message.Raft.GetTo()))
 		envelope.Messages = []replica.Message{s.Message}
-		n.out.Ship = append(n.out.Ship, Shipment{Envelope: envelope, Image: s.Image})
+		n.out.ship = append(n.out.ship, Shipment{Envelope: envelope, Image: s.Image})
 	}
 	for _, r := range batch.Replicas {
 		r.Persisted()
@@ -185,28 +156,38 @@ func (n *Node) Shipped(s Shipment, delivered bool) {
 // Drain makes the node hand over what it leads, and lead nothing new.
 func (n *Node) Drain() {
 	n.host.Draining, n.host.Out.Changed = true, true
-	n.steer()
+	n.rebalance()
 	n.sendReports()
 }
 
-// Flush does all that can be done now, and returns the effects since the last Flush.
-func (n *Node) Flush() Effects {
+// flush does all that can be done now, and returns the effects since it last did.
+func (n *Node) flush() Effects {
 	if n.now() >= n.nextTick {
 		n.tick()
 	}
-	wake := n.nextTick
-	for _, r := range n.replicas {
-		r.Flush()
-		wake = min(wake, r.Wake())
+	wake := n.flushReplicas()
+	if n.host.Out.Changed || n.out.ticked {
+		n.upgrade()
+		wake = n.flushReplicas()
 	}
-	n.out.Wake = min(wake, n.host.EndCommitWaits())
+	n.out.now, n.out.wake = n.now(), min(wake, n.host.EndCommitWaits())
 	n.beginWrite()
 	n.packMessages()
 
 	out, done := n.out, &n.host.Out
-	out.Replies, out.Stage, out.Changed, out.Err = n.withoutHousekeeping(done.Replies), done.Stage, done.Changed, done.Err
+	out.Replies, out.stage, out.changed = n.withoutHousekeeping(done.Replies), done.Stage, done.Changed
+	out.err = cmp.Or(done.Err, out.err)
 	n.out, *done = Effects{}, replica.Effects{Messages: done.Messages[:0], Err: done.Err}
 	return out
+}
+
+func (n *Node) flushReplicas() (wake clock.Instant) {
+	wake = n.nextTick
+	for _, r := range n.replicas {
+		r.Flush()
+		wake = min(wake, r.Wake())
+	}
+	return wake
 }
 
 // tick is the heartbeat of all ranges at once, so that each peer gets one envelope.
@@ -214,14 +195,14 @@ func (n *Node) tick() {
 	// Ticks missed in a pause are not made up: a burst would look like a silent majority.
 	n.nextTick = n.now().Add(n.host.ElectionTimeout / replica.TicksPerTimeout)
 	n.ticks++
-	n.out.Ticked = true
+	n.out.ticked = true
 	n.forgetStrangers()
 	for id, r := range n.replicas {
 		r.Tick()
 		r.Reconcile(n.registry(), func(m registry.Member) bool { return id == 0 && n.inOtherRanges(m) })
 	}
 	n.keepRegistry()
-	n.steer()
+	n.rebalance()
 	n.sendReports()
 	if n.ticks%replica.TicksPerTimeout == 0 && len(n.host.Next.Ranges) > 0 {
 		n.host.Next.Due = true // History has waited long enough for company.
@@ -233,7 +214,7 @@ func (n *Node) beginWrite() {
 		return
 	}
 	n.writing, n.writingSince, n.host.Next = new(n.host.Next), n.now(), replica.Batch{}
-	meta := durable.Meta{HLC: n.host.HLC.Last(), Promise: n.host.ElectionTimeout}
+	meta := durable.Meta{HLC: n.host.HLC.Last(), Promise: n.host.ElectionTimeout, Version: n.clusterVersion}
 	if n.now().Sub(n.startedAt) < n.oldPromise {
 		meta.Promise = max(meta.Promise, n.oldPromise)
 	}

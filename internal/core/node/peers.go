@@ -5,12 +5,13 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // peer is what a node has heard from another.
 type peer struct {
 	id      registry.NodeID
-	version uint32
+	knows   version.Number
 	heardAt clock.Instant
 	// upSince is when it was first heard after its last silence, restart or stall.
 	upSince clock.Instant
@@ -44,7 +45,7 @@ func (n *Node) heard(e *Envelope) {
 		n.welcome(p)
 		n.host.Out.Changed = true
 	}
-	p.heardAt, p.version = n.now(), e.Version
+	p.heardAt, p.knows = n.now(), e.Knows
 	r := e.Report
 	if r == nil || r.Probe.Boot == p.report.Probe.Boot && r.Probe.Uptime <= p.report.Probe.Uptime {
 		return
@@ -65,6 +66,18 @@ func (n *Node) heard(e *Envelope) {
 		p.clock.measure(r.Probe, n.startedAt.Add(r.Probe.Echo), n.host.Now)
 		n.judgeClock()
 	}
+}
+
+// heardOld notes a peer whose code is older than the cluster's version. It does
+// not count as alive.
+func (n *Node) heardOld(e *Envelope) {
+	p := n.peers.find(e.From)
+	if p == nil {
+		p = &peer{id: e.From}
+		n.peers = append(n.peers, p)
+	}
+	n.host.Out.Changed = n.host.Out.Changed || p.knows != e.Knows
+	p.knows, p.heardAt = e.Knows, n.now().Add(-n.host.ElectionTimeout)
 }
 
 // welcome notes that a peer is back. It counts range time from when it saw the

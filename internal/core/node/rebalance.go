@@ -18,8 +18,8 @@ const (
 // load counts the ranges that each node leads, or is about to.
 type load map[registry.NodeID]int
 
-// steer hands over the ranges that this node should not be leading.
-func (n *Node) steer() {
+// rebalance hands over the ranges that this node should not be leading.
+func (n *Node) rebalance() {
 	h := &n.host
 	self, _ := n.registry().Member(h.ID)
 	// Behind a stalled disk an idle range goes on leading, until its next write
@@ -45,7 +45,7 @@ func (n *Node) steer() {
 		}
 	}
 	if favourite == 0 && !h.Reluctant && n.ticks%replica.TicksPerTimeout == 0 {
-		n.balance(leads)
+		n.evenOut(leads)
 	}
 }
 
@@ -92,9 +92,9 @@ func (n *Node) transfer(r *replica.Replica, to registry.NodeID, leads load) {
 	}
 }
 
-// balance evens the leaders out. Only the node that leads the most acts, so two
+// evenOut evens the leaders out. Only the node that leads the most acts, so two
 // never fill the same gap, and a move is made only if it narrows one.
-func (n *Node) balance(leads load) {
+func (n *Node) evenOut(leads load) {
 	self, nodes := n.host.ID, 0
 	if leads[0] > 0 {
 		return // An election is under way.

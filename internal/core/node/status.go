@@ -8,12 +8,17 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/durable"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // Status is a node's view of itself and its cluster. It is never modified.
 type Status struct {
 	Cluster durable.ClusterID
 	Self    registry.NodeID
+	// Version is the cluster's.
+	Version version.Number
+	// HoldOff is how much longer a restored cluster grants nothing.
+	HoldOff time.Duration
 	// Registry is empty on a node that has joined but not yet caught up.
 	Registry *registry.Registry
 	// Leaders has the leader of each range, or zero where none is known.
@@ -34,7 +39,8 @@ type MemberStatus struct {
 	// Voter says that it votes in every range.
 	Voter     bool
 	Reachable bool
-	Version   uint32
+	// Knows is the latest version that its code knows, or zero until it has been heard.
+	Knows version.Number
 	// Report is its latest, which is old if it is not reachable.
 	Report Report
 	// Lag is how many entries it has yet to apply, over all ranges.
@@ -52,14 +58,14 @@ type ClockStatus struct {
 	RateKnown bool
 }
 
-// Status describes the node as of the last Advance.
+// Status describes the node as of its last turn.
 func (n *Node) Status() *Status {
 	s := &Status{
-		Cluster: n.identity.Cluster, Self: n.host.ID, Registry: n.registry(), Own: n.ownReport(),
+		Cluster: n.identity.Cluster, Self: n.host.ID, Version: n.version(), Registry: n.registry(), Own: n.ownReport(),
 		Usage: n.host.Usage, Counters: n.host.Counters, Dropped: n.dropped,
 	}
 	for _, r := range n.replicas {
-		s.Leaders = append(s.Leaders, r.Leader())
+		s.Leaders, s.HoldOff = append(s.Leaders, r.Leader()), max(s.HoldOff, r.HoldOff())
 	}
 	for _, m := range n.members() {
 		s.Members = append(s.Members, n.memberStatus(m, s.Own))
@@ -74,7 +80,7 @@ func (n *Node) memberStatus(m registry.Member, own Report) MemberStatus {
 		Reachable: n.alive(m.ID),
 	}
 	if m.ID == n.host.ID {
-		s.Report, s.Version = own, Version
+		s.Report, s.Knows = own, n.config.Knows
 		for _, p := range n.peers {
 			s.Lag = max(s.Lag, max(p.report.Applied, own.Applied)-own.Applied)
 		}
@@ -84,7 +90,7 @@ func (n *Node) memberStatus(m registry.Member, own Report) MemberStatus {
 	if p == nil {
 		return s
 	}
-	s.Report, s.Version, s.Lag = p.report, p.version, p.lag
+	s.Report, s.Knows, s.Lag = p.report, p.knows, p.lag
 	if !s.Reachable {
 		s.Lag = max(own.Applied, p.report.Applied) - p.report.Applied
 	}

@@ -30,7 +30,7 @@ type Change struct {
 // With returns the registry after c, or says why c is refused.
 func (r *Registry) With(c Change) (*Registry, error) {
 	next := *r
-	next.Version++
+	next.Revision++
 	next.Members, next.Keys = slices.Clone(r.Members), slices.Clone(r.Keys)
 	var err error
 	switch {
@@ -102,7 +102,7 @@ func (r *Registry) leave(id NodeID) error {
 	if !slices.ContainsFunc(r.Members, func(m Member) bool { return m.ID != id && !m.Leaving() }) {
 		return fmt.Errorf("%q is the last member", r.Members[i].Name)
 	}
-	r.Members[i].LeftAt = r.Version
+	r.Members[i].LeftAt = r.Revision
 	return nil
 }
 

@@ -20,7 +20,7 @@ type Member struct {
 	ID       NodeID `json:"id"`
 	Name     string `json:"name"`
 	PeerAddr string `json:"peerAddr,omitempty"`
-	// LeftAt is the version at which its removal began. It stays listed until
+	// LeftAt is the revision at which its removal began. It stays listed until
 	// every range has removed it.
 	LeftAt uint64 `json:"leftAt,omitempty"`
 }
@@ -58,9 +58,9 @@ type Favourite struct {
 
 // Registry is never modified once made, so any goroutine may read it.
 type Registry struct {
-	// Version rises with each change.
-	Version uint64   `json:"version"`
-	Members []Member `json:"members,omitempty"`
+	// Revision rises with each change.
+	Revision uint64   `json:"version"`
+	Members  []Member `json:"members,omitempty"`
 	// Removed lists former members, so that one that missed its own removal can be told.
 	Removed   []NodeID  `json:"removed,omitempty"`
 	Keys      []Key     `json:"keys,omitempty"`

@@ -12,10 +12,19 @@ func (h *Host) answer(c *Call) {
 	switch {
 	case h.TrueTime && h.mustWithhold(c):
 		h.withheld = append(h.withheld, c)
-	case c.Reply.Outcome == lease.OK && (c.Op == Recall || c.Op == Freeze):
+	case c.Reply.Outcome == lease.OK && needsHistoryOnDisk(c.Request):
 		h.Next.Replies, h.Next.Due = append(h.Next.Replies, c), true
 	default:
 		h.Out.Replies = append(h.Out.Replies, c)
+	}
+}
+
+func needsHistoryOnDisk(r Request) bool {
+	switch r.(type) {
+	case *History, *Freeze:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -31,7 +40,7 @@ func (h *Host) refuse(c *Call, outcome lease.Outcome, reason string) {
 // certainly passed it, so any grant that begins afterwards, in any range, draws
 // a greater one.
 func (h *Host) mustWithhold(c *Call) bool {
-	wait := h.untilPassed(c.Reply.newestToken())
+	wait := h.untilPassed(c.newestToken())
 	if wait <= 0 {
 		return false
 	}
@@ -39,7 +48,7 @@ func (h *Host) mustWithhold(c *Call) bool {
 		return true
 	}
 	// The clock went bad during the wait. Only a grant promises an order.
-	if c.Op == Acquire && c.Reply.Outcome == lease.OK {
+	if _, isClaim := c.Request.(*Acquire); isClaim && c.Reply.Outcome == lease.OK {
 		c.Reply = Reply{Outcome: ClockUnsafe, Reason: tokensAhead}
 	}
 	return false
@@ -55,17 +64,10 @@ func (h *Host) untilPassed(token lease.Token) time.Duration {
 	return clock.Wall(token + 1).Sub(h.Now.Earliest())
 }
 
-func (r *Reply) newestToken() (newest lease.Token) {
-	if r.Lease != nil {
-		newest = r.Lease.Token
-	}
-	if r.Detail != nil {
-		for _, s := range r.Detail.Leases {
-			newest = max(newest, s.Lease.Token)
-		}
-		for _, c := range r.Detail.Changes {
-			newest = max(newest, c.Lease.Token)
-		}
+// newestToken returns the greatest that the answer to c shows.
+func (c *Call) newestToken() (newest lease.Token) {
+	for _, l := range c.Leases() {
+		newest = max(newest, l.Token)
 	}
 	return newest
 }
@@ -80,7 +82,7 @@ func (h *Host) EndCommitWaits() (wake clock.Instant) {
 	}
 	wake = clock.Never
 	for _, c := range h.withheld {
-		wake = min(wake, h.Now.Elapsed.Add(h.untilPassed(c.Reply.newestToken())))
+		wake = min(wake, h.Now.Elapsed.Add(h.untilPassed(c.newestToken())))
 	}
 	return wake
 }

@@ -17,6 +17,7 @@ const (
 // deadlines is the leader's queue of leases by when to look at each again. A
 // renewal leaves the queue alone: the lease is moved when its old time comes.
 type deadlines struct {
+	table    *lease.Table
 	timers   []timer // by handle
 	queue    []due   // a heap
 	expiring int
@@ -56,19 +57,20 @@ func (d *deadlines) Pop() any {
 	return nil
 }
 
-func (d *deadlines) fill(t *lease.Table) {
-	t.Ascend("", "", func(l *lease.Lease) bool {
-		d.add(l, t.Deadline(l))
+// fill adds every lease of the table.
+func (d *deadlines) fill() {
+	d.table.Ascend("", "", func(l *lease.Lease) bool {
+		d.add(l)
 		return true
 	})
 }
 
-func (d *deadlines) add(l *lease.Lease, at lease.Time) {
+func (d *deadlines) add(l *lease.Lease) {
 	if missing := int(l.Handle) + 1 - len(d.timers); missing > 0 {
 		d.timers = append(d.timers, make([]timer, missing)...)
 	}
 	d.timers[l.Handle] = timer{lease: l}
-	d.enqueue(l.Handle, at)
+	d.enqueue(l.Handle, d.table.Deadline(l))
 }
 
 func (d *deadlines) enqueue(h lease.Handle, at lease.Time) {
@@ -87,7 +89,7 @@ func (d *deadlines) remove(l *lease.Lease) {
 	}
 	d.timers[l.Handle] = timer{}
 	if len(d.queue)+d.expiring == 0 && len(d.timers) > 1024 {
-		*d = deadlines{} // Give the memory back.
+		*d = deadlines{table: d.table} // Give the memory back.
 	}
 }
 
@@ -101,45 +103,60 @@ func (d *deadlines) of(l *lease.Lease) *timer {
 	return nil
 }
 
-func (l *leader) deadline(t *timer) lease.Time { return max(l.table.Deadline(t.lease), t.promised) }
+func (d *deadlines) end(t *timer) lease.Time { return max(d.table.Deadline(t.lease), t.promised) }
 
-// nextExpiry returns when to look at the deadlines, if this leader may. With a
-// clock that runs at the wrong rate it cannot tell that a TTL has passed.
-func (l *leader) nextExpiry() (lease.Time, bool) {
-	d := &l.deadlines
-	if len(d.queue) == 0 || d.expiring >= maxExpiring || l.host.BadRate {
+// deadline returns when l ends, unless it has.
+func (d *deadlines) deadline(l *lease.Lease) (_ lease.Time, lasts bool) {
+	if t := d.of(l); t != nil {
+		return d.end(t), true
+	}
+	return 0, false
+}
+
+// extend promises that a lease of the table lasts until then, unless its expiry has been decided.
+func (d *deadlines) extend(l *lease.Lease, until lease.Time) bool {
+	t := &d.timers[l.Handle]
+	if t.expiring() {
+		return false
+	}
+	t.promised = max(t.promised, until)
+	return true
+}
+
+// next returns when takeOverdue may have work.
+func (d *deadlines) next() (lease.Time, bool) {
+	if len(d.queue) == 0 || d.expiring >= maxExpiring {
 		return 0, false
 	}
 	return d.queue[0].at, true
 }
 
-func (l *leader) expireOverdue() {
-	d, now := &l.deadlines, l.rangeTime()
+// takeOverdue decides the expiry of leases whose time has run out, and hands each to expire.
+func (d *deadlines) takeOverdue(now lease.Time, expire func(*lease.Lease)) {
 	for range maxDeadlinesPerFlush {
-		if at, ok := l.nextExpiry(); !ok || at > now {
+		if at, ok := d.next(); !ok || at > now {
 			return
 		}
 		t := &d.timers[d.queue[0].handle]
-		if deadline := l.deadline(t); deadline > now {
-			d.queue[0].at = deadline
+		if end := d.end(t); end > now {
+			d.queue[0].at = end
 			heap.Fix(d, 0)
 			continue
 		}
 		heap.Pop(d)
 		d.expiring++
-		l.stage(&lease.Command{Kind: lease.Expire, Name: t.lease.Name(), Token: t.lease.Token, Term: l.term}, nil, 0)
-		l.handOff(t.lease)
+		expire(t.lease)
 	}
 }
 
-// reprieve puts a lease back in the queue after an expiry that did nothing.
-func (l *leader) reprieve(expiry *lease.Command) {
-	held := l.table.Get(expiry.Name)
-	if held == nil || held.Token != expiry.Token {
+// requeue puts a lease back in the queue after an expiry that did nothing.
+func (d *deadlines) requeue(name string, token lease.Token) {
+	held := d.table.Get(name)
+	if held == nil || held.Token != token {
 		return
 	}
-	if t := l.deadlines.of(held); t != nil && t.expiring() {
-		l.deadlines.expiring--
-		l.deadlines.enqueue(held.Handle, l.deadline(t))
+	if t := d.of(held); t != nil && t.expiring() {
+		d.expiring--
+		d.enqueue(held.Handle, d.end(t))
 	}
 }

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -137,13 +136,13 @@ func (r *Replica) forgetLeader() {
 }
 
 func (r *Replica) mayCampaign() bool {
-	return r.writing == nil && !r.host.Draining && slices.Contains(r.applied.Voters, uint64(r.host.ID))
+	return r.writing == nil && !r.host.Draining && r.IsVoter(r.host.ID)
 }
 
 // campaignTime is at once for a sole voter: only its own lease could have
 // rested on its promise. The log must have been applied for that to be known.
 func (r *Replica) campaignTime() clock.Instant {
-	if r.soleVoter() && r.applied.Index >= r.hardState.GetCommit() && r.election.attempts == 0 && r.leaderID == 0 {
+	if r.voters().only(r.host.ID) && r.applied.Index >= r.hardState.GetCommit() && r.election.attempts == 0 && r.leaderID == 0 {
 		return r.now()
 	}
 	return r.election.campaignAt

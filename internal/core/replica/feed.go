@@ -20,23 +20,51 @@ const (
 	watcherPatience = 30 * time.Second
 )
 
-// feed is the leader's recent changes. Watchers pull from it, so one that stops
-// reading costs nothing.
+// feed is the leader's recent changes, and the polls that wait for more.
+// Watchers pull from it, so one that stops reading costs nothing.
 type feed struct {
-	seq uint64
+	term, seq uint64
 	// recent ends with change number seq. It is empty while nobody watches.
 	recent      []Change
 	recordUntil clock.Instant
 	// announced is the last change that the waiting polls have been checked against.
 	announced uint64
-	byName    map[string][]*parked
-	byPrefix  []*parked
+	byName    map[string][]*pendingPoll
+	byPrefix  []*pendingPoll
+	timeouts  timeouts[*pendingPoll]
+}
+
+// pendingPoll is a poll that waits for a change.
+type pendingPoll struct {
+	timeout
+	call *Call
+	*Poll
+}
+
+func newFeed(term uint64) feed {
+	return feed{term: term, byName: map[string][]*pendingPoll{}, timeouts: newTimeouts[*pendingPoll]()}
+}
+
+func (f *feed) cursor() Cursor { return Cursor{Term: f.term, Seq: f.seq} }
+
+// watchedUntil says that a watcher has a call out until then.
+func (f *feed) watchedUntil(t clock.Instant) {
+	f.recordUntil = max(f.recordUntil, t.Add(watcherPatience))
 }
 
 func (f *feed) tick(now clock.Instant) {
 	if now >= f.recordUntil {
 		f.recent = nil
 	}
+}
+
+func (f *feed) record(r *lease.Result, now clock.Instant) {
+	f.seq++
+	if now >= f.recordUntil {
+		f.recent = nil
+		return
+	}
+	f.recent = append(f.recent, Change{Seq: f.seq, Effect: r.Effect, End: r.End, LeaseStatus: LeaseStatus{Lease: r.Lease}})
 }
 
 func (f *feed) since(seq uint64) (changes []Change, known bool) {
@@ -46,92 +74,72 @@ func (f *feed) since(seq uint64) (changes []Change, known bool) {
 	return f.recent[len(f.recent)-int(f.seq-seq):], true
 }
 
-func (f *feed) forget(p *parked) {
-	isP := func(other *parked) bool { return other == p }
-	if name := p.call.Name; name == "" {
-		f.byPrefix = slices.DeleteFunc(f.byPrefix, isP)
-	} else if f.byName[name] = slices.DeleteFunc(f.byName[name], isP); len(f.byName[name]) == 0 {
-		delete(f.byName, name)
+func (p *Poll) watches(name string) bool {
+	if p.Name == "" {
+		return strings.HasPrefix(name, p.Prefix)
 	}
+	return name == p.Name || names.Base(name) == p.Name
 }
 
-func (l *leader) cursor(watching bool) Cursor {
-	if watching {
-		l.feed.recordUntil = max(l.feed.recordUntil, l.now().Add(watcherPatience))
+// read returns the changes after a cursor that concern p. They lack the time left.
+func (f *feed) read(p *Poll, from Cursor) PollResult {
+	changes, known := f.since(from.Seq)
+	if !known || from.Term != f.term {
+		return PollResult{Missed: true}
 	}
-	return Cursor{Term: l.term, Seq: l.feed.seq}
-}
-
-func (l *leader) record(r *lease.Result) {
-	f := &l.feed
-	f.seq++
-	if l.now() >= f.recordUntil {
-		f.recent = nil
-		return
-	}
-	f.recent = append(f.recent, Change{Seq: f.seq, Effect: r.Effect, End: r.End, Shown: Shown{Lease: r.Lease}})
-}
-
-func (c *Call) watches(name string) bool {
-	if c.Name == "" {
-		return strings.HasPrefix(name, c.Query.Prefix)
-	}
-	return name == c.Name || names.Base(name) == c.Name
-}
-
-func (l *leader) poll(c *Call) {
-	f := &l.feed
-	f.recordUntil = max(f.recordUntil, c.until.Add(watcherPatience))
-	detail := l.changesFor(c, c.Query.Cursor)
-	if detail.Missed || len(detail.Changes) > 0 || c.Wait <= 0 || c.cancelled {
-		c.Reply = Reply{Detail: detail}
-		l.confirm(c)
-		return
-	}
-	p := l.park(c)
-	if c.Name == "" {
-		f.byPrefix = append(f.byPrefix, p)
-		return
-	}
-	if f.byName == nil {
-		f.byName = map[string][]*parked{}
-	}
-	f.byName[c.Name] = append(f.byName[c.Name], p)
-}
-
-func (l *leader) changesFor(c *Call, from Cursor) *Detail {
-	changes, known := l.feed.since(from.Seq)
-	if !known || from.Term != l.term {
-		return &Detail{Missed: true}
-	}
-	detail := &Detail{Cursor: from}
+	result := PollResult{Cursor: from}
 	for _, change := range changes {
-		if len(detail.Changes) == maxChangesPerReply {
+		if len(result.Changes) == maxChangesPerReply {
 			break
 		}
-		detail.Cursor.Seq = change.Seq
-		if c.watches(change.Lease.Name()) {
-			change.Shown = l.show(change.Lease)
-			detail.Changes = append(detail.Changes, change)
+		result.Cursor.Seq = change.Seq
+		if p.watches(change.Lease.Name()) {
+			result.Changes = append(result.Changes, change)
 		}
 	}
-	return detail
+	return result
 }
 
-// endPoll answers a poll that nothing up to change number seq concerned.
-func (l *leader) endPoll(p *parked, seq uint64) {
-	l.feed.forget(p)
-	l.unpark(p)
-	p.call.Reply = Reply{Detail: l.changesFor(p.call, Cursor{Term: l.term, Seq: seq})}
-	l.confirm(p.call)
+// poll sets p's result and reports true, or keeps the call until there is one.
+func (f *feed) poll(c *Call, p *Poll) (answered bool) {
+	until := c.arrived.Add(p.Wait)
+	f.watchedUntil(until)
+	if p.Result = f.read(p, p.Cursor); p.Result.Missed || len(p.Result.Changes) > 0 || p.Wait <= 0 || c.cancelled {
+		return true
+	}
+	c.poll = &pendingPoll{call: c, Poll: p}
+	f.timeouts.add(c.poll, until)
+	if p.Name == "" {
+		f.byPrefix = append(f.byPrefix, c.poll)
+	} else {
+		f.byName[p.Name] = append(f.byName[p.Name], c.poll)
+	}
+	return false
 }
 
-// wakePolls answers the polls that the last entry's changes concern.
-func (l *leader) wakePolls() {
-	f := &l.feed
+func (f *feed) remove(p *pendingPoll) {
+	isP := func(other *pendingPoll) bool { return other == p }
+	if p.Name == "" {
+		f.byPrefix = slices.DeleteFunc(f.byPrefix, isP)
+	} else if f.byName[p.Name] = slices.DeleteFunc(f.byName[p.Name], isP); len(f.byName[p.Name]) == 0 {
+		delete(f.byName, p.Name)
+	}
+	f.timeouts.remove(p)
+	p.call.poll = nil
+}
+
+// end answers a poll that nothing up to change number seq concerned.
+func (f *feed) end(p *pendingPoll, seq uint64, answer func(*Call, *Poll)) {
+	f.remove(p)
+	p.Result = f.read(p.Poll, Cursor{Term: f.term, Seq: seq})
+	answer(p.call, p.Poll)
+}
+
+// announce answers the polls that the changes since the last announce concern.
+func (f *feed) announce(answer func(*Call, *Poll)) {
 	fresh, _ := f.since(f.announced)
 	f.announced = f.seq
-	var woken []*parked
+	var woken []*pendingPoll
 	for _, change := range fresh {
 		name := change.Lease.Name()
 		woken = append(woken[:0], f.byName[name]...)
@@ -139,15 +147,32 @@ func (l *leader) wakePolls() {
 			woken = append(woken, f.byName[base]...)
 		}
 		for _, p := range f.byPrefix {
-			if p.call.watches(name) {
+			if p.watches(name) {
 				woken = append(woken, p)
 			}
 		}
 		for _, p := range woken {
-			l.endPoll(p, change.Seq-1)
+			f.end(p, change.Seq-1, answer)
 		}
 	}
 	if len(f.recent) > maxRecentChanges {
 		f.recent = f.recent[len(f.recent)-maxRecentChanges:]
 	}
+}
+
+func (f *feed) wake() clock.Instant { return f.timeouts.wake() }
+
+// endOverdue answers the polls whose wait has run out.
+func (f *feed) endOverdue(now clock.Instant, answer func(*Call, *Poll)) {
+	for p, ok := f.timeouts.due(now); ok; p, ok = f.timeouts.due(now) {
+		f.end(p, f.seq, answer)
+	}
+}
+
+// abandon returns every call that waits. The feed is of no use afterwards.
+func (f *feed) abandon() (calls []*Call) {
+	for p := range f.timeouts.all() {
+		p.call.poll, calls = nil, append(calls, p.call)
+	}
+	return calls
 }

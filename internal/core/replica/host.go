@@ -48,7 +48,8 @@ type Host struct {
 	HLC  clock.Hybrid
 	Rand *rand.Rand
 
-	// ClockFault is why the node has failed closed, or empty.
+	// ClockFault is why the node does not trust its clock, or empty. While it is
+	// set, the node makes no grant and uses no leader lease.
 	ClockFault string
 	// BadRate says that the fault is in the elapsed clock.
 	BadRate bool
@@ -72,7 +73,7 @@ type Effects struct {
 	Messages []Message
 	Replies  []*Call
 	Stage    []Image
-	// Changed says that a leader, the members or the keys have changed.
+	// Changed says that a leader, the members, the keys or a version have changed.
 	Changed bool
 	// Err is a reason to stop the node.
 	Err error

@@ -3,10 +3,10 @@ package replica
 import (
 	"time"
 
-	"github.com/google/btree"
-
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // stampInterval bounds the range time that is lost when every node restarts,
@@ -14,9 +14,13 @@ import (
 const stampInterval = 5 * time.Second
 
 // leader is what a replica keeps in memory for one term of leading. None of it
-// outlives the term.
+// outlives the term. Its parts know nothing of it or of each other: whatever
+// takes two of them is a method of the leader.
 type leader struct {
-	*Replica
+	replica *Replica
+	host    *Host
+	// table is the replica's, which only a follower ever replaces.
+	table     *lease.Table
 	electedAt clock.Instant
 	firstTime lease.Time // range time at electedAt
 
@@ -24,37 +28,45 @@ type leader struct {
 	// lack entries and extensions, so calls wait in early.
 	serving bool
 	early   []*Call
+	// upgrading says that an Upgrade is on its way through the log.
+	upgrading bool
 
-	proposals  proposals
-	notices    notices
-	authority  authority
-	deadlines  deadlines
-	lines      map[lineKey]*line
-	feed       feed
-	membership membership
-	// timeouts holds every call that waits, and every place kept for one.
-	timeouts *btree.BTreeG[*parked]
-	parkings uint64
+	proposals     proposals
+	notifications commitNotifications
+	lease         leaderLease
+	readIndex     readIndex
+	deadlines     deadlines
+	lines         lines
+	feed          feed
+	membership    membership
 }
 
 func newLeader(r *Replica) *leader {
 	l := &leader{
-		Replica:   r,
-		electedAt: r.now(),
-		firstTime: r.inheritedTime(),
-		lines:     map[lineKey]*line{},
-		timeouts:  btree.NewG(16, timesOutBefore),
+		replica: r, host: r.host, table: r.table,
+		electedAt: r.now(), firstTime: r.inheritedTime(),
+		lease:     newLeaderLease(r.host),
+		deadlines: deadlines{table: r.table},
+		lines:     newLines(&r.host.Usage.Waiters),
+		feed:      newFeed(r.term),
 	}
-	l.stage(&lease.Command{Kind: lease.Takeover, Token: r.host.MinToken}, nil, 0)
+	l.stage(&lease.Takeover{MinToken: r.host.MinToken}, origin{})
 	return l
 }
+
+func (l *leader) now() clock.Instant { return l.host.Now.Elapsed }
+
+func (l *leader) rangeTime() lease.Time { return l.firstTime.Add(l.now().Sub(l.electedAt)) }
+
+// soon is how long a message or a command may be held back, to travel with the next.
+func (l *leader) soon() clock.Instant { return l.now().Add(l.host.ElectionTimeout / 100) }
 
 func (l *leader) tookOver() {
 	l.serving = true
 	l.host.Counters.Takeovers++
 	l.host.Out.Changed = true
-	l.election.attempts = 0
-	l.deadlines.fill(l.table)
+	l.replica.election.attempts = 0
+	l.deadlines.fill()
 	for _, c := range l.early {
 		l.submit(c)
 	}
@@ -63,23 +75,12 @@ func (l *leader) tookOver() {
 
 // resign turns away every call that the leader was holding.
 func (l *leader) resign() {
-	for _, c := range l.early {
-		l.redirect(c, false)
-	}
-	l.dropProposals()
-	for _, c := range append(l.authority.asked, l.authority.waiting...) {
-		l.redirect(c, false)
-	}
-	l.timeouts.Ascend(func(p *parked) bool {
-		if p.line != nil {
-			l.host.Usage.Waiters--
+	l.proposals.each(l.abandonCommand)
+	for _, calls := range [...][]*Call{l.early, l.readIndex.calls(), l.lines.abandon(), l.feed.abandon()} {
+		for _, c := range calls {
+			l.replica.redirect(c, false)
 		}
-		if p.call != nil {
-			p.call.parked = nil
-			l.redirect(p.call, false)
-		}
-		return true
-	})
+	}
 }
 
 func (l *leader) submit(c *Call) {
@@ -87,77 +88,125 @@ func (l *leader) submit(c *Call) {
 		l.early = append(l.early, c)
 		return
 	}
-	switch c.Op {
-	case Acquire:
-		l.acquire(c)
-	case Renew:
-		l.renew(c)
-	case RenewMany:
-		l.renewMany(c)
-	case Release:
-		l.release(c)
-	case Revoke:
-		l.log(c, lease.Revoke)
-	case Reset:
-		l.log(c, lease.Reset)
-	case Register:
-		l.log(c, lease.Register)
-	case Changes:
-		l.poll(c)
-	default:
-		l.read(c)
+	switch request := c.Request.(type) {
+	case *Acquire:
+		l.acquire(c, request)
+	case *Renew:
+		l.renew(c, request)
+	case *RenewMany:
+		l.renewMany(c, request)
+	case *Release:
+		l.release(c, request)
+	case *Poll:
+		l.poll(c, request)
+	case *Check, *Get, *List, *History:
+		l.replica.read(c)
 		l.confirm(c)
+	default:
+		l.log(c)
 	}
 }
 
-func (l *leader) release(c *Call) {
-	if c.Cooldown > 0 && l.host.Usage.Cooldowns >= l.host.Limits.Cooldowns {
+// cancel ends a call's wait, if it is waiting.
+func (l *leader) cancel(c *Call) {
+	switch {
+	case c.waiter != nil:
+		l.withdraw(c.waiter, Cancelled)
+	case c.poll != nil:
+		l.feed.remove(c.poll)
+		l.host.refuse(c, Cancelled, "")
+	}
+}
+
+func (l *leader) release(c *Call, r *Release) {
+	if r.Cooldown > 0 && l.host.Usage.Cooldowns >= l.host.Limits.Cooldowns {
 		l.host.refuse(c, Exhausted, "the limit on cooldowns is reached (--max-cooldowns), so the lease was not released")
 		return
 	}
-	if c.RequestID != "" {
-		l.leaveLine(c)
+	if w := l.lines.waiterWith(r.Name, r.RequestID); w != nil {
+		l.withdraw(w, lease.Held)
 	}
-	l.log(c, lease.Release)
-	if held, outcome := l.table.Released(&c.Command); outcome == lease.OK {
+	l.log(c)
+	if held, outcome := l.table.Released((*lease.Release)(r)); outcome == lease.OK {
 		l.handOff(held)
 	}
 }
 
+// Upgrade has the range's table raised to a version, if this replica leads.
+// Every member must know that version.
+func (r *Replica) Upgrade(to version.Number) {
+	if l := r.leader; l != nil && l.serving && !l.upgrading && r.table.Version() < to {
+		l.stage(&lease.Upgrade{To: to, Revision: r.table.Registry().Revision}, origin{})
+		l.upgrading, r.dirty = true, true
+	}
+}
+
+// LeaseLeft returns how long this replica may answer from memory alone.
+func (r *Replica) LeaseLeft() time.Duration {
+	if l := r.leader; l != nil && l.serving && !r.host.IndexReads && r.host.ClockFault == "" {
+		return l.lease.left(r.now(), r.voters())
+	}
+	return 0
+}
+
+// confirm answers a call whose reply came from the leader's memory, once it is
+// certain that no other leader had been elected when the call arrived.
+//
+// The host's clock reading must be from after the arrival. With an older one:
+//
+//  1. The clock is read, and the process is paused.
+//  2. The leader lease runs out, and a new leader grants the name to B.
+//  3. A call arrives, the process wakes, and it says that A holds the name.
+func (l *leader) confirm(c *Call) {
+	if ConsistencyOf(c.Request) != ByIndex && l.replica.LeaseLeft() > 0 {
+		l.host.Counters.LeaseReads++
+		l.host.answer(c)
+		return
+	}
+	l.readIndex.add(c)
+}
+
+// confirmed takes the end of a ReadIndex round.
+func (l *leader) confirmed(round []byte) {
+	l.readIndex.finish(round, func(c *Call) {
+		l.host.Counters.IndexReads++
+		l.host.answer(c)
+	})
+}
+
+func (l *leader) heardFrom(id registry.NodeID) bool { return l.lease.heardFrom(id, l.now()) }
+
+// responsive is heardFrom with the benefit of the doubt at the start of a term,
+// when the first heartbeat is a tick away.
+func (l *leader) responsive(id registry.NodeID) bool {
+	return l.heardFrom(id) || l.now().Sub(l.electedAt) < l.host.ElectionTimeout
+}
+
 func (l *leader) tick() {
-	if l.now().Sub(l.notedAt) >= stampInterval {
-		l.Restamp()
+	if l.now().Sub(l.replica.notedAt) >= stampInterval {
+		l.replica.Restamp()
 	}
 	l.feed.tick(l.now())
 	l.tickTransfer()
 }
 
 func (l *leader) runTimers() {
-	l.sendDueNotices()
-	if l.now() >= l.proposals.heldUntil {
-		l.proposals.heldUntil = 0
+	now := l.now()
+	for _, m := range l.notifications.takeDue(now) {
+		l.replica.send(m)
 	}
+	l.proposals.endHold(now)
 	l.expireOverdue()
-	for {
-		p, ok := l.timeouts.Min()
-		if !ok || p.until > l.now() {
-			return
-		}
-		if p.line != nil {
-			l.waitRanOut(p)
-		} else {
-			l.endPoll(p, l.feed.seq)
-		}
+	for w, ok := l.lines.overdue(now); ok; w, ok = l.lines.overdue(now) {
+		l.waitRanOut(w)
 	}
+	l.feed.endOverdue(now, l.answerPoll)
 }
 
 func (l *leader) wake() clock.Instant {
-	wake := min(l.notices.wake(), l.proposals.wake())
-	if due, ok := l.nextExpiry(); ok {
+	wake := min(l.notifications.wake(), l.proposals.wake(), l.lines.wake(), l.feed.wake())
+	if due, ok := l.deadlines.next(); ok && l.mayExpire() {
 		wake = min(wake, l.electedAt.Add(due.Sub(l.firstTime)))
-	}
-	if p, ok := l.timeouts.Min(); ok {
-		wake = min(wake, p.until)
 	}
 	return wake
 }
@@ -166,55 +215,11 @@ func (l *leader) wake() clock.Instant {
 func (l *leader) flush() {
 	if l.membership.transferTo != 0 {
 		l.continueTransfer()
-	} else if l.proposals.heldUntil == 0 {
-		l.propose()
-	}
-	l.beginRound()
-}
-
-// parked is a call that waits for something to happen.
-type parked struct {
-	// call is nil while a waiter's place is kept between two of its calls.
-	call  *Call
-	until clock.Instant
-	order uint64 // breaks ties, so that a simulation replays
-
-	// For a waiter.
-	line      *line
-	since     clock.Instant
-	requestID string
-	holder    string
-	slots     int
-}
-
-func timesOutBefore(a, b *parked) bool {
-	return a.until < b.until || a.until == b.until && a.order < b.order
-}
-
-func (l *leader) park(c *Call) *parked {
-	l.parkings++
-	c.parked = &parked{call: c, until: c.until, order: l.parkings}
-	l.timeouts.ReplaceOrInsert(c.parked)
-	return c.parked
-}
-
-func (l *leader) unpark(p *parked) {
-	l.timeouts.Delete(p)
-	if p.call != nil {
-		p.call.parked = nil
-	}
-}
-
-// withdraw ends a wait with no more than an outcome.
-func (l *leader) withdraw(p *parked, outcome lease.Outcome) {
-	if p.line == nil {
-		l.feed.forget(p)
-		l.unpark(p)
 	} else {
-		l.dequeue(p)
-		defer l.offer(p.line, 0)
+		l.proposals.send(l.now(), l.soon(), l.propose)
 	}
-	if p.call != nil {
-		l.host.refuse(p.call, outcome, "")
+	if round := l.readIndex.begin(l.replica.term); round != nil {
+		l.host.Counters.IndexRounds++
+		l.replica.raft.ReadIndex(round)
 	}
 }

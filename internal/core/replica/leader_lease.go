@@ -1,8 +1,6 @@
 package replica
 
 import (
-	"bytes"
-	"encoding/binary"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -11,21 +9,20 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/registry"
 )
 
-// authority is how a leader knows, without the log, that no other has been
-// elected: by its leader lease, or else by a ReadIndex round.
-type authority struct {
+// leaderLease is how a leader knows, by its clock, that no other has been
+// elected: a majority has promised not to vote for a while.
+type leaderLease struct {
+	self           registry.NodeID
+	electedAt      clock.Instant
+	timeout, guard time.Duration
+
 	followers map[registry.NodeID]follower
-	// leaseUntil is when the promises of a majority may first have ended.
-	leaseUntil clock.Instant
+	// until is when the promises of a majority may first have ended.
+	until clock.Instant
 	// notBefore disqualifies the heartbeats sent before a change of members.
 	notBefore clock.Instant
 	// forfeited is set for the rest of the term once a transfer has begun.
 	forfeited bool
-
-	// asked waits for the round that is out, and waiting for the next.
-	asked, waiting []*Call
-	round          []byte
-	rounds         uint64
 }
 
 type follower struct {
@@ -34,123 +31,73 @@ type follower struct {
 	supportsUntil clock.Instant
 }
 
+func newLeaderLease(h *Host) leaderLease {
+	return leaderLease{
+		self: h.ID, electedAt: h.Now.Elapsed, timeout: h.ElectionTimeout, guard: h.LeaderGuard,
+		followers: map[registry.NodeID]follower{},
+	}
+}
+
 // sent is told of each message of this term as it leaves.
-func (l *leader) sent(m *Message) {
+func (l *leaderLease) sent(m *Message, now clock.Instant) {
 	switch m.Raft.GetType() {
 	case raftpb.MsgHeartbeat:
-		m.Beat = l.now().Sub(l.electedAt)
+		m.Beat = now.Sub(l.electedAt)
 	case raftpb.MsgTimeoutNow:
 		// The vote that this asks for overrides the promises, and the message
 		// may arrive at any later time, even after the transfer is abandoned.
-		l.authority.forfeited = true
+		l.forfeited = true
 	}
 }
 
 // acknowledged takes a response to one of this term's heartbeats.
-func (l *leader) acknowledged(m Message) {
-	a, from := &l.authority, registry.NodeID(m.Raft.GetFrom())
-	f := a.followers[from]
-	f.heardAt = l.now()
+func (l *leaderLease) acknowledged(m Message, now clock.Instant, group voters) {
+	from := registry.NodeID(m.Raft.GetFrom())
+	f := l.followers[from]
+	f.heardAt = now
 	// The follower's promise began no earlier than when the beat was sent. How
 	// much later we cannot know, so the whole round trip comes out of the lease.
 	sentAt := l.electedAt.Add(m.Beat)
-	if m.Promise > 0 && sentAt >= a.notBefore && sentAt <= l.now() {
-		f.supportsUntil = max(f.supportsUntil, sentAt.Add(min(m.Promise, l.host.ElectionTimeout)-l.host.LeaderGuard))
+	if m.Promise > 0 && sentAt >= l.notBefore && sentAt <= now {
+		f.supportsUntil = max(f.supportsUntil, sentAt.Add(min(m.Promise, l.timeout)-l.guard))
 	}
-	if a.followers == nil {
-		a.followers = map[registry.NodeID]follower{}
-	}
-	a.followers[from] = f
+	l.followers[from] = f
 
 	// The leader counts itself: it drops the lease before it votes for another.
-	for _, voter := range l.applied.Voters {
-		until := a.followers[registry.NodeID(voter)].supportsUntil
-		if until > a.leaseUntil && l.isMajority(func(id registry.NodeID) bool {
-			return id == l.host.ID || a.followers[id].supportsUntil >= until
+	for _, voter := range group {
+		until := l.followers[registry.NodeID(voter)].supportsUntil
+		if until > l.until && group.majority(func(id registry.NodeID) bool {
+			return id == l.self || l.followers[id].supportsUntil >= until
 		}) {
-			a.leaseUntil = until
+			l.until = until
 		}
 	}
 }
 
-// heardFrom reports whether id is this node or has answered a heartbeat lately.
-func (l *leader) heardFrom(id registry.NodeID) bool {
-	f, ok := l.authority.followers[id]
-	return id == l.host.ID || ok && l.now().Sub(f.heardAt) < l.host.ElectionTimeout
-}
-
-// responsive is heardFrom with the benefit of the doubt at the start of a term,
-// when the first heartbeat is a tick away.
-func (l *leader) responsive(id registry.NodeID) bool {
-	return l.heardFrom(id) || l.now().Sub(l.electedAt) < l.host.ElectionTimeout
-}
-
-// dropLease forgets every promise, since they were made by other members'
-// majority, and starts the round that is out again.
-func (l *leader) dropLease() {
-	a := &l.authority
-	a.leaseUntil, a.notBefore = 0, l.now()
-	for id, f := range a.followers {
-		a.followers[id] = follower{heardAt: f.heardAt}
-	}
-	a.asked, a.waiting, a.round = nil, append(a.asked, a.waiting...), nil
-}
-
-// LeaseLeft returns how long this replica may answer from memory alone.
-func (r *Replica) LeaseLeft() time.Duration {
-	l := r.leader
+// left returns how much longer the lease lasts.
+func (l *leaderLease) left(now clock.Instant, group voters) time.Duration {
 	switch {
-	case l == nil || !l.serving || r.host.IndexReads || r.host.ClockFault != "" || l.authority.forfeited:
+	case l.forfeited:
 		return 0
-	case r.soleVoter():
-		return r.host.ElectionTimeout - r.host.LeaderGuard
-	case l.authority.leaseUntil > r.now():
-		return l.authority.leaseUntil.Sub(r.now())
+	case group.only(l.self):
+		return l.timeout - l.guard
+	case l.until > now:
+		return l.until.Sub(now)
 	default:
 		return 0
 	}
 }
 
-// confirm answers a call whose reply came from the leader's memory, once it is
-// certain that no other leader had been elected when the call arrived.
-//
-// The host's clock reading must be from after the arrival. With an older one:
-//
-//  1. The clock is read, and the process is paused.
-//  2. The leader lease runs out, and a new leader grants the name to B.
-//  3. A call arrives, the process wakes, and it says that A holds the name.
-func (l *leader) confirm(c *Call) {
-	if c.Consistency != ByIndex && l.LeaseLeft() > 0 {
-		l.host.Counters.LeaseReads++
-		l.host.answer(c)
-		return
+// drop forgets every promise, since they were made by other members' majority.
+func (l *leaderLease) drop(now clock.Instant) {
+	l.until, l.notBefore = 0, now
+	for id, f := range l.followers {
+		l.followers[id] = follower{heardAt: f.heardAt}
 	}
-	l.authority.waiting = append(l.authority.waiting, c)
 }
 
-// beginRound starts one round for all the calls that are waiting. They cannot
-// join the one that is out, whose acknowledgements may be older than they are.
-func (l *leader) beginRound() {
-	a := &l.authority
-	if a.round != nil || len(a.waiting) == 0 {
-		return
-	}
-	a.rounds++
-	a.round = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, l.term), a.rounds)
-	a.asked, a.waiting = a.waiting, a.asked[:0]
-	l.host.Counters.IndexRounds++
-	l.raft.ReadIndex(a.round)
-}
-
-func (l *leader) confirmed(round []byte) {
-	a := &l.authority
-	if !bytes.Equal(round, a.round) {
-		return
-	}
-	for _, c := range a.asked {
-		l.host.Counters.IndexReads++
-		l.host.answer(c)
-	}
-	clear(a.asked)
-	a.asked, a.round = a.asked[:0], nil
+// heardFrom reports whether id is this node or has answered a heartbeat lately.
+func (l *leaderLease) heardFrom(id registry.NodeID, now clock.Instant) bool {
+	f, ok := l.followers[id]
+	return id == l.self || ok && now.Sub(f.heardAt) < l.timeout
 }

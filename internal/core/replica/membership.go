@@ -32,21 +32,21 @@ type membership struct {
 func (r *Replica) Reconcile(reg *registry.Registry, keep func(registry.Member) bool) {
 	l := r.leader
 	// With a registry older than the last change, a removed member would be added again.
-	if l == nil || !l.steady() || r.writing != nil || reg.Version < r.table.Roster() {
+	if l == nil || !l.steady() || r.writing != nil || reg.Revision < r.table.Roster() {
 		return
 	}
 	for _, m := range reg.Members {
 		if m.Leaving() && m.ID != r.host.ID && !r.HasRemoved(m) && !keep(m) && r.MajorityWithout(m.ID, l.heardFrom) {
-			l.changeMembers(raftpb.ConfChangeRemoveNode, m.ID, reg.Version)
+			l.changeMembers(raftpb.ConfChangeRemoveNode, m.ID, reg.Revision)
 			return
 		}
 	}
 	for _, m := range reg.Members {
 		switch {
 		case !r.Has(m.ID) && (!m.Leaving() || keep(m)):
-			l.changeMembers(raftpb.ConfChangeAddLearnerNode, m.ID, reg.Version)
+			l.changeMembers(raftpb.ConfChangeAddLearnerNode, m.ID, reg.Revision)
 		case !m.Leaving() && !r.IsVoter(m.ID) && l.caughtUp(m.ID):
-			l.changeMembers(raftpb.ConfChangeAddNode, m.ID, reg.Version)
+			l.changeMembers(raftpb.ConfChangeAddNode, m.ID, reg.Revision)
 		default:
 			continue
 		}
@@ -64,22 +64,23 @@ func (l *leader) steady() bool {
 	return l.serving && !l.membership.changing && l.membership.transferTo == 0
 }
 
-func (l *leader) changeMembers(kind raftpb.ConfChangeType, id registry.NodeID, version uint64) {
-	change := &raftpb.ConfChange{Type: kind.Enum(), NodeId: new(uint64(id)), Context: binary.BigEndian.AppendUint64(nil, version)}
-	if err := l.raft.ProposeConfChange(change); err != nil {
-		l.host.fail(fmt.Errorf("range %d: %w", l.id, err))
+func (l *leader) changeMembers(kind raftpb.ConfChangeType, id registry.NodeID, revision uint64) {
+	change := &raftpb.ConfChange{Type: kind.Enum(), NodeId: new(uint64(id)), Context: binary.BigEndian.AppendUint64(nil, revision)}
+	if err := l.replica.raft.ProposeConfChange(change); err != nil {
+		l.host.fail(fmt.Errorf("range %d: %w", l.replica.id, err))
 	}
-	l.membership.changing, l.dirty = true, true
+	l.membership.changing, l.replica.dirty = true, true
 }
 
 func (l *leader) membersChanged() {
 	l.membership.changing = false
 	l.host.Counters.MembershipChanges++
-	l.dropLease()
+	l.lease.drop(l.now())
+	l.readIndex.restart()
 }
 
 func (l *leader) caughtUp(id registry.NodeID) (ok bool) {
-	l.raft.WithProgress(func(other uint64, _ raft.ProgressType, p tracker.Progress) {
+	l.replica.raft.WithProgress(func(other uint64, _ raft.ProgressType, p tracker.Progress) {
 		if other == uint64(id) {
 			ok = p.State == tracker.StateReplicate && p.Match >= l.membership.settled
 		}
@@ -121,16 +122,16 @@ func (r *Replica) TransferFailed() (failed, mayRetry bool) {
 }
 
 func (l *leader) continueTransfer() {
-	if m := &l.membership; !m.transferBegun && len(l.proposals.inFlight) == 0 {
+	if m := &l.membership; !m.transferBegun && l.proposals.settled() {
 		m.transferBegun = true
-		l.raft.TransferLeader(uint64(m.transferTo))
+		l.replica.raft.TransferLeader(uint64(m.transferTo))
 	}
 }
 
 func (l *leader) tickTransfer() {
 	m := &l.membership
-	m.settled, m.settling = m.settling, l.applied.Index
-	if m.transferBegun && l.raft.BasicStatus().LeadTransferee == raft.None {
+	m.settled, m.settling = m.settling, l.replica.applied.Index
+	if m.transferBegun && l.replica.raft.BasicStatus().LeadTransferee == raft.None {
 		m.transferTo = 0
 	}
 }

@@ -48,7 +48,7 @@ func (r *Replica) Restamp() {
 // no later than the leader's.
 func (r *Replica) rangeTime() lease.Time {
 	if l := r.leader; l != nil {
-		return l.firstTime.Add(r.now().Sub(l.electedAt))
+		return l.rangeTime()
 	}
 	return r.lastStamp.Time.Add(r.now().Sub(r.notedAt))
 }

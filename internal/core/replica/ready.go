@@ -70,7 +70,7 @@ func (r *Replica) begin(rd raft.Ready) {
 		// out beside the write.
 		p.Messages = slices.DeleteFunc(p.Messages, func(m *raftpb.Message) bool {
 			early := m.GetType() == raftpb.MsgApp || m.GetType() == raftpb.MsgHeartbeat
-			if early && (r.leader == nil || !r.leader.hold(m)) {
+			if early && (r.leader == nil || !r.leader.notifications.hold(m, r.leader.soon())) {
 				r.send(m)
 			}
 			return early
@@ -107,7 +107,7 @@ func (r *Replica) send(raw *raftpb.Message) {
 	m := Message{Range: r.id, Raft: raw}
 	r.sent(&m)
 	if r.leader != nil && raw.GetTerm() == r.term {
-		r.leader.sent(&m)
+		r.leader.lease.sent(&m, r.now())
 	}
 	if raw.GetType() == raftpb.MsgSnap {
 		r.ship(m)
@@ -151,7 +151,7 @@ func (r *Replica) apply(e *raftpb.Entry) error {
 	if err := r.entry.Decode(e.GetData()); err != nil {
 		return err
 	}
-	registry := r.table.Registry()
+	registry, version, holdOff := r.table.Registry(), r.table.Version(), r.table.HoldOff()
 	r.count(-1)
 	results, ended, err := r.table.Apply(e.GetTerm(), &r.entry, r.results[:0])
 	r.count(1)
@@ -161,14 +161,14 @@ func (r *Replica) apply(e *raftpb.Entry) error {
 	if ended.Count > 0 {
 		r.host.Next.Ranges = append(r.host.Next.Ranges, durable.RangeWrite{Range: r.id, History: []lease.Chunk{ended}})
 	}
-	if r.table.Registry() != registry {
+	if r.table.Registry() != registry || r.table.Version() != version || r.table.HoldOff() != holdOff {
 		r.host.Out.Changed = true
 	}
 	if r.leader != nil && e.GetTerm() == r.term {
 		r.leader.entryApplied(&r.entry, results)
 	}
 	clear(results)
-	clear(r.entry.Commands)
+	r.entry.Clear()
 	r.results = results
 	return nil
 }

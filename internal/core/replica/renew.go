@@ -2,22 +2,24 @@ package replica
 
 import "github.com/tenure-lease/tenure/internal/core/lease"
 
-func (l *leader) renew(c *Call) {
-	held, outcome, done := l.renewInMemory(c.Name, c.Token, c.Actor)
+// This file is how a leader keeps leases alive, and ends them.
+
+func (l *leader) renew(c *Call, r *Renew) {
+	held, outcome, done := l.renewInMemory(r.Name, r.Token, r.Actor)
 	if !done {
-		l.log(c, lease.Renew)
+		l.log(c)
 		return
 	}
-	c.Reply = Reply{Outcome: outcome, Shown: l.show(held)}
+	c.Reply = Reply{Outcome: outcome, LeaseStatus: l.replica.status(held)}
 	l.confirm(c)
 }
 
-func (l *leader) renewMany(c *Call) {
-	for i := range c.Renewals {
-		r := &c.Renewals[i]
+func (l *leader) renewMany(c *Call, many *RenewMany) {
+	for i := range many.Renewals {
+		r := &many.Renewals[i]
 		var done bool
-		if _, r.Outcome, done = l.renewInMemory(r.Name, r.Token, c.Actor); !done {
-			l.stage(&lease.Command{Kind: lease.Renew, Name: r.Name, Token: r.Token, Actor: c.Actor}, c, i)
+		if _, r.Outcome, done = l.renewInMemory(r.Name, r.Token, many.Actor); !done {
+			l.stage(&lease.Renew{Name: r.Name, Token: r.Token, Actor: many.Actor}, origin{call: c, renewal: i})
 		}
 	}
 	if c.logged == 0 {
@@ -32,14 +34,12 @@ func (l *leader) renewInMemory(name string, token lease.Token, a lease.Actor) (h
 	if outcome != lease.OK {
 		return held, outcome, true
 	}
-	t := &l.deadlines.timers[held.Handle]
-	if t.expiring() {
+	if !l.deadlines.extend(held, l.rangeTime().Add(held.TTL)) {
 		// The expiry cannot be recalled, so the renewal follows it through the
 		// log and shares its fate.
 		l.host.Counters.LateRenewals++
 		return held, outcome, false
 	}
-	t.promised = max(t.promised, l.rangeTime().Add(held.TTL))
 	// The next leader will not know of this promise. It keeps it all the same
 	// by giving each marked lease a full TTL, and only those.
 	if !l.table.Marked(held) {
@@ -47,4 +47,18 @@ func (l *leader) renewInMemory(name string, token lease.Token, a lease.Actor) (h
 	}
 	l.host.Counters.MemoryRenewals++
 	return held, outcome, true
+}
+
+// mayExpire is false for a clock that runs at the wrong rate, which cannot tell
+// that a TTL has passed.
+func (l *leader) mayExpire() bool { return !l.host.BadRate }
+
+func (l *leader) expireOverdue() {
+	if !l.mayExpire() {
+		return
+	}
+	l.deadlines.takeOverdue(l.rangeTime(), func(held *lease.Lease) {
+		l.stage(&lease.Expire{Name: held.Name(), Token: held.Token, Term: l.replica.term}, origin{})
+		l.handOff(held)
+	})
 }

@@ -11,7 +11,6 @@ import (
 	"io"
 	"log"
 	"math"
-	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -130,7 +129,7 @@ func (r *Replica) Step(m Message, table *lease.Table) bool {
 	_ = r.raft.Step(m.Raft)
 	r.observe()
 	if r.leader != nil && m.Raft.GetTerm() == r.term && m.Raft.GetType() == raftpb.MsgHeartbeatResp {
-		r.leader.acknowledged(m)
+		r.leader.lease.acknowledged(m, r.now(), r.voters())
 	}
 	if m.Raft.GetType() == raftpb.MsgPreVoteResp && m.Raft.GetReject() {
 		r.learnCommit(m.Raft)
@@ -200,10 +199,10 @@ func (r *Replica) Tick() {
 // Submit takes a call.
 func (r *Replica) Submit(c *Call) {
 	c.Reply, c.progress = Reply{}, progress{}
-	switch {
-	case c.Op == Freeze:
-		r.freeze(c)
-	case c.Consistency == Stale && (c.Op == Check || c.Op == Get || c.Op == List) && r.applied.Index > 0:
+	switch freeze, isFreeze := c.Request.(*Freeze); {
+	case isFreeze:
+		r.freeze(c, freeze)
+	case ConsistencyOf(c.Request) == Stale && r.applied.Index > 0:
 		r.read(c)
 		c.Reply.Stale = true
 		r.host.Counters.StaleReads++
@@ -211,8 +210,7 @@ func (r *Replica) Submit(c *Call) {
 	case r.leader == nil:
 		r.redirect(c, false)
 	default:
-		c.since, c.until = r.now().Add(-c.Waited), r.now().Add(c.Wait)
-		r.dirty = true
+		c.arrived, r.dirty = r.now(), true
 		r.leader.submit(c)
 	}
 }
@@ -221,9 +219,9 @@ func (r *Replica) Submit(c *Call) {
 // its way through the log is answered as usual.
 func (r *Replica) Cancel(c *Call) {
 	c.cancelled = true
-	if r.leader != nil && c.parked != nil {
+	if r.leader != nil {
 		r.dirty = true
-		r.leader.withdraw(c.parked, Cancelled)
+		r.leader.cancel(c)
 	}
 }
 
@@ -262,7 +260,7 @@ func (r *Replica) Leader() registry.NodeID { return r.leaderID }
 // leader, or has taken over as one and hears from a majority.
 func (r *Replica) Serving() bool {
 	if r.leader != nil {
-		return r.leader.serving && r.isMajority(r.leader.responsive)
+		return r.leader.serving && r.voters().majority(r.leader.responsive)
 	}
 	return r.leaderID != 0 && r.applied.Index > 0
 }
@@ -274,34 +272,3 @@ func (r *Replica) Stalled() bool {
 
 // HoldOff returns how much longer a restored range grants nothing.
 func (r *Replica) HoldOff() time.Duration { return max(0, r.table.HoldOff().Sub(r.rangeTime())) }
-
-// IsVoter reports whether id votes in this range.
-func (r *Replica) IsVoter(id registry.NodeID) bool {
-	return slices.Contains(r.applied.Voters, uint64(id))
-}
-
-// Has reports whether id is a voter or a learner in this range.
-func (r *Replica) Has(id registry.NodeID) bool {
-	return r.IsVoter(id) || slices.Contains(r.applied.Learners, uint64(id))
-}
-
-func (r *Replica) soleVoter() bool { return len(r.applied.Voters) == 1 && r.IsVoter(r.host.ID) }
-
-// isMajority reports whether most voters count.
-func (r *Replica) isMajority(counts func(registry.NodeID) bool) bool {
-	return r.MajorityWithout(0, counts)
-}
-
-// MajorityWithout reports whether most voters would count if one were removed.
-func (r *Replica) MajorityWithout(removed registry.NodeID, counts func(registry.NodeID) bool) bool {
-	voters, counted := 0, 0
-	for _, id := range r.applied.Voters {
-		if id := registry.NodeID(id); id != removed {
-			voters++
-			if counts(id) {
-				counted++
-			}
-		}
-	}
-	return 2*counted > voters
-}

@@ -172,11 +172,11 @@ func (r *Replica) stillNeeded(index uint64) uint64 {
 	return index
 }
 
-func (r *Replica) freeze(c *Call) {
-	if r.applied.Index < max(c.Query.Applied, 1) {
+func (r *Replica) freeze(c *Call, f *Freeze) {
+	if r.applied.Index < max(f.Applied, 1) {
 		r.host.refuse(c, Behind, "")
 		return
 	}
-	c.Reply.Detail = &Detail{Image: r.table.Image(), Applied: r.applied.Index, Tenures: r.table.Tenures()}
+	f.Result = FreezeResult{Image: r.table.Image(), Applied: r.applied.Index}
 	r.host.answer(c)
 }

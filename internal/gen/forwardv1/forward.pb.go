@@ -83,8 +83,8 @@ func (x *CallBatch) GetHlc() int64 {
 	return 0
 }
 
-// Call is a call to the core, whose numbers for operations and consistencies it
-// uses. Durations are in nanoseconds.
+// Call is a call to the core, whose numbers for consistencies it uses.
+// Durations are in nanoseconds.
 type Call struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -112,7 +112,10 @@ type Call struct {
 	Tokens      []int64  `protobuf:"fixed64,21,rep,packed,name=tokens,proto3" json:"tokens,omitempty"`
 	Query       *Query   `protobuf:"bytes,22,opt,name=query,proto3" json:"query,omitempty"`
 	// A change to the registry, as JSON.
-	Change        []byte `protobuf:"bytes,23,opt,name=change,proto3" json:"change,omitempty"`
+	Change []byte `protobuf:"bytes,23,opt,name=change,proto3" json:"change,omitempty"`
+	// The fields that the call's command has gained since the first version, as
+	// the log stores them. A new one needs no change here.
+	AddedFields   []byte `protobuf:"bytes,24,opt,name=added_fields,json=addedFields,proto3" json:"added_fields,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -304,6 +307,13 @@ func (x *Call) GetQuery() *Query {
 func (x *Call) GetChange() []byte {
 	if x != nil {
 		return x.Change
+	}
+	return nil
+}
+
+func (x *Call) GetAddedFields() []byte {
+	if x != nil {
+		return x.AddedFields
 	}
 	return nil
 }
@@ -901,7 +911,7 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\tCallBatch\x12-\n" +
 	"\x05calls\x18\x01 \x03(\v2\x17.tenure.forward.v1.CallR\x05calls\x12\x18\n" +
 	"\acancels\x18\x02 \x03(\x04R\acancels\x12\x10\n" +
-	"\x03hlc\x18\x03 \x01(\x03R\x03hlc\"\xb1\x04\n" +
+	"\x03hlc\x18\x03 \x01(\x03R\x03hlc\"\xd4\x04\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02op\x18\x02 \x01(\rR\x02op\x12\x14\n" +
@@ -928,7 +938,8 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\x05names\x18\x14 \x03(\tR\x05names\x12\x16\n" +
 	"\x06tokens\x18\x15 \x03(\x10R\x06tokens\x12.\n" +
 	"\x05query\x18\x16 \x01(\v2\x18.tenure.forward.v1.QueryR\x05query\x12\x16\n" +
-	"\x06change\x18\x17 \x01(\fR\x06change\"\x8d\x01\n" +
+	"\x06change\x18\x17 \x01(\fR\x06change\x12!\n" +
+	"\fadded_fields\x18\x18 \x01(\fR\vaddedFields\"\x8d\x01\n" +
 	"\x05Query\x12\x16\n" +
 	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\tR\x05after\x12\x14\n" +

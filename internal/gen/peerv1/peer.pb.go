@@ -194,7 +194,9 @@ type JoinRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Member *Member                `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
 	// The cluster that Hello named.
-	Cluster       uint64 `protobuf:"fixed64,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Cluster uint64 `protobuf:"fixed64,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// The latest version that the caller knows. Zero means the first.
+	Knows         uint32 `protobuf:"varint,3,opt,name=knows,proto3" json:"knows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -239,6 +241,13 @@ func (x *JoinRequest) GetMember() *Member {
 func (x *JoinRequest) GetCluster() uint64 {
 	if x != nil {
 		return x.Cluster
+	}
+	return 0
+}
+
+func (x *JoinRequest) GetKnows() uint32 {
+	if x != nil {
+		return x.Knows
 	}
 	return 0
 }
@@ -463,15 +472,16 @@ func (x *HistoryChunk) GetData() []byte {
 
 // Envelopes travel size-delimited on an upgraded HTTP/1.1 connection.
 type Envelope struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Cluster       uint64                 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	From          uint64                 `protobuf:"fixed64,2,opt,name=from,proto3" json:"from,omitempty"`
-	To            uint64                 `protobuf:"fixed64,3,opt,name=to,proto3" json:"to,omitempty"`
-	Version       uint32                 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
-	Hlc           int64                  `protobuf:"varint,5,opt,name=hlc,proto3" json:"hlc,omitempty"`
-	Messages      []*Message             `protobuf:"bytes,6,rep,name=messages,proto3" json:"messages,omitempty"`
-	Report        *Report                `protobuf:"bytes,7,opt,name=report,proto3" json:"report,omitempty"`
-	Removed       bool                   `protobuf:"varint,8,opt,name=removed,proto3" json:"removed,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster uint64                 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	From    uint64                 `protobuf:"fixed64,2,opt,name=from,proto3" json:"from,omitempty"`
+	To      uint64                 `protobuf:"fixed64,3,opt,name=to,proto3" json:"to,omitempty"`
+	// The latest that the sender knows.
+	Version       uint32     `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	Hlc           int64      `protobuf:"varint,5,opt,name=hlc,proto3" json:"hlc,omitempty"`
+	Messages      []*Message `protobuf:"bytes,6,rep,name=messages,proto3" json:"messages,omitempty"`
+	Report        *Report    `protobuf:"bytes,7,opt,name=report,proto3" json:"report,omitempty"`
+	Removed       bool       `protobuf:"varint,8,opt,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -801,10 +811,11 @@ const file_tenure_peer_v1_peer_proto_rawDesc = "" +
 	"\x04self\x18\x01 \x01(\v2\x16.tenure.peer.v1.MemberR\x04self\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\x06R\acluster\x12\x16\n" +
 	"\x06ranges\x18\x03 \x01(\rR\x06ranges\x122\n" +
-	"\bfounders\x18\x04 \x03(\v2\x16.tenure.peer.v1.MemberR\bfounders\"W\n" +
+	"\bfounders\x18\x04 \x03(\v2\x16.tenure.peer.v1.MemberR\bfounders\"m\n" +
 	"\vJoinRequest\x12.\n" +
 	"\x06member\x18\x01 \x01(\v2\x16.tenure.peer.v1.MemberR\x06member\x12\x18\n" +
-	"\acluster\x18\x02 \x01(\x06R\acluster\"@\n" +
+	"\acluster\x18\x02 \x01(\x06R\acluster\x12\x14\n" +
+	"\x05knows\x18\x03 \x01(\rR\x05knows\"@\n" +
 	"\fJoinResponse\x120\n" +
 	"\amembers\x18\x01 \x03(\v2\x16.tenure.peer.v1.MemberR\amembers\"\xa5\x01\n" +
 	"\vShipRequest\x124\n" +

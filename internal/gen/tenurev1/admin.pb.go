@@ -65,10 +65,12 @@ type StatusResponse struct {
 	ClusterId string                 `protobuf:"bytes,2,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	Ranges    int32                  `protobuf:"varint,3,opt,name=ranges,proto3" json:"ranges,omitempty"`
 	// The node whose view this is.
-	AnsweredBy    string `protobuf:"bytes,4,opt,name=answered_by,json=answeredBy,proto3" json:"answered_by,omitempty"`
-	Leases        int64  `protobuf:"varint,5,opt,name=leases,proto3" json:"leases,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	AnsweredBy string `protobuf:"bytes,4,opt,name=answered_by,json=answeredBy,proto3" json:"answered_by,omitempty"`
+	Leases     int64  `protobuf:"varint,5,opt,name=leases,proto3" json:"leases,omitempty"`
+	// It rises when every member knows a newer one, and never falls.
+	ClusterVersion int32 `protobuf:"varint,6,opt,name=cluster_version,json=clusterVersion,proto3" json:"cluster_version,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -136,6 +138,13 @@ func (x *StatusResponse) GetLeases() int64 {
 	return 0
 }
 
+func (x *StatusResponse) GetClusterVersion() int32 {
+	if x != nil {
+		return x.ClusterVersion
+	}
+	return 0
+}
+
 type NodeStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -155,7 +164,8 @@ type NodeStatus struct {
 	Lag int64 `protobuf:"varint,10,opt,name=lag,proto3" json:"lag,omitempty"`
 	// The least time left on the leader leases of the ranges that it leads.
 	LeaderLeaseLeft *durationpb.Duration `protobuf:"bytes,11,opt,name=leader_lease_left,json=leaderLeaseLeft,proto3" json:"leader_lease_left,omitempty"`
-	ProtocolVersion int32                `protobuf:"varint,12,opt,name=protocol_version,json=protocolVersion,proto3" json:"protocol_version,omitempty"`
+	// The latest cluster version that its code knows.
+	ProtocolVersion int32 `protobuf:"varint,12,opt,name=protocol_version,json=protocolVersion,proto3" json:"protocol_version,omitempty"`
 	// As measured by the answering node. Absent for itself, and until measured.
 	Clock *ClockStatus `protobuf:"bytes,13,opt,name=clock,proto3" json:"clock,omitempty"`
 	// Why it has failed closed, if it has.
@@ -1403,7 +1413,7 @@ var File_tenure_v1_admin_proto protoreflect.FileDescriptor
 const file_tenure_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x15tenure/v1/admin.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rStatusRequest\"\xad\x01\n" +
+	"\rStatusRequest\"\xd6\x01\n" +
 	"\x0eStatusResponse\x12+\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x15.tenure.v1.NodeStatusR\x05nodes\x12\x1d\n" +
 	"\n" +
@@ -1411,7 +1421,8 @@ const file_tenure_v1_admin_proto_rawDesc = "" +
 	"\x06ranges\x18\x03 \x01(\x05R\x06ranges\x12\x1f\n" +
 	"\vanswered_by\x18\x04 \x01(\tR\n" +
 	"answeredBy\x12\x16\n" +
-	"\x06leases\x18\x05 \x01(\x03R\x06leases\"\xfe\x03\n" +
+	"\x06leases\x18\x05 \x01(\x03R\x06leases\x12'\n" +
+	"\x0fcluster_version\x18\x06 \x01(\x05R\x0eclusterVersion\"\xfe\x03\n" +
 	"\n" +
 	"NodeStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +

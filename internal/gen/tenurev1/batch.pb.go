@@ -390,7 +390,9 @@ type Reply struct {
 	//	*Reply_Released
 	//	*Reply_Check
 	//	*Reply_Get
-	Result        isReply_Result `protobuf_oneof:"result"`
+	Result isReply_Result `protobuf_oneof:"result"`
+	// With released, as in ReleaseResponse.
+	Cooldown      *Cooldown `protobuf:"bytes,8,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -489,6 +491,13 @@ func (x *Reply) GetGet() *GetResponse {
 		if x, ok := x.Result.(*Reply_Get); ok {
 			return x.Get
 		}
+	}
+	return nil
+}
+
+func (x *Reply) GetCooldown() *Cooldown {
+	if x != nil {
+		return x.Cooldown
 	}
 	return nil
 }
@@ -693,7 +702,7 @@ const file_tenure_v1_batch_proto_rawDesc = "" +
 	"ReplyBatch\x12*\n" +
 	"\areplies\x18\x01 \x03(\v2\x10.tenure.v1.ReplyR\areplies\x12/\n" +
 	"\btopology\x18\x02 \x01(\v2\x13.tenure.v1.TopologyR\btopology\x12\x10\n" +
-	"\x03hlc\x18\x03 \x01(\x03R\x03hlc\"\xb5\x02\n" +
+	"\x03hlc\x18\x03 \x01(\x03R\x03hlc\"\xe6\x02\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
 	"\arefusal\x18\x02 \x01(\v2\x12.tenure.v1.RefusalH\x00R\arefusal\x12.\n" +
@@ -701,7 +710,8 @@ const file_tenure_v1_batch_proto_rawDesc = "" +
 	"\arenewed\x18\x04 \x01(\v2\x1a.tenure.v1.RenewManyResultH\x00R\arenewed\x12\x1c\n" +
 	"\breleased\x18\x05 \x01(\bH\x00R\breleased\x120\n" +
 	"\x05check\x18\x06 \x01(\v2\x18.tenure.v1.CheckResponseH\x00R\x05check\x12*\n" +
-	"\x03get\x18\a \x01(\v2\x16.tenure.v1.GetResponseH\x00R\x03getB\b\n" +
+	"\x03get\x18\a \x01(\v2\x16.tenure.v1.GetResponseH\x00R\x03get\x12/\n" +
+	"\bcooldown\x18\b \x01(\v2\x13.tenure.v1.CooldownR\bcooldownB\b\n" +
 	"\x06result\"\xda\x01\n" +
 	"\bTopology\x12\x1d\n" +
 	"\n" +
@@ -746,6 +756,7 @@ var file_tenure_v1_batch_proto_goTypes = []any{
 	(*Lease)(nil),           // 13: tenure.v1.Lease
 	(*CheckResponse)(nil),   // 14: tenure.v1.CheckResponse
 	(*GetResponse)(nil),     // 15: tenure.v1.GetResponse
+	(*Cooldown)(nil),        // 16: tenure.v1.Cooldown
 }
 var file_tenure_v1_batch_proto_depIdxs = []int32{
 	1,  // 0: tenure.v1.CallBatch.calls:type_name -> tenure.v1.Call
@@ -761,14 +772,15 @@ var file_tenure_v1_batch_proto_depIdxs = []int32{
 	3,  // 10: tenure.v1.Reply.renewed:type_name -> tenure.v1.RenewManyResult
 	14, // 11: tenure.v1.Reply.check:type_name -> tenure.v1.CheckResponse
 	15, // 12: tenure.v1.Reply.get:type_name -> tenure.v1.GetResponse
-	7,  // 13: tenure.v1.Topology.nodes:type_name -> tenure.v1.Topology.Node
-	0,  // 14: tenure.v1.BatchService.Calls:input_type -> tenure.v1.CallBatch
-	4,  // 15: tenure.v1.BatchService.Calls:output_type -> tenure.v1.ReplyBatch
-	15, // [15:16] is the sub-list for method output_type
-	14, // [14:15] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	16, // 13: tenure.v1.Reply.cooldown:type_name -> tenure.v1.Cooldown
+	7,  // 14: tenure.v1.Topology.nodes:type_name -> tenure.v1.Topology.Node
+	0,  // 15: tenure.v1.BatchService.Calls:input_type -> tenure.v1.CallBatch
+	4,  // 16: tenure.v1.BatchService.Calls:output_type -> tenure.v1.ReplyBatch
+	16, // [16:17] is the sub-list for method output_type
+	15, // [15:16] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_batch_proto_init() }

@@ -689,10 +689,12 @@ func (x *RenewResponse) GetLease() *Lease {
 }
 
 type ReleaseRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Token     int64                  `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
-	RequestId string                 `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Token int64                  `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
+	// Alone, it withdraws a claim. Beside a token, it says that a copy of the claim
+	// may still be on its way. No claim with this id is granted afterwards.
+	RequestId string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Refuses the name until this long after the tenure began.
 	Cooldown      *durationpb.Duration `protobuf:"bytes,4,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
 	Note          string               `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
@@ -768,7 +770,10 @@ func (x *ReleaseRequest) GetNote() string {
 type ReleaseResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// False if the token or request id was not the current one.
-	Released      *bool `protobuf:"varint,1,opt,name=released,proto3,oneof" json:"released,omitempty"`
+	Released *bool `protobuf:"varint,1,opt,name=released,proto3,oneof" json:"released,omitempty"`
+	// The cooldown that this tenure's release began. A release that comes after its
+	// lease has expired still begins one, if nobody has held the name since.
+	Cooldown      *Cooldown `protobuf:"bytes,2,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -808,6 +813,13 @@ func (x *ReleaseResponse) GetReleased() bool {
 		return *x.Released
 	}
 	return false
+}
+
+func (x *ReleaseResponse) GetCooldown() *Cooldown {
+	if x != nil {
+		return x.Cooldown
+	}
+	return nil
 }
 
 type CheckRequest struct {
@@ -1819,9 +1831,10 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x03 \x01(\tR\trequestId\x125\n" +
 	"\bcooldown\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bcooldown\x12\x12\n" +
-	"\x04note\x18\x05 \x01(\tR\x04note\"?\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\"p\n" +
 	"\x0fReleaseResponse\x12\x1f\n" +
-	"\breleased\x18\x01 \x01(\bH\x00R\breleased\x88\x01\x01B\v\n" +
+	"\breleased\x18\x01 \x01(\bH\x00R\breleased\x88\x01\x01\x12/\n" +
+	"\bcooldown\x18\x02 \x01(\v2\x13.tenure.v1.CooldownR\bcooldownB\v\n" +
 	"\t_released\"r\n" +
 	"\fCheckRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -1982,48 +1995,49 @@ var file_tenure_v1_lease_proto_depIdxs = []int32{
 	2,  // 10: tenure.v1.AcquireResponse.lease:type_name -> tenure.v1.Lease
 	2,  // 11: tenure.v1.RenewResponse.lease:type_name -> tenure.v1.Lease
 	27, // 12: tenure.v1.ReleaseRequest.cooldown:type_name -> google.protobuf.Duration
-	0,  // 13: tenure.v1.CheckRequest.consistency:type_name -> tenure.v1.Consistency
-	2,  // 14: tenure.v1.CheckResponse.lease:type_name -> tenure.v1.Lease
-	0,  // 15: tenure.v1.GetRequest.consistency:type_name -> tenure.v1.Consistency
-	2,  // 16: tenure.v1.GetResponse.lease:type_name -> tenure.v1.Lease
-	3,  // 17: tenure.v1.GetResponse.waiters:type_name -> tenure.v1.Waiter
-	2,  // 18: tenure.v1.GetResponse.slots:type_name -> tenure.v1.Lease
-	4,  // 19: tenure.v1.GetResponse.cooldown:type_name -> tenure.v1.Cooldown
-	0,  // 20: tenure.v1.ListRequest.consistency:type_name -> tenure.v1.Consistency
-	2,  // 21: tenure.v1.ListResponse.leases:type_name -> tenure.v1.Lease
-	28, // 22: tenure.v1.HistoryRequest.at:type_name -> google.protobuf.Timestamp
-	28, // 23: tenure.v1.Tenure.started_at:type_name -> google.protobuf.Timestamp
-	28, // 24: tenure.v1.Tenure.ended_at:type_name -> google.protobuf.Timestamp
-	19, // 25: tenure.v1.HistoryResponse.tenures:type_name -> tenure.v1.Tenure
-	28, // 26: tenure.v1.HistoryResponse.incomplete_before:type_name -> google.protobuf.Timestamp
-	2,  // 27: tenure.v1.RevokeResponse.lease:type_name -> tenure.v1.Lease
-	1,  // 28: tenure.v1.WatchResponse.kind:type_name -> tenure.v1.WatchResponse.Kind
-	2,  // 29: tenure.v1.WatchResponse.lease:type_name -> tenure.v1.Lease
-	6,  // 30: tenure.v1.LeaseService.Acquire:input_type -> tenure.v1.AcquireRequest
-	8,  // 31: tenure.v1.LeaseService.Renew:input_type -> tenure.v1.RenewRequest
-	10, // 32: tenure.v1.LeaseService.Release:input_type -> tenure.v1.ReleaseRequest
-	12, // 33: tenure.v1.LeaseService.Check:input_type -> tenure.v1.CheckRequest
-	14, // 34: tenure.v1.LeaseService.Get:input_type -> tenure.v1.GetRequest
-	16, // 35: tenure.v1.LeaseService.List:input_type -> tenure.v1.ListRequest
-	18, // 36: tenure.v1.LeaseService.History:input_type -> tenure.v1.HistoryRequest
-	21, // 37: tenure.v1.LeaseService.Revoke:input_type -> tenure.v1.RevokeRequest
-	23, // 38: tenure.v1.LeaseService.Reset:input_type -> tenure.v1.ResetRequest
-	25, // 39: tenure.v1.LeaseService.Watch:input_type -> tenure.v1.WatchRequest
-	7,  // 40: tenure.v1.LeaseService.Acquire:output_type -> tenure.v1.AcquireResponse
-	9,  // 41: tenure.v1.LeaseService.Renew:output_type -> tenure.v1.RenewResponse
-	11, // 42: tenure.v1.LeaseService.Release:output_type -> tenure.v1.ReleaseResponse
-	13, // 43: tenure.v1.LeaseService.Check:output_type -> tenure.v1.CheckResponse
-	15, // 44: tenure.v1.LeaseService.Get:output_type -> tenure.v1.GetResponse
-	17, // 45: tenure.v1.LeaseService.List:output_type -> tenure.v1.ListResponse
-	20, // 46: tenure.v1.LeaseService.History:output_type -> tenure.v1.HistoryResponse
-	22, // 47: tenure.v1.LeaseService.Revoke:output_type -> tenure.v1.RevokeResponse
-	24, // 48: tenure.v1.LeaseService.Reset:output_type -> tenure.v1.ResetResponse
-	26, // 49: tenure.v1.LeaseService.Watch:output_type -> tenure.v1.WatchResponse
-	40, // [40:50] is the sub-list for method output_type
-	30, // [30:40] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	4,  // 13: tenure.v1.ReleaseResponse.cooldown:type_name -> tenure.v1.Cooldown
+	0,  // 14: tenure.v1.CheckRequest.consistency:type_name -> tenure.v1.Consistency
+	2,  // 15: tenure.v1.CheckResponse.lease:type_name -> tenure.v1.Lease
+	0,  // 16: tenure.v1.GetRequest.consistency:type_name -> tenure.v1.Consistency
+	2,  // 17: tenure.v1.GetResponse.lease:type_name -> tenure.v1.Lease
+	3,  // 18: tenure.v1.GetResponse.waiters:type_name -> tenure.v1.Waiter
+	2,  // 19: tenure.v1.GetResponse.slots:type_name -> tenure.v1.Lease
+	4,  // 20: tenure.v1.GetResponse.cooldown:type_name -> tenure.v1.Cooldown
+	0,  // 21: tenure.v1.ListRequest.consistency:type_name -> tenure.v1.Consistency
+	2,  // 22: tenure.v1.ListResponse.leases:type_name -> tenure.v1.Lease
+	28, // 23: tenure.v1.HistoryRequest.at:type_name -> google.protobuf.Timestamp
+	28, // 24: tenure.v1.Tenure.started_at:type_name -> google.protobuf.Timestamp
+	28, // 25: tenure.v1.Tenure.ended_at:type_name -> google.protobuf.Timestamp
+	19, // 26: tenure.v1.HistoryResponse.tenures:type_name -> tenure.v1.Tenure
+	28, // 27: tenure.v1.HistoryResponse.incomplete_before:type_name -> google.protobuf.Timestamp
+	2,  // 28: tenure.v1.RevokeResponse.lease:type_name -> tenure.v1.Lease
+	1,  // 29: tenure.v1.WatchResponse.kind:type_name -> tenure.v1.WatchResponse.Kind
+	2,  // 30: tenure.v1.WatchResponse.lease:type_name -> tenure.v1.Lease
+	6,  // 31: tenure.v1.LeaseService.Acquire:input_type -> tenure.v1.AcquireRequest
+	8,  // 32: tenure.v1.LeaseService.Renew:input_type -> tenure.v1.RenewRequest
+	10, // 33: tenure.v1.LeaseService.Release:input_type -> tenure.v1.ReleaseRequest
+	12, // 34: tenure.v1.LeaseService.Check:input_type -> tenure.v1.CheckRequest
+	14, // 35: tenure.v1.LeaseService.Get:input_type -> tenure.v1.GetRequest
+	16, // 36: tenure.v1.LeaseService.List:input_type -> tenure.v1.ListRequest
+	18, // 37: tenure.v1.LeaseService.History:input_type -> tenure.v1.HistoryRequest
+	21, // 38: tenure.v1.LeaseService.Revoke:input_type -> tenure.v1.RevokeRequest
+	23, // 39: tenure.v1.LeaseService.Reset:input_type -> tenure.v1.ResetRequest
+	25, // 40: tenure.v1.LeaseService.Watch:input_type -> tenure.v1.WatchRequest
+	7,  // 41: tenure.v1.LeaseService.Acquire:output_type -> tenure.v1.AcquireResponse
+	9,  // 42: tenure.v1.LeaseService.Renew:output_type -> tenure.v1.RenewResponse
+	11, // 43: tenure.v1.LeaseService.Release:output_type -> tenure.v1.ReleaseResponse
+	13, // 44: tenure.v1.LeaseService.Check:output_type -> tenure.v1.CheckResponse
+	15, // 45: tenure.v1.LeaseService.Get:output_type -> tenure.v1.GetResponse
+	17, // 46: tenure.v1.LeaseService.List:output_type -> tenure.v1.ListResponse
+	20, // 47: tenure.v1.LeaseService.History:output_type -> tenure.v1.HistoryResponse
+	22, // 48: tenure.v1.LeaseService.Revoke:output_type -> tenure.v1.RevokeResponse
+	24, // 49: tenure.v1.LeaseService.Reset:output_type -> tenure.v1.ResetResponse
+	26, // 50: tenure.v1.LeaseService.Watch:output_type -> tenure.v1.WatchResponse
+	41, // [41:51] is the sub-list for method output_type
+	31, // [31:41] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_lease_proto_init() }

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"strings"
 
 	"connectrpc.com/connect"
@@ -28,31 +29,36 @@ var (
 // Permit refuses a call that the caller may not make, and otherwise records in
 // it who makes it. The call must be well formed.
 func (c *Caller) Permit(call *replica.Call) *tenurev1.Refusal {
-	call.Actor = lease.Actor{Key: c.Name, Admin: c.Role == registry.Admin}
-	switch call.Op {
-	case replica.Acquire, replica.Renew, replica.Release:
-		return c.may(registry.Hold, call.Name)
-	case replica.RenewMany:
-		for i := range call.Renewals {
-			if refusal := c.may(registry.Hold, call.Renewals[i].Name); refusal != nil {
+	actor := lease.Actor{Key: c.Name, Admin: c.Role == registry.Admin}
+	switch r := call.Request.(type) {
+	case *replica.Acquire:
+		r.Actor = actor
+		return c.may(registry.Hold, r.Name)
+	case *replica.Renew:
+		r.Actor = actor
+		return c.may(registry.Hold, r.Name)
+	case *replica.Release:
+		r.Actor = actor
+		return c.may(registry.Hold, r.Name)
+	case *replica.RenewMany:
+		r.Actor = actor
+		for i := range r.Renewals {
+			if refusal := c.may(registry.Hold, r.Renewals[i].Name); refusal != nil {
 				return refusal
 			}
 		}
 		return nil
-	case replica.Get, replica.Check, replica.Recall:
-		return c.may(registry.Read, call.Name)
-	case replica.List, replica.Changes:
-		if call.Op == replica.Changes && call.Name != "" {
-			return c.may(registry.Read, call.Name)
-		}
-		return c.may(registry.Read, call.Query.Prefix)
-	case replica.Revoke:
-		if c.Name != "" {
-			call.Holder = c.Name
-		}
-		return c.may(registry.Admin, call.Name)
-	case replica.Reset:
-		return c.may(registry.Admin, call.Name)
+	case *replica.Get, *replica.Check, *replica.History:
+		return c.may(registry.Read, r.Subject())
+	case *replica.List:
+		return c.may(registry.Read, r.Prefix)
+	case *replica.Poll:
+		return c.may(registry.Read, cmp.Or(r.Name, r.Prefix))
+	case *replica.Revoke:
+		r.By = cmp.Or(c.Name, r.By)
+		return c.may(registry.Admin, r.Name)
+	case *replica.Reset:
+		return c.may(registry.Admin, r.Name)
 	default:
 		return c.MayAdminister()
 	}

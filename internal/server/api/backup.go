@@ -69,8 +69,7 @@ func (s *Server) catchUp(ctx context.Context) error {
 func (s *Server) freeze(ctx context.Context, ranges int) ([]*lease.Image, error) {
 	reads := make([]*route.Call, ranges)
 	for id := range reads {
-		reads[id] = share{rangeID: id}.page(access.Node, "", 1)
-		reads[id].Core.Consistency = replica.ByIndex
+		reads[id] = share{rangeID: id}.page(access.Node, &replica.List{Limit: 1, Consistency: replica.ByIndex})
 	}
 	if err := s.do(ctx, reads...); err != nil {
 		return nil, err
@@ -89,17 +88,17 @@ func (s *Server) freeze(ctx context.Context, ranges int) ([]*lease.Image, error)
 }
 
 func (s *Server) freezeRange(ctx context.Context, id int, applied uint64) (*lease.Image, error) {
-	done := make(chan *replica.Call, 1)
+	freeze, done := &replica.Freeze{Applied: applied}, make(chan *replica.Call, 1)
 	submit := time.NewTimer(0)
 	defer submit.Stop()
 	for {
 		select {
 		case <-submit.C:
-			s.engine.Submit(&replica.Call{Op: replica.Freeze, Range: id, Query: &replica.Query{Applied: applied}, Done: func(c *replica.Call) { done <- c }})
+			s.engine.Submit(&replica.Call{Request: freeze, Range: id, Done: func(c *replica.Call) { done <- c }})
 		case c := <-done:
 			switch c.Reply.Outcome {
 			case lease.OK:
-				return c.Reply.Detail.Image, nil
+				return freeze.Result.Image, nil
 			case replica.Behind:
 				submit.Reset(catchUpPause)
 			default:

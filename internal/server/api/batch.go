@@ -111,20 +111,20 @@ func (b *batcher) receive(ctx context.Context) error {
 	return nil
 }
 
-func fillFromBatch(c *replica.Call, call *tenurev1.Call) error {
+func fillFromBatch(c *replica.Call, call *tenurev1.Call) (err error) {
 	switch r := call.Request.(type) {
 	case *tenurev1.Call_Acquire:
-		wire.Acquire(c, r.Acquire)
+		c.Request = wire.Acquire(r.Acquire)
 	case *tenurev1.Call_RenewMany:
-		return wire.RenewMany(c, r.RenewMany.GetNames(), r.RenewMany.GetTokens())
+		c.Request, err = wire.RenewMany(r.RenewMany.GetNames(), r.RenewMany.GetTokens())
 	case *tenurev1.Call_Release:
-		wire.Release(c, r.Release)
+		c.Request = wire.Release(r.Release)
 	case *tenurev1.Call_Check:
-		wire.CheckToken(c, r.Check)
+		c.Request = wire.CheckToken(r.Check)
 	case *tenurev1.Call_Get:
-		wire.Get(c, r.Get)
+		c.Request = wire.Get(r.Get)
 	}
-	return nil // A call of no known kind is refused as such.
+	return err // A call of no known kind is refused as such.
 }
 
 func (b *batcher) send(ctx context.Context) error {
@@ -183,19 +183,22 @@ func sizeOf(a *forwardv1.Answer) int {
 
 func batchReply(c *route.Call, a *forwardv1.Answer) *tenurev1.Reply {
 	reply, refusal, released := &tenurev1.Reply{Id: c.ID}, a.Refusal, false
-	if c.Core.Op == replica.Release {
+	if _, isRelease := c.Core.Request.(*replica.Release); isRelease {
 		released, refusal = wire.TookEffect(a)
+		reply.Cooldown = wire.CooldownBegun(a)
 	}
-	switch op := c.Core.Op; {
-	case refusal != nil:
+	if refusal != nil {
 		reply.Result = &tenurev1.Reply_Refusal{Refusal: refusal}
-	case op == replica.Acquire:
+		return reply
+	}
+	switch c.Core.Request.(type) {
+	case *replica.Acquire:
 		reply.Result = &tenurev1.Reply_Acquired{Acquired: a.Lease}
-	case op == replica.RenewMany:
+	case *replica.RenewMany:
 		reply.Result = &tenurev1.Reply_Renewed{Renewed: &tenurev1.RenewManyResult{Codes: a.Codes}}
-	case op == replica.Release:
+	case *replica.Release:
 		reply.Result = &tenurev1.Reply_Released{Released: released}
-	case op == replica.Check:
+	case *replica.Check:
 		reply.Result = &tenurev1.Reply_Check{Check: &tenurev1.CheckResponse{Lease: a.Lease, Stale: a.Stale}}
 	default:
 		reply.Result = &tenurev1.Reply_Get{Get: wire.GetResponse(a)}

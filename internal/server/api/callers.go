@@ -18,7 +18,7 @@ var keyInDoubt = wire.Refusef(connect.CodeUnavailable, "this node does not know 
 // has restarted shows its last snapshot until it hears what is committed, and
 // that may lack every key, or have one that was deleted long ago.
 func (s *Server) keysOf(view *engine.View) *registry.Registry {
-	if logged := s.config.Logged; logged != nil && logged.Version > view.Registry.Version && !s.keysCaughtUp.Load() {
+	if logged := s.config.Logged; logged != nil && logged.Revision > view.Registry.Revision && !s.keysCaughtUp.Load() {
 		return logged
 	}
 	return view.Registry

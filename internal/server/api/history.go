@@ -60,8 +60,7 @@ func (s leaseService) History(ctx context.Context, req *connect.Request[tenurev1
 	size, sizeErr := wire.PageSize(req.Msg.PageSize)
 	from, tokenErr := parseBookmark(req.Msg.PageToken)
 	at, atErr := parseMoment(req.Msg.At)
-	c := &route.Call{Caller: callerOf(ctx), Core: replica.Call{Op: replica.Recall}}
-	c.Core.Name = req.Msg.Name
+	c := &route.Call{Caller: callerOf(ctx), Core: replica.Call{Request: &replica.History{Name: req.Msg.Name}}}
 	c.Refuse(wire.Invalid(sizeErr, tokenErr, atErr))
 	if err := s.do(ctx, c); err != nil {
 		return nil, err

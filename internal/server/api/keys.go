@@ -45,7 +45,7 @@ func (s *Server) currentKeys(ctx context.Context) (*registry.Registry, error) {
 		return nil, err
 	}
 	if first := s.keyring.First(s.engine.View().Registry); first != nil {
-		if err := s.Register(ctx, registry.Change{AddKey: first}); err != nil {
+		if err := s.register(ctx, access.Node, registry.Change{AddKey: first}); err != nil {
 			return nil, err
 		}
 		if err := s.catchUp(ctx); err != nil {

@@ -30,10 +30,9 @@ func (s *Server) do(ctx context.Context, calls ...*route.Call) error {
 
 // unary serves a request that is one call to the core.
 func unary[Req, Res any](ctx context.Context, s *Server, req *connect.Request[Req],
-	fill func(*replica.Call, *Req), respond func(*forwardv1.Answer) (*Res, *tenurev1.Refusal),
+	convert func(*Req) replica.Request, respond func(*forwardv1.Answer) (*Res, *tenurev1.Refusal),
 ) (*connect.Response[Res], error) {
-	c := &route.Call{Caller: callerOf(ctx)}
-	fill(&c.Core, req.Msg)
+	c := &route.Call{Caller: callerOf(ctx), Core: replica.Call{Request: convert(req.Msg)}}
 	if err := s.router.Do(ctx, c); err != nil {
 		return nil, err
 	}
@@ -59,7 +58,7 @@ func (s leaseService) Renew(ctx context.Context, req *connect.Request[tenurev1.R
 func (s leaseService) Release(ctx context.Context, req *connect.Request[tenurev1.ReleaseRequest]) (*connect.Response[tenurev1.ReleaseResponse], error) {
 	return unary(ctx, s.Server, req, wire.Release, func(a *forwardv1.Answer) (*tenurev1.ReleaseResponse, *tenurev1.Refusal) {
 		released, refusal := wire.TookEffect(a)
-		return &tenurev1.ReleaseResponse{Released: &released}, refusal
+		return &tenurev1.ReleaseResponse{Released: &released, Cooldown: wire.CooldownBegun(a)}, refusal
 	})
 }
 
@@ -85,8 +84,7 @@ func (s leaseService) Revoke(ctx context.Context, req *connect.Request[tenurev1.
 }
 
 func (s leaseService) Reset(ctx context.Context, req *connect.Request[tenurev1.ResetRequest]) (*connect.Response[tenurev1.ResetResponse], error) {
-	fill := func(c *replica.Call, r *tenurev1.ResetRequest) { c.Op, c.Name = replica.Reset, r.Name }
-	return unary(ctx, s.Server, req, fill, func(a *forwardv1.Answer) (*tenurev1.ResetResponse, *tenurev1.Refusal) {
+	return unary(ctx, s.Server, req, wire.Reset, func(a *forwardv1.Answer) (*tenurev1.ResetResponse, *tenurev1.Refusal) {
 		ended, refusal := wire.TookEffect(a)
 		return &tenurev1.ResetResponse{Ended: &ended}, refusal
 	})

@@ -43,9 +43,9 @@ func (s *Server) shares(caller *access.Caller, prefix string) (shares []share, _
 	return shares, wire.Error(refusal)
 }
 
-func (sh share) page(caller *access.Caller, after string, limit int) *route.Call {
-	query := &replica.Query{Prefix: sh.prefix, After: after, Limit: limit}
-	return &route.Call{Caller: caller, Core: replica.Call{Op: replica.List, Range: sh.rangeID, Query: query}}
+func (sh share) page(caller *access.Caller, list *replica.List) *route.Call {
+	list.Prefix = sh.prefix
+	return &route.Call{Caller: caller, Core: replica.Call{Request: list, Range: sh.rangeID}}
 }
 
 func (s leaseService) List(ctx context.Context, req *connect.Request[tenurev1.ListRequest]) (*connect.Response[tenurev1.ListResponse], error) {
@@ -62,8 +62,7 @@ func (s leaseService) List(ctx context.Context, req *connect.Request[tenurev1.Li
 	each := min(size, 2*size/len(s.engine.View().Leaders)+16)
 	calls := make([]*route.Call, len(shares))
 	for i, sh := range shares {
-		calls[i] = sh.page(callerOf(ctx), after, each)
-		calls[i].Core.Consistency = wire.Consistency(req.Msg.Consistency)
+		calls[i] = sh.page(callerOf(ctx), &replica.List{After: after, Limit: each, Consistency: wire.Consistency(req.Msg.Consistency)})
 	}
 	if err := s.do(ctx, calls...); err != nil {
 		return nil, err

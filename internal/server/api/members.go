@@ -13,6 +13,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
@@ -29,17 +30,16 @@ const (
 	rearrangeAtLeast  = 30 * time.Second
 )
 
-// Register makes a change to the registry, on whichever node leads range 0. Its
-// error is failed_precondition if the change is refused, and unavailable if it
+// Join adds a node whose code knows a version, on whichever node leads range 0.
+// Its error is failed_precondition if that is refused, and unavailable if it
 // may be tried again.
-func (s *Server) Register(ctx context.Context, change registry.Change) error {
-	return s.register(ctx, access.Node, change)
+func (s *Server) Join(ctx context.Context, m registry.Member, knows version.Number) error {
+	join := &replica.Register{Change: &registry.Change{Join: &m}, JoinerKnows: knows}
+	return s.do(ctx, &route.Call{Caller: access.Node, Core: replica.Call{Request: join}})
 }
 
 func (s *Server) register(ctx context.Context, caller *access.Caller, change registry.Change) error {
-	c := &route.Call{Caller: caller, Core: replica.Call{Op: replica.Register}}
-	c.Core.Change = &change
-	return s.do(ctx, c)
+	return s.do(ctx, &route.Call{Caller: caller, Core: replica.Call{Request: &replica.Register{Change: &change}}})
 }
 
 // member finds the member that an administrator has named. One that is leaving
@@ -85,7 +85,7 @@ func (s adminService) RemoveNode(ctx context.Context, req *connect.Request[tenur
 	err = s.rearrange(ctx, registry.Change{Leave: m.ID},
 		func(view *engine.View) bool { return view.Registry.WasRemoved(m.ID) },
 		wire.Errorf(connect.CodeFailedPrecondition, "%s is leaving, but some range has yet to let it go: that goes on by itself once a majority of the others is up", m.Name))
-	if m.ID == s.engine.View().Self && errors.Is(s.engine.Err(), engine.ErrRemoved) {
+	if m.ID == s.engine.View().Self && errors.Is(s.engine.Err(), node.ErrRemoved) {
 		err = nil
 	}
 	return respond(&tenurev1.RemoveNodeResponse{}, err)

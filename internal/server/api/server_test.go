@@ -19,6 +19,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1/forwardv1connect"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
@@ -37,11 +38,11 @@ func (forgetfulDisk) Stage(context.Context, int, uint64, *lease.Image) error { r
 
 func startServer(t *testing.T, keys ...registry.Key) *Server {
 	const plenty = 1 << 20
-	settings := node.Config{MaxRateError: 0.05, Config: replica.Config{
+	settings := node.Config{MaxRateError: 0.05, Knows: version.Latest, Config: replica.Config{
 		ElectionTimeout: 5 * time.Second, LeaderGuard: time.Second, MaxOffset: time.Second, SnapshotBytes: 64 << 20,
 		Limits: replica.Limits{Leases: plenty, Cooldowns: plenty, Waiters: plenty, InFlight: plenty},
 	}}
-	origin := lease.Origin{Registry: &registry.Registry{Version: 1, Members: []registry.Member{{ID: 1, Name: "n1"}}, Keys: keys}}
+	origin := lease.Origin{Registry: &registry.Registry{Revision: 1, Members: []registry.Member{{ID: 1, Name: "n1"}}, Keys: keys}}
 	log := slog.New(slog.DiscardHandler)
 	e, err := engine.Start(engine.Config{
 		Node: settings, Disk: forgetfulDisk{}, Clock: clock.Read, Log: log,
@@ -57,11 +58,20 @@ func startServer(t *testing.T, keys ...registry.Key) *Server {
 	return s
 }
 
+func acquire(name string) replica.Request {
+	return &replica.Acquire{Claim: lease.Claim{Name: name, RequestID: name, TTL: time.Hour}}
+}
+
+func release(name string) replica.Request { return &replica.Release{Name: name, RequestID: name} }
+
+// The numbers by which nodes forward calls.
+const opAcquire, opRegister, opList, opFreeze = 1, 7, 10, 13
+
 // change acquires or releases names, each with itself as its request id.
-func change(t *testing.T, s *Server, op replica.Op, names ...string) {
+func change(t *testing.T, s *Server, request func(name string) replica.Request, names ...string) {
 	var calls []*route.Call
 	for _, name := range names {
-		calls = append(calls, &route.Call{Caller: access.Node, Core: replica.Call{Op: op, Command: lease.Command{Name: name, RequestID: name, TTL: time.Hour}}})
+		calls = append(calls, &route.Call{Caller: access.Node, Core: replica.Call{Request: request(name)}})
 	}
 	if err := s.do(t.Context(), calls...); err != nil {
 		t.Fatal(err)
@@ -84,7 +94,7 @@ func watchAll(t *testing.T, s *Server, send func(*tenurev1.WatchResponse) error)
 func TestWatchShowsEachChangeDuringPagingOnce(t *testing.T) {
 	s := startServer(t)
 	names := numbered("m", 2*watchPageSize)
-	change(t, s, replica.Acquire, names...)
+	change(t, s, acquire, names...)
 	first, last := names[0], names[len(names)-1]
 	enough := errors.New("enough")
 	var got []string
@@ -92,10 +102,10 @@ func TestWatchShowsEachChangeDuringPagingOnce(t *testing.T) {
 		switch {
 		case e.Kind == tenurev1.WatchResponse_present && e.Name == first:
 			// One of each in the page that has been read, and in the one that has not.
-			change(t, s, replica.Acquire, "a", "z")
-			change(t, s, replica.Release, first, last)
+			change(t, s, acquire, "a", "z")
+			change(t, s, release, first, last)
 		case e.Kind == tenurev1.WatchResponse_synced:
-			change(t, s, replica.Acquire, "zz")
+			change(t, s, acquire, "zz")
 		case e.Name == "zz":
 			return enough
 		case e.Name == "a" || e.Name == "z" || e.Name == first || e.Name == last:
@@ -114,7 +124,7 @@ func TestWatcherThatFallsFarBehindLosesTrack(t *testing.T) {
 		if e.Kind != tenurev1.WatchResponse_synced {
 			return fmt.Errorf("it was sent %v", e)
 		}
-		change(t, s, replica.Acquire, numbered("n", 40_000)...)
+		change(t, s, acquire, numbered("n", 40_000)...)
 		return nil
 	})
 	if !errors.Is(err, errLostTrack) {
@@ -135,7 +145,7 @@ func TestLeaderChecksForwardedCallsItself(t *testing.T) {
 	defer func() { _ = stream.CloseRequest() }()
 
 	claim := func(name, keyHash string) *forwardv1.Call {
-		return &forwardv1.Call{Op: uint32(replica.Acquire), Name: name, Ttl: int64(time.Hour), KeyHash: keyHash}
+		return &forwardv1.Call{Op: opAcquire, Name: name, Ttl: int64(time.Hour), KeyHash: keyHash}
 	}
 	for _, c := range []struct {
 		call *forwardv1.Call
@@ -147,11 +157,11 @@ func TestLeaderChecksForwardedCallsItself(t *testing.T) {
 		{claim("in/a", "deleted"), connect.CodeUnauthenticated},
 		{claim("in/a", ""), connect.CodeUnauthenticated},
 		{claim("", "h"), connect.CodeInvalidArgument},
-		{&forwardv1.Call{Op: uint32(replica.Register), Change: []byte(`{"deleteKey":"reader"}`), KeyHash: "h"}, connect.CodePermissionDenied},
-		{&forwardv1.Call{Op: uint32(replica.Register), Change: []byte("null"), Own: true}, connect.CodeInvalidArgument},
-		{&forwardv1.Call{Op: uint32(replica.List), Own: true}, connect.CodeInvalidArgument},
-		{&forwardv1.Call{Op: uint32(replica.List), Range: 1, Query: &forwardv1.Query{Limit: 1}, Own: true}, connect.CodeInvalidArgument},
-		{&forwardv1.Call{Op: uint32(replica.Freeze), Own: true}, connect.CodeInvalidArgument},
+		{&forwardv1.Call{Op: opRegister, Change: []byte(`{"deleteKey":"reader"}`), KeyHash: "h"}, connect.CodePermissionDenied},
+		{&forwardv1.Call{Op: opRegister, Change: []byte("null"), Own: true}, connect.CodeInvalidArgument},
+		{&forwardv1.Call{Op: opList, Own: true}, connect.CodeInvalidArgument},
+		{&forwardv1.Call{Op: opList, Range: 1, Query: &forwardv1.Query{Limit: 1}, Own: true}, connect.CodeInvalidArgument},
+		{&forwardv1.Call{Op: opFreeze, Own: true}, connect.CodeInvalidArgument},
 	} {
 		if err := stream.Send(&forwardv1.CallBatch{Calls: []*forwardv1.Call{c.call}}); err != nil {
 			t.Fatal(err)

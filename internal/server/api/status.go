@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -28,7 +29,7 @@ func (s adminService) Status(context.Context, *connect.Request[tenurev1.StatusRe
 }
 
 func clusterStatus(view *node.Status) *tenurev1.StatusResponse {
-	res := &tenurev1.StatusResponse{ClusterId: view.Cluster.String(), Ranges: int32(len(view.Leaders)), Leases: int64(view.Usage.Leases)}
+	res := &tenurev1.StatusResponse{ClusterId: view.Cluster.String(), Ranges: int32(len(view.Leaders)), Leases: int64(view.Usage.Leases), ClusterVersion: int32(view.Version)}
 	for _, m := range byName(view.Members) {
 		res.Nodes = append(res.Nodes, nodeStatus(view, m))
 		if m.ID == view.Self {
@@ -46,12 +47,14 @@ func nodeStatus(view *node.Status, m node.MemberStatus) *tenurev1.NodeStatus {
 	n := &tenurev1.NodeStatus{
 		Name: m.Name, Id: m.ID.String(), Role: role(m), Address: m.Report.Address, PeerAddress: m.PeerAddr,
 		Reachable: m.Reachable, Problem: m.Report.Problem, ClockFault: m.Report.ClockFault,
-		Lag: int64(m.Lag), ProtocolVersion: int32(m.Version),
+		Lag: int64(m.Lag), ProtocolVersion: int32(m.Knows),
 	}
 	if m.Report.ElectionTimeout > 0 {
 		n.ElectionTimeout = durationpb.New(m.Report.ElectionTimeout)
 	}
-	if !m.Reachable {
+	if m.Knows != 0 && m.Knows < view.Version {
+		n.Problem = fmt.Sprintf("too old: it knows only version %d, so upgrade it", m.Knows)
+	} else if !m.Reachable {
 		n.Problem = "unreachable: it has not been heard from lately"
 	} else if n.ElectionTimeout == nil {
 		n.Problem = "starting: its first report has yet to arrive"

@@ -97,8 +97,7 @@ func (w *watch) run(ctx context.Context) error {
 }
 
 func (w *watch) presentName(ctx context.Context, f *feed) error {
-	c := &route.Call{Caller: w.caller, Core: replica.Call{Op: replica.Get, Query: &replica.Query{Watching: true}}}
-	c.Core.Name = w.name
+	c := &route.Call{Caller: w.caller, Core: replica.Call{Request: &replica.Get{Name: w.name, Watching: true}}}
 	if err := w.do(ctx, c); err != nil {
 		return err
 	}
@@ -114,8 +113,7 @@ func (w *watch) presentName(ctx context.Context, f *feed) error {
 
 func (w *watch) presentShare(ctx context.Context, f *feed) error {
 	for after := ""; ; {
-		c := f.page(w.caller, after, watchPageSize)
-		c.Core.Query.Watching = true
+		c := f.page(w.caller, &replica.List{After: after, Limit: watchPageSize, Watching: true})
 		if err := w.do(ctx, c); err != nil {
 			return err
 		}
@@ -178,10 +176,9 @@ func (w *watch) follow(ctx context.Context) error {
 func (w *watch) ask(f *feed, answered chan<- *feed) {
 	f.poll = &route.Call{
 		Caller: w.caller,
-		Core:   replica.Call{Op: replica.Changes, Range: f.rangeID, Wait: pollWait, Query: &replica.Query{Prefix: f.prefix, Cursor: f.cursor}},
+		Core:   replica.Call{Range: f.rangeID, Request: &replica.Poll{Name: w.name, Prefix: f.prefix, Cursor: f.cursor, Wait: pollWait}},
 		Done:   func(*route.Call) { answered <- f },
 	}
-	f.poll.Core.Name = w.name
 	w.router.Submit(f.poll)
 }
 

@@ -56,9 +56,9 @@ func newCluster(t testing.TB, ranges int, options store.Options) *cluster {
 	return c
 }
 
-func (c *cluster) apply(command lease.Command) *lease.Lease {
+func (c *cluster) apply(name string, command lease.Command) *lease.Lease {
 	c.stamp.Time, c.stamp.HLC = c.stamp.Time.Add(time.Millisecond), c.stamp.HLC.Add(time.Millisecond)
-	id := names.Range(command.Name, len(c.tables))
+	id := names.Range(name, len(c.tables))
 	results, ended, err := c.tables[id].Apply(1, &lease.Entry{Stamp: c.stamp, Commands: []lease.Command{command}}, nil)
 	check(c.t, err)
 	if ended.Count > 0 {
@@ -70,14 +70,14 @@ func (c *cluster) apply(command lease.Command) *lease.Lease {
 // fill runs each of ten jobs so many times, and leaves one lease and one cooldown.
 func (c *cluster) fill(runs int, value string) *cluster {
 	run := func(name string, cooldown time.Duration) {
-		l := c.apply(lease.Command{Kind: lease.Acquire, Name: name, TTL: time.Second, Value: value})
-		c.apply(lease.Command{Kind: lease.Release, Name: name, Token: l.Token, Cooldown: cooldown})
+		l := c.apply(name, &lease.Claim{Name: name, TTL: time.Second, Value: value})
+		c.apply(name, &lease.Release{Name: name, Token: l.Token, Cooldown: cooldown})
 	}
 	for i := range 10 * runs {
 		run(fmt.Sprint("job", i%10), 0)
 	}
 	run("nightly", 24*time.Hour)
-	c.apply(lease.Command{Kind: lease.Acquire, Name: "job3", TTL: 5 * time.Minute, Holder: "a"})
+	c.apply("job3", &lease.Claim{Name: "job3", TTL: 5 * time.Minute, Holder: "a"})
 	check(c.t, c.store.Write(&durable.Write{Ranges: c.ended}))
 	return c
 }
@@ -204,7 +204,7 @@ func TestAnyDamageIsRefused(t *testing.T) {
 			}
 		}
 	}
-	if _, err := read([]byte("tenure backup, format 2\n")); err == nil || !strings.Contains(err.Error(), "newer version") {
+	if _, err := read([]byte("tenure backup, format 99\n")); err == nil || !strings.Contains(err.Error(), "newer version") {
 		t.Errorf("a newer format gave %v", err)
 	}
 }

@@ -33,7 +33,7 @@ func crashedNode(t *testing.T, committed int, commands ...lease.Command) string 
 	check(t, s.Enrol(durable.Identity{Node: s.Identity().Node, Cluster: 1, Ranges: 1}, []durable.Range{genesis}))
 	write := durable.RangeWrite{HardState: &raftpb.HardState{Commit: new(uint64(1 + committed))}}
 	for i, c := range commands {
-		data := lease.AppendCommand(lease.AppendStamp(nil, lease.Stamp{Time: lease.Time(i + 1), HLC: logStart + clock.Wall(i)}), &c)
+		data := lease.AppendCommand(lease.AppendStamp(nil, lease.Stamp{Time: lease.Time(i + 1), HLC: logStart + clock.Wall(i)}), c)
 		write.Entries = append(write.Entries, &raftpb.Entry{Index: new(uint64(i + 2)), Term: new(uint64(2)), Data: data})
 	}
 	check(t, s.Write(&durable.Write{Ranges: []durable.RangeWrite{write}}))
@@ -52,11 +52,11 @@ func openDirectory(t *testing.T, dir string) (*Backup, error) {
 }
 
 func acquire(name string, ttl time.Duration) lease.Command {
-	return lease.Command{Kind: lease.Acquire, Name: name, TTL: ttl, RequestID: name}
+	return &lease.Claim{Name: name, TTL: ttl, RequestID: name}
 }
 
 func release(name string) lease.Command {
-	return lease.Command{Kind: lease.Release, Name: name, RequestID: name}
+	return &lease.Release{Name: name, RequestID: name}
 }
 
 func TestEntriesBeyondTheCommitIndexCountWhicheverIsSafer(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"iter"
 
 	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // A backup is:
@@ -21,7 +22,6 @@ import (
 //	for each range: its image, then its chunks of history, then recordEnd
 //	the SHA-256 of all that
 const (
-	format     = 1
 	formatLine = "tenure backup, format %d\n"
 
 	recordEnd   = 0
@@ -39,7 +39,7 @@ func Write(ctx context.Context, out io.Writer, images []*lease.Image, history Hi
 	sum := sha256.New()
 	// It keeps its first error, so only the last write of a run is checked.
 	w := bufio.NewWriterSize(io.MultiWriter(sum, out), 64<<10)
-	fmt.Fprintf(w, formatLine, format)
+	fmt.Fprintf(w, formatLine, formatOf(images))
 	writeNumbers(w, uint64(len(images)))
 	for id, image := range images {
 		if _, err := image.WriteTo(w); err != nil {
@@ -61,6 +61,15 @@ func Write(ctx context.Context, out io.Writer, images []*lease.Image, history Hi
 	}
 	_, err := out.Write(sum.Sum(nil))
 	return err
+}
+
+// formatOf is the version of the newest image, so that older code can restore
+// the backup for as long as it could be a member.
+func formatOf(images []*lease.Image) (format version.Number) {
+	for _, image := range images {
+		format = max(format, image.Version())
+	}
+	return format
 }
 
 func writeNumbers(w *bufio.Writer, numbers ...uint64) {

@@ -16,6 +16,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/names"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/server/store"
 )
 
@@ -67,8 +68,8 @@ func Read(file io.ReaderAt, size int64) (*Backup, error) {
 	if _, err := fmt.Sscanf(line, formatLine, &found); err != nil || found < 1 {
 		return nil, errors.New("it is not a Tenure backup: give a file that 'tenure backup' wrote, uncompressed")
 	}
-	if found > format {
-		return nil, fmt.Errorf("it has format %d, and this version of Tenure knows only format %d: use a newer version", found, format)
+	if found > int(version.Latest) {
+		return nil, fmt.Errorf("it has format %d, and this version of Tenure knows none after %d: use a newer version", found, version.Latest)
 	}
 	size = max(size-sha256.Size, int64(len(line)))
 	if err := checkSum(file, size); err != nil {

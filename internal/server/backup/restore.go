@@ -78,9 +78,10 @@ func (b *Backup) origins(plan Plan, members []registry.Member) []lease.Origin {
 	origins := make([]lease.Origin, plan.Ranges)
 	for id := range origins {
 		origins[id] = lease.Origin{
-			Registry: &registry.Registry{Version: 1, Members: members, Keys: b.tables[0].Registry().Keys},
+			Registry: &registry.Registry{Revision: 1, Members: members, Keys: b.tables[0].Registry().Keys},
 			// A name may have changed its range, so each takes the greatest of all.
 			MinToken: b.Floor(plan).Token,
+			Version:  b.tables[0].Version(),
 			Now:      plan.Now,
 			HoldOff:  plan.HoldOff,
 			Tenures:  b.firstTenure(),

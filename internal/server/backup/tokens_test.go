@@ -30,9 +30,9 @@ func TestTokensJumpOnlyWhereTheClockCannotVouchForThem(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			old := newCluster(t, 1, store.Options{})
 			old.stamp = c.stamp
-			old.apply(lease.Command{Kind: lease.Acquire, Name: "before", TTL: time.Second})
+			old.apply("before", &lease.Claim{Name: "before", TTL: time.Second})
 			file := old.backup()
-			later := max(c.plan.MinToken, old.apply(lease.Command{Kind: lease.Acquire, Name: "after", TTL: time.Second}).Token)
+			later := max(c.plan.MinToken, old.apply("after", &lease.Claim{Name: "after", TTL: time.Second}).Token)
 
 			c.plan.Ranges, c.plan.Now = 1, now
 			first := restored(t, file, c.plan).tables[0].LastToken()

@@ -109,7 +109,7 @@ func genesis(self registry.NodeID, founders []registry.Member, ranges int) durab
 	founders = slices.SortedFunc(slices.Values(founders), func(a, b registry.Member) int { return cmp.Compare(a.ID, b.ID) })
 	state := durable.State{Identity: durable.Identity{Node: self, Cluster: clusterID(founders, ranges), Ranges: ranges, Seeds: founders}}
 	for id := range ranges {
-		origin := lease.Origin{Registry: &registry.Registry{Version: 1, Members: founders}}
+		origin := lease.Origin{Registry: &registry.Registry{Revision: 1, Members: founders}}
 		state.Ranges = append(state.Ranges, durable.Genesis(id, origin))
 	}
 	return state

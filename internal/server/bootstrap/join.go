@@ -12,6 +12,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/durable"
 	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/gen/peerv1"
 )
 
@@ -79,7 +80,7 @@ func (b *Bootstrap) joinThrough(ctx context.Context, member answer) (durable.Sta
 	ctx, cancel := context.WithTimeout(ctx, joinLimit)
 	defer cancel()
 	self := b.config.Self
-	res, err := b.at(member.addr).Join(ctx, connect.NewRequest(&peerv1.JoinRequest{Member: toWire(self)[0], Cluster: uint64(member.cluster)}))
+	res, err := b.at(member.addr).Join(ctx, connect.NewRequest(&peerv1.JoinRequest{Member: toWire(self)[0], Cluster: uint64(member.cluster), Knows: uint32(version.Latest)}))
 	switch connect.CodeOf(err) {
 	case connect.CodeFailedPrecondition, connect.CodeInvalidArgument:
 		return durable.State{}, refusal{explain(member.addr, err)}

@@ -58,10 +58,11 @@ func LatestRegistry(stored durable.State) *registry.Registry {
 			continue
 		}
 		for _, c := range entry.Commands {
-			if c.Kind != lease.Register {
+			register, ok := c.(*lease.Register)
+			if !ok {
 				continue
 			}
-			if next, err := latest.With(*c.Change); err == nil {
+			if next, err := latest.With(*register.Change); err == nil {
 				latest = next
 			}
 		}

@@ -8,15 +8,16 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/gen/peerv1"
 	"github.com/tenure-lease/tenure/internal/gen/peerv1/peerv1connect"
 )
 
 // Cluster is how a running node adds another.
 type Cluster struct {
-	// Register logs a change at whichever node leads. A refusal is failed_precondition.
-	Register func(context.Context, registry.Change) error
-	Members  func() []registry.Member
+	// Join adds a member whose code knows a version. A refusal is failed_precondition.
+	Join    func(context.Context, registry.Member, version.Number) error
+	Members func() []registry.Member
 }
 
 // Admit lets other nodes join through this one.
@@ -53,7 +54,7 @@ func (s service) Join(ctx context.Context, req *connect.Request[peerv1.JoinReque
 	if cluster == nil || req.Msg.GetCluster() != uint64(s.identity.Load().Cluster) {
 		return nil, connect.NewError(connect.CodeUnavailable, errors.New("the node is starting"))
 	}
-	err := cluster.Register(ctx, registry.Change{Join: &member})
+	err := cluster.Join(ctx, member, version.Number(req.Msg.GetKnows()))
 	switch {
 	case err == nil:
 		return connect.NewResponse(&peerv1.JoinResponse{Members: toWire(cluster.Members()...)}), nil

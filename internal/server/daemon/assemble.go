@@ -14,6 +14,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/server/bootstrap"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/peer"
@@ -203,6 +204,6 @@ func (c *Config) nodeConfig(name string, ranges int) node.Config {
 			Limits:        replica.Limits{Leases: c.MaxLeases, Cooldowns: c.MaxCooldowns, Waiters: c.MaxWaiters, InFlight: c.MaxInFlight},
 		},
 		Name: name, PeerAddr: c.PeerAdvertise, Address: c.Advertise,
-		MaxRateError: c.maxRateError(), Seed: rand.Uint64(),
+		MaxRateError: c.maxRateError(), Knows: version.Latest, Seed: rand.Uint64(),
 	}
 }

@@ -56,7 +56,7 @@ func TestFoundersThatStartTogetherFormOneCluster(t *testing.T) {
 			nodes.awaitVoters()
 			for _, n := range nodes {
 				// A founder that came late must adopt the genesis, not join.
-				if s := n.Status(); s.Cluster != nodes[0].Status().Cluster || s.Registry.Version != 1 {
+				if s := n.Status(); s.Cluster != nodes[0].Status().Cluster || s.Registry.Revision != 1 {
 					t.Errorf("%s is in cluster %s, with registry %+v", n.settings.Node, s.Cluster, s.Registry)
 				}
 				starting.Go(func() { n.Close() })

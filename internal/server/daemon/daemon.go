@@ -86,7 +86,7 @@ func (d *Daemon) run() {
 		case <-d.ctx.Done():
 			d.handOver(e)
 		case <-e.Done():
-			if errors.Is(e.Err(), engine.ErrRemoved) {
+			if errors.Is(e.Err(), node.ErrRemoved) {
 				time.Sleep(linger) // The call that removed the node may have come through it.
 			}
 		}

@@ -31,8 +31,8 @@ func (d *Daemon) serve(e *engine.Engine, settings node.Config, logged *registry.
 	forwarded.Handle(d.server.PeerHandler())
 	d.servePeers(d.transport.Handler(forwarded))
 	d.bootstrap.Admit(bootstrap.Cluster{
-		Register: d.server.Register,
-		Members:  func() []registry.Member { return e.View().Registry.Members },
+		Join:    d.server.Join,
+		Members: func() []registry.Member { return e.View().Registry.Members },
 	})
 }
 

@@ -44,16 +44,13 @@ type Config struct {
 	Log   *slog.Logger
 }
 
-// ErrRemoved is why an engine stops when its node has been removed from the cluster.
-var ErrRemoved = errors.New("this node has been removed from its cluster: empty its data directory before it joins again")
-
 // Engine is a running node.
 type Engine struct {
 	config Config
 	core   *node.Node
 
 	mu      sync.Mutex
-	inbox   []input
+	inbox   []node.Input
 	stopped bool
 	wake    chan struct{}
 
@@ -65,12 +62,6 @@ type Engine struct {
 	stop       context.CancelCauseFunc
 	background sync.WaitGroup
 	done       chan struct{}
-}
-
-// input is one thing for the core: a call, or else a function to run on it.
-type input struct {
-	call *replica.Call
-	run  func(*node.Node)
 }
 
 // View is the node's status, at most one heartbeat old.
@@ -102,7 +93,7 @@ func (e *Engine) Submit(calls ...*replica.Call) {
 	stopped := e.stopped
 	if !stopped {
 		for _, c := range calls {
-			e.inbox = append(e.inbox, input{call: c})
+			e.inbox = append(e.inbox, node.Input{Call: c})
 		}
 	}
 	e.mu.Unlock()
@@ -149,7 +140,7 @@ func (e *Engine) View() *View { return e.view.Load() }
 func (e *Engine) post(run func(*node.Node)) {
 	e.mu.Lock()
 	if !e.stopped {
-		e.inbox = append(e.inbox, input{run: run})
+		e.inbox = append(e.inbox, node.Input{Run: run})
 	}
 	e.mu.Unlock()
 	e.nudge()
@@ -173,7 +164,7 @@ func (e *Engine) Drain(ctx context.Context) {
 		}
 		select {
 		case <-view.Outdated:
-		case <-time.After(clock.MaxSleep): // Peers fall silent without news.
+		case <-time.After(clock.MaxSleep): // Peers fall silent unannounced.
 		case <-e.done:
 			return
 		case <-ctx.Done():

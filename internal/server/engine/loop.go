@@ -17,13 +17,15 @@ const (
 	maxStaging   = 1
 )
 
-// loop is the state of the goroutine that runs the core.
+// loop is the state of the goroutine that runs the core. It is the core's node.Driver.
 type loop struct {
 	*Engine
 	writes            chan *durable.Write
 	shipping, staging chan struct{}
 	outdated          chan struct{}
-	spare             []input
+	spare             []node.Input
+	timer             *time.Timer
+	armedFor          clock.Instant
 }
 
 func newLoop(e *Engine) *loop {
@@ -33,6 +35,8 @@ func newLoop(e *Engine) *loop {
 		shipping: make(chan struct{}, maxShipments),
 		staging:  make(chan struct{}, maxStaging),
 		outdated: make(chan struct{}),
+		timer:    time.NewTimer(0),
+		armedFor: clock.Never,
 	}
 	e.view.Store(&View{Status: e.core.Status(), Outdated: l.outdated})
 	return l
@@ -44,87 +48,57 @@ func (l *loop) run() {
 	defer l.abandonCalls()
 	l.background.Go(l.writeToDisk)
 
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	armedFor := clock.Never
-	for {
+	defer l.timer.Stop()
+	for l.ctx.Err() == nil {
 		select {
 		case <-l.wake:
-		case <-timer.C:
-			armedFor = clock.Never
+		case <-l.timer.C:
+			l.armedFor = clock.Never
 		case <-l.ctx.Done():
 			return
 		}
-		now, wake := l.turn()
-		// A timer that fires early costs less than moving it on every turn.
-		if wake < armedFor {
-			armedFor = wake
-			// No safety rests on this timer: the core reads the clock afresh.
-			timer.Reset(wake.Sub(now))
-		}
+		l.mu.Lock()
+		inputs := l.inbox
+		l.inbox = l.spare
+		l.mu.Unlock()
+		effects := l.core.Turn(inputs, l.config.Clock)
+		clear(inputs)
+		l.spare = inputs[:0]
+		effects.CarryOut(l)
 	}
 }
 
-func (l *loop) turn() (now, wake clock.Instant) {
-	l.mu.Lock()
-	inputs := l.inbox
-	l.inbox = l.spare
-	l.mu.Unlock()
-
-	// The clock is read after the inputs were taken: see node.Advance.
-	reading := l.config.Clock()
-	l.core.Advance(reading)
-	for _, in := range inputs {
-		if in.call != nil {
-			l.core.Submit(in.call)
-		} else {
-			in.run(l.core)
-		}
-	}
-	clear(inputs)
-	l.spare = inputs[:0]
-	effects := l.core.Flush()
-	l.carryOut(&effects)
-	return reading.Elapsed, effects.Wake
-}
-
-func (l *loop) carryOut(effects *node.Effects) {
-	switch {
-	case effects.Err != nil:
-		l.stop(effects.Err)
-	case effects.Removed:
-		l.stop(ErrRemoved)
-	}
-	// The view goes first, so that whoever gets a reply sees what led to it.
-	if effects.Changed || effects.Ticked {
-		l.publish(effects.Changed)
-	}
-	for _, envelope := range effects.Envelopes {
-		l.config.Network.Send(envelope)
-	}
-	if effects.Write != nil {
-		l.writes <- effects.Write
-	}
-	l.hlc.Store(int64(l.core.HLC()))
-	for _, c := range effects.Replies {
-		c.Done(c)
-	}
-	for _, image := range effects.Stage {
-		l.inBackground(l.staging, func() { l.stage(image) })
-	}
-	for _, shipment := range effects.Ship {
-		l.inBackground(l.shipping, func() { l.ship(shipment) })
-	}
-}
-
-func (l *loop) publish(changed bool) {
+func (l *loop) Publish(changed bool) {
 	before, status := l.View().Status, l.core.Status()
-	logNews(l.config.Log, before, status)
+	logEvents(l.config.Log, before, status)
 	if changed || status.Own.Problem != before.Own.Problem {
 		defer close(l.outdated)
 		l.outdated = make(chan struct{})
 	}
 	l.view.Store(&View{Status: status, Outdated: l.outdated})
+}
+
+func (l *loop) Send(e *node.Envelope)  { l.config.Network.Send(e) }
+func (l *loop) Write(w *durable.Write) { l.writes <- w }
+func (l *loop) Stop(why error)         { l.stop(why) }
+
+func (l *loop) Answer(calls []*replica.Call) {
+	l.hlc.Store(int64(l.core.HLC()))
+	for _, c := range calls {
+		c.Done(c)
+	}
+}
+
+func (l *loop) Stage(image replica.Image) { l.inBackground(l.staging, func() { l.stage(image) }) }
+func (l *loop) Ship(s node.Shipment)      { l.inBackground(l.shipping, func() { l.ship(s) }) }
+
+func (l *loop) Wake(now, at clock.Instant) {
+	// A timer that fires early costs less than moving it on every turn. No
+	// safety rests on it: the core reads the clock afresh.
+	if at < l.armedFor {
+		l.armedFor = at
+		l.timer.Reset(at.Sub(now))
+	}
 }
 
 func (l *loop) inBackground(turns chan struct{}, work func()) {
@@ -177,8 +151,8 @@ func (l *loop) abandonCalls() {
 	l.inbox, l.stopped = nil, true
 	l.mu.Unlock()
 	for _, in := range inputs {
-		if in.call != nil {
-			turnAway([]*replica.Call{in.call})
+		if in.Call != nil {
+			turnAway([]*replica.Call{in.Call})
 		}
 	}
 	for _, c := range l.core.Abandon() {

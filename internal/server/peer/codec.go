@@ -15,6 +15,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/gen/peerv1"
 )
 
@@ -23,7 +24,7 @@ var errMalformed = errors.New("malformed envelope")
 func encode(e *node.Envelope) (*peerv1.Envelope, error) {
 	wire := &peerv1.Envelope{
 		Cluster: uint64(e.Cluster), From: uint64(e.From), To: uint64(e.To),
-		Version: e.Version, Hlc: int64(e.HLC), Removed: e.Removed,
+		Version: uint32(e.Knows), Hlc: int64(e.HLC), Removed: e.Removed,
 		Messages: make([]*peerv1.Message, len(e.Messages)),
 	}
 	for i, m := range e.Messages {
@@ -48,7 +49,7 @@ func encode(e *node.Envelope) (*peerv1.Envelope, error) {
 func decode(wire *peerv1.Envelope) (*node.Envelope, error) {
 	e := &node.Envelope{
 		Cluster: durable.ClusterID(wire.GetCluster()), From: registry.NodeID(wire.GetFrom()), To: registry.NodeID(wire.GetTo()),
-		Version: wire.GetVersion(), HLC: clock.Wall(wire.GetHlc()), Removed: wire.GetRemoved(),
+		Knows: version.Number(wire.GetVersion()), HLC: clock.Wall(wire.GetHlc()), Removed: wire.GetRemoved(),
 	}
 	for _, m := range wire.GetMessages() {
 		raft := new(raftpb.Message)

@@ -21,6 +21,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
@@ -124,7 +125,7 @@ func (m *member) heard() int {
 }
 
 func (m *member) envelopeFor(to registry.NodeID) *node.Envelope {
-	return &node.Envelope{Cluster: m.config.Identity.Cluster, From: m.config.Identity.Node, To: to, Version: node.Version}
+	return &node.Envelope{Cluster: m.config.Identity.Cluster, From: m.config.Identity.Node, To: to, Knows: version.Latest}
 }
 
 // reach sends envelopes, as heartbeats would, until one has arrived.

@@ -81,22 +81,59 @@ func (c *Call) Answer() *forwardv1.Answer {
 func (c *Call) AnsweredBy() registry.NodeID { return c.node }
 
 func endsSomething(c *replica.Call) bool {
-	return c.Op == replica.Release || c.Op == replica.Reset || c.Op == replica.Revoke
+	switch c.Request.(type) {
+	case *replica.Release, *replica.Reset, *replica.Revoke:
+		return true
+	default:
+		return false
+	}
 }
 
 // weight is about how many kilobytes the call and its answer take.
 func (c *Call) weight() int64 {
-	weight := 1 + len(c.Core.Value)>>10 + len(c.Core.Renewals)>>4
-	if c.Core.Op == replica.List && c.Core.Query != nil {
-		weight += min(max(c.Core.Query.Limit, 0), wire.MaxPageSize) >> 2
+	switch r := c.Core.Request.(type) {
+	case *replica.Acquire:
+		return int64(1 + len(r.Value)>>10)
+	case *replica.RenewMany:
+		return int64(1 + len(r.Renewals)>>4)
+	case *replica.List:
+		return int64(1 + min(max(r.Limit, 0), wire.MaxPageSize)>>2)
+	default:
+		return 1
 	}
-	return int64(weight)
 }
 
 // urgent reports whether refusing the call could cost a live holder its lease,
 // or keep a name from the next.
 func (c *Call) urgent() bool {
-	return c.Core.Op == replica.Renew || c.Core.Op == replica.RenewMany || c.Core.Op == replica.Release
+	switch c.Core.Request.(type) {
+	case *replica.Renew, *replica.RenewMany, *replica.Release:
+		return true
+	default:
+		return false
+	}
+}
+
+// noteWait records what the call first asked for.
+func (c *Call) noteWait(now time.Time) {
+	c.wait, c.began = replica.WaitOf(c.Core.Request), now
+	if a, ok := c.Core.Request.(*replica.Acquire); ok {
+		c.waited = a.Waited
+	}
+}
+
+// setWait makes an attempt wait for what is left.
+func (c *Call) setWait(now time.Time) {
+	var spent time.Duration
+	if c.wait > 0 {
+		spent = now.Sub(c.began)
+	}
+	switch r := c.Core.Request.(type) {
+	case *replica.Acquire:
+		r.Wait, r.Waited = max(c.wait-spent, 0), c.waited+spent
+	case *replica.Poll:
+		r.Wait = max(c.wait-spent, 0)
+	}
 }
 
 func (c *Call) finish() {
@@ -114,37 +151,37 @@ func (c *Call) fail(refusal *tenurev1.Refusal) {
 // setRange reports whether the call is for one range, and if so says which.
 func (c *Call) setRange(ranges int) bool {
 	core := &c.Core
-	switch {
-	case core.Op == replica.RenewMany:
-		core.Range = names.Range(core.Renewals[0].Name, ranges)
-		for i := 1; i < len(core.Renewals) && ranges > 1; i++ {
-			if names.Range(core.Renewals[i].Name, ranges) != core.Range {
+	switch many, isMany := core.Request.(*replica.RenewMany); {
+	case isMany:
+		core.Range = names.Range(many.Renewals[0].Name, ranges)
+		for i := 1; i < len(many.Renewals) && ranges > 1; i++ {
+			if names.Range(many.Renewals[i].Name, ranges) != core.Range {
 				return false
 			}
 		}
-	case core.Name != "":
-		core.Range = names.Range(core.Name, ranges)
+	case core.Request.Subject() != "":
+		core.Range = names.Range(core.Request.Subject(), ranges)
 	}
 	return true
 }
 
 // split returns a renewal for each range of c's, which together finish c.
 func (c *Call) split(ranges int) (parts []*Call) {
-	places := make([][]int, ranges)
-	for i, r := range c.Core.Renewals {
+	whole, places := c.Core.Request.(*replica.RenewMany), make([][]int, ranges)
+	for i, r := range whole.Renewals {
 		id := names.Range(r.Name, ranges)
 		places[id] = append(places[id], i)
 	}
-	c.answer = &forwardv1.Answer{Codes: make([]byte, len(c.Core.Renewals))}
+	c.answer = &forwardv1.Answer{Codes: make([]byte, len(whole.Renewals))}
 	var unanswered atomic.Int32
 	for id, places := range places {
 		if places == nil {
 			continue
 		}
-		part := &Call{Caller: c.Caller, Forwarded: c.Forwarded, Core: replica.Call{Op: replica.RenewMany, Range: id}}
-		part.Core.Actor = c.Core.Actor
+		some := &replica.RenewMany{Actor: whole.Actor}
+		part := &Call{Caller: c.Caller, Forwarded: c.Forwarded, Core: replica.Call{Request: some, Range: id}}
 		for _, i := range places {
-			part.Core.Renewals = append(part.Core.Renewals, c.Core.Renewals[i])
+			some.Renewals = append(some.Renewals, whole.Renewals[i])
 		}
 		part.Done = func(part *Call) {
 			mergeCodes(c.answer.Codes, places, part.Answer())

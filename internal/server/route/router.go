@@ -141,9 +141,9 @@ func (r *Router) Submit(calls ...*Call) {
 	r.mu.Lock()
 	defer r.unlock()
 	for _, c := range admitted {
-		c.wait, c.waited, c.began = c.Core.Wait, c.Core.Waited, now
+		c.noteWait(now)
 		c.Core.Done = func(*replica.Call) { r.answeredHere(c) }
-		if c.Forwarded || c.Core.Consistency == replica.Stale {
+		if c.Forwarded || replica.ConsistencyOf(c.Core.Request) == replica.Stale {
 			r.send(c, view.Self, view, now)
 		} else {
 			r.send(c, view.Leaders[c.Core.Range], view, now)
@@ -164,10 +164,10 @@ func (r *Router) admit(c *Call, ranges int) *tenurev1.Refusal {
 		return refusal
 	}
 	budget, limit := &r.prompt, r.MaxCalls
-	switch {
-	case c.Core.Op == replica.Changes:
+	switch _, isPoll := c.Core.Request.(*replica.Poll); {
+	case isPoll:
 		return nil // The limit on watchers bounds these.
-	case c.Core.Wait > 0:
+	case replica.WaitOf(c.Core.Request) > 0:
 		budget, limit = &r.waiting, r.MaxWaiting
 	case c.urgent() || c.Caller.Node:
 		limit *= 2
@@ -183,12 +183,7 @@ func (r *Router) admit(c *Call, ranges int) *tenurev1.Refusal {
 
 // send makes an attempt at a node, or parks the call if there is none.
 func (r *Router) send(c *Call, to registry.NodeID, view *engine.View, now time.Time) {
-	if c.wait > 0 {
-		spent := now.Sub(c.began)
-		c.Core.Wait, c.Core.Waited = max(c.wait-spent, 0), c.waited+spent
-	} else {
-		c.Core.Waited = c.waited
-	}
+	c.setWait(now)
 	c.node, c.sentAt = to, now
 	switch {
 	case r.ctx.Err() != nil:

@@ -122,10 +122,17 @@ func (p *peer) Receive() (*forwardv1.AnswerBatch, error) {
 	}
 }
 
-func newCall(op replica.Op, wait time.Duration) *Call {
-	command := lease.Command{Name: "job", Token: 5, TTL: time.Second, RequestID: "r"}
-	return &Call{Caller: &access.Caller{Key: registry.Key{Role: registry.Hold}}, Core: replica.Call{Op: op, Wait: wait, Command: command}}
+func newCall(r replica.Request) *Call {
+	return &Call{Caller: &access.Caller{Key: registry.Key{Role: registry.Hold}}, Core: replica.Call{Request: r}}
 }
+
+func acquire(wait time.Duration) *Call {
+	return newCall(&replica.Acquire{Claim: lease.Claim{Name: "job", TTL: time.Second, RequestID: "r"}, Wait: wait})
+}
+
+func get() *Call     { return newCall(&replica.Get{Name: "job"}) }
+func renew() *Call   { return newCall(&replica.Renew{Name: "job", Token: 5}) }
+func release() *Call { return newCall(&replica.Release{Name: "job", Token: 5}) }
 
 func (w *world) start(c *Call) <-chan *Call {
 	done := make(chan *Call, 1)
@@ -146,7 +153,7 @@ func TestGivesUpWithoutALeaderThatAnswers(t *testing.T) {
 		for _, wait := range []time.Duration{0, time.Hour} {
 			inWorld(t, leader, func(w *world) {
 				began := time.Now()
-				w.want(w.start(newCall(replica.Acquire, wait)), connect.CodeUnavailable)
+				w.want(w.start(acquire(wait)), connect.CodeUnavailable)
 				if took, stats := time.Since(began), w.router.Stats(); took < patience || took > patience+2*retryPause || stats.InFlight+stats.Waiting != 0 {
 					w.Errorf("leader %d, wait %v: gave up after %v with %+v", leader, wait, took, stats)
 				}
@@ -157,7 +164,7 @@ func TestGivesUpWithoutALeaderThatAnswers(t *testing.T) {
 
 func TestGoesToANewLeaderWithNoDelay(t *testing.T) {
 	inWorld(t, self, func(w *world) {
-		done, began := w.start(newCall(replica.Get, 0)), time.Now()
+		done, began := w.start(get()), time.Now()
 		w.elect(0)
 		w.answerHere(replica.Reply{Outcome: replica.NotLeader})
 		synctest.Wait()
@@ -172,7 +179,7 @@ func TestGoesToANewLeaderWithNoDelay(t *testing.T) {
 
 func TestWaiterKeepsItsWaitThroughFrozenLeaders(t *testing.T) {
 	inWorld(t, second, func(w *world) {
-		done := w.start(newCall(replica.Acquire, time.Hour))
+		done := w.start(acquire(time.Hour))
 		for i, next := range []registry.NodeID{third, second} {
 			time.Sleep(10 * time.Minute)
 			w.elect(0)
@@ -193,7 +200,7 @@ func TestWaiterKeepsItsWaitThroughFrozenLeaders(t *testing.T) {
 func TestReleaseInDoubtIsNotCalledStale(t *testing.T) {
 	for uncertain, code := range map[bool]connect.Code{true: connect.CodeUnavailable, false: connect.CodeFailedPrecondition} {
 		inWorld(t, second, func(w *world) {
-			done := w.start(newCall(replica.Release, 0))
+			done := w.start(release())
 			p := w.peer(second)
 			w.elect(self)
 			p.answers <- &forwardv1.Answer{Id: (<-p.calls).Id, NotLeader: true, Uncertain: uncertain}
@@ -205,7 +212,7 @@ func TestReleaseInDoubtIsNotCalledStale(t *testing.T) {
 
 func TestForwardedCallGoesNoFurther(t *testing.T) {
 	inWorld(t, second, func(w *world) {
-		c := newCall(replica.Get, 0)
+		c := get()
 		c.Forwarded = true
 		done := w.start(c)
 		w.answerHere(replica.Reply{Outcome: replica.NotLeader})
@@ -218,7 +225,7 @@ func TestForwardedCallGoesNoFurther(t *testing.T) {
 func TestClosedSessionCancelsItsWaitersAtTheLeader(t *testing.T) {
 	inWorld(t, second, func(w *world) {
 		s := w.router.NewSession(maxCalls)
-		s.Submit(w.Context(), nil, []*Call{newCall(replica.Acquire, time.Hour)})
+		s.Submit(w.Context(), nil, []*Call{acquire(time.Hour)})
 		p := w.peer(second)
 		s.Close()
 		if sent, cancelled := (<-p.calls).Id, <-p.cancels; sent != cancelled || w.router.Stats().Waiting != 0 {
@@ -230,14 +237,14 @@ func TestClosedSessionCancelsItsWaitersAtTheLeader(t *testing.T) {
 func TestRenewalsPassWhenClaimsAreShed(t *testing.T) {
 	inWorld(t, self, func(w *world) {
 		for range maxCalls {
-			w.start(newCall(replica.Acquire, 0))
+			w.start(acquire(0))
 		}
-		w.want(w.start(newCall(replica.Acquire, 0)), connect.CodeResourceExhausted)
+		w.want(w.start(acquire(0)), connect.CodeResourceExhausted)
 		for range maxCalls / 2 {
-			w.start(newCall(replica.Renew, 0))
-			w.start(newCall(replica.Release, 0))
+			w.start(renew())
+			w.start(release())
 		}
-		w.want(w.start(newCall(replica.Renew, 0)), connect.CodeResourceExhausted)
+		w.want(w.start(renew()), connect.CodeResourceExhausted)
 		if len(w.here) != 2*maxCalls {
 			w.Errorf("%d calls reached the engine, want %d", len(w.here), 2*maxCalls)
 		}
@@ -250,7 +257,7 @@ func TestSessionStopsReadingUntilAnswersAreTaken(t *testing.T) {
 		var submitted atomic.Int32
 		go func() {
 			for range 5 {
-				s.Submit(w.Context(), nil, []*Call{newCall(replica.Get, 0)})
+				s.Submit(w.Context(), nil, []*Call{get()})
 				submitted.Add(1)
 			}
 		}()

@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/server/wire"
 )
 
@@ -72,11 +73,11 @@ func (s *Session) add(c *Call) {
 		s.router.shed.Add(1)
 		c.Refuse(overloaded)
 	}
-	if c.Core.Wait > 0 && s.waiters[c.ID] == nil {
+	if replica.WaitOf(c.Core.Request) > 0 && s.waiters[c.ID] == nil {
 		s.waiters[c.ID] = c
 		return
 	}
-	if c.Core.Wait > 0 {
+	if replica.WaitOf(c.Core.Request) > 0 {
 		c.Refuse(wire.Refusef(connect.CodeInvalidArgument, "id %d is that of a call that is still waiting: give each call its own", c.ID))
 	}
 	s.load += c.weight()

@@ -11,10 +11,11 @@ import (
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 const (
-	format     = 1
 	formatLine = "tenure data directory, format %d\n"
 
 	formatFile  = "FORMAT"
@@ -38,6 +39,8 @@ type directory struct {
 	path string
 	// unfinished is set while the directory is being filled.
 	unfinished purpose
+	// format is the cluster version that the format file names.
+	format version.Number
 }
 
 func (d *directory) file(name ...string) string {
@@ -105,14 +108,36 @@ func (d *directory) checkFormat() error {
 		return d.unreadable(err)
 	}
 	defer f.Close()
-	var found int
+	var found version.Number
 	if _, err := fmt.Fscanf(io.LimitReader(f, 256), formatLine, &found); err != nil || found < 1 {
 		return fmt.Errorf("%s is not a Tenure data directory, or its %s file is damaged: check --data", d.path, formatFile)
 	}
-	if found > format {
-		return fmt.Errorf("%s has format %d, and this version of Tenure knows only format %d: run a newer version", d.path, found, format)
+	if found > version.Latest {
+		return fmt.Errorf("%s has format %d, and this version of Tenure knows none after %d: run a newer version", d.path, found, version.Latest)
 	}
+	d.format = found
 	return nil
+}
+
+func (d *directory) writeFormat(name string, format version.Number) error {
+	d.format = format
+	return d.writeFile(d.file(name), func(w io.Writer) error {
+		_, err := fmt.Fprintf(w, formatLine, format)
+		return err
+	})
+}
+
+// raiseFormat keeps older code out, from when the cluster has left it behind.
+// Until then a node can be rolled back.
+func (d *directory) raiseFormat(to version.Number) error {
+	if to <= d.format {
+		return nil
+	}
+	const next = formatFile + ".next"
+	if err := d.writeFormat(next, to); err != nil {
+		return err
+	}
+	return cmp.Or(d.fs.Rename(d.file(next), d.file(formatFile)), d.syncDir(d.path))
 }
 
 func (d *directory) takeLock() (io.Closer, error) {
@@ -140,11 +165,7 @@ func (d *directory) takeLock() (io.Closer, error) {
 // begin clears away an earlier attempt, which cannot have served anyone.
 func (d *directory) begin(why purpose) error {
 	d.unfinished = why
-	err := d.writeFile(d.file(string(why)), func(w io.Writer) error {
-		_, err := fmt.Fprintf(w, formatLine, format)
-		return err
-	})
-	if err = cmp.Or(err, d.syncDir(d.path)); err != nil {
+	if err := cmp.Or(d.writeFormat(string(why), version.First), d.syncDir(d.path)); err != nil {
 		return err
 	}
 	if why != creating {

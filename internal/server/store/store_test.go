@@ -106,7 +106,7 @@ func TestDirectoryIsPrivateAndLocked(t *testing.T) {
 func TestRefusedDirectoryIsUntouched(t *testing.T) {
 	t.Parallel()
 	for want, files := range map[string]map[string]string{
-		"run a newer version": {formatFile: "tenure data directory, format 2\n", "new": "x"},
+		"run a newer version": {formatFile: "tenure data directory, format 99\n", "new": "x"},
 		"damaged":             {formatFile: "something else\n"},
 		`"thesis.tex"`:        {"thesis.tex": "x"},
 		"has not finished":    {string(restoring): ""},

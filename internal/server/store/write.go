@@ -11,6 +11,9 @@ import (
 // Write returns once all of w is durable, at the cost of one fsync.
 func (s *Store) Write(w *durable.Write) error {
 	return s.change(pebble.Sync, func(b *pebble.Batch) error {
+		if err := s.dir.raiseFormat(w.Meta.Version); err != nil {
+			return err
+		}
 		put(b, keyOf(kindMeta, 0, 0), nil, uint64(w.Meta.HLC), uint64(w.Meta.Promise))
 		for i := range w.Ranges {
 			if err := s.writeRange(b, &w.Ranges[i]); err != nil {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"time"
 
 	"connectrpc.com/connect"
@@ -22,17 +23,26 @@ func Answer(c *replica.Call) *forwardv1.Answer {
 		return &forwardv1.Answer{NotLeader: true, Uncertain: r.Uncertain}
 	case r.Outcome != lease.OK:
 		return &forwardv1.Answer{Refusal: refusal(c)}
-	case c.Op == replica.Release:
-		return &forwardv1.Answer{}
-	case c.Op == replica.RenewMany:
-		codes := make([]byte, len(c.Renewals))
-		for i := range c.Renewals {
-			codes[i] = byte(codeOf(c.Renewals[i].Outcome))
+	}
+	switch request := c.Request.(type) {
+	case *replica.Release:
+		return &forwardv1.Answer{Detail: cooldownDetail(r.Cooldown)}
+	case *replica.RenewMany:
+		codes := make([]byte, len(request.Renewals))
+		for i := range request.Renewals {
+			codes[i] = byte(codeOf(request.Renewals[i].Outcome))
 		}
 		return &forwardv1.Answer{Codes: codes}
 	default:
-		return &forwardv1.Answer{Lease: shown(r.Shown), Stale: r.Stale, Detail: detail(c)}
+		return &forwardv1.Answer{Lease: shown(r.LeaseStatus), Stale: r.Stale, Detail: detail(c)}
 	}
+}
+
+func cooldownDetail(c *lease.Cooldown) *forwardv1.Detail {
+	if c == nil {
+		return nil
+	}
+	return &forwardv1.Detail{Cooldown: cooldown(c)}
 }
 
 func codeOf(outcome lease.Outcome) connect.Code {
@@ -43,8 +53,12 @@ func codeOf(outcome lease.Outcome) connect.Code {
 		return connect.CodeAborted
 	case lease.InCooldown:
 		return connect.CodeAlreadyExists
-	case lease.NotCurrent, lease.Revoked, lease.Rejected:
+	case lease.NotCurrent, lease.Revoked, lease.Rejected, lease.Spent:
 		return connect.CodeFailedPrecondition
+	case lease.TermsChanged:
+		return connect.CodeInvalidArgument
+	case replica.NeedsUpgrade:
+		return connect.CodeUnimplemented
 	case lease.Denied:
 		return connect.CodePermissionDenied
 	case replica.Exhausted:
@@ -57,23 +71,29 @@ func codeOf(outcome lease.Outcome) connect.Code {
 }
 
 func refusal(c *replica.Call) *tenurev1.Refusal {
-	r, code := &c.Reply, codeOf(c.Reply.Outcome)
+	r, code, name := &c.Reply, codeOf(c.Reply.Outcome), c.Request.Subject()
 	switch r.Outcome {
 	case lease.Held:
-		return held(c)
+		return held(c.Request.(*replica.Acquire), r)
 	case lease.InCooldown:
 		refusal := Refusef(code, "%s is in cooldown until %s, after the tenure of %q",
-			c.Name, r.Cooldown.Until.Time().UTC().Format(time.RFC3339), r.Cooldown.Holder)
+			name, r.Cooldown.Until.Time().UTC().Format(time.RFC3339), r.Cooldown.Holder)
 		refusal.Cooldown = cooldown(r.Cooldown)
 		return refusal
 	case lease.NotCurrent:
-		return Refusef(code, "token %d does not hold %s: its tenure has ended, or never began", c.Token, c.Name)
+		refusal := Refusef(code, "token %d does not hold %s: its tenure has ended, or never began", tokenOf(c.Request), name)
+		refusal.Cooldown = cooldown(r.Cooldown) // A late release may have begun one.
+		return refusal
+	case lease.Spent:
+		return Refusef(code, "this requestId for %s has been released or withdrawn: give each attempt to get a lease a new one", name)
+	case lease.TermsChanged:
+		return Refusef(code, "%s differs from that of the claim for %s that has this requestId: repeat a request unchanged, or give it a new requestId", r.Reason, name)
 	case lease.Revoked:
 		return Refusef(code, "%s was revoked from token %d by %q: %q", r.Lease.Name(), r.Lease.Token, r.Lease.Revocation.By, r.Lease.Revocation.Reason)
 	case lease.Denied:
-		return Refusef(code, "%s was acquired with another key: use that one, or an admin key", c.Name)
+		return Refusef(code, "%s was acquired with another key: use that one, or an admin key", name)
 	case lease.HoldingOff:
-		return Refusef(code, "the cluster was restored from a backup, and grants nothing for another %v", (r.Remaining + time.Second - 1).Truncate(time.Second))
+		return Refusef(code, "the cluster was restored from a backup, and grants nothing for another %v", (r.HoldOff + time.Second - 1).Truncate(time.Second))
 	case replica.ClockUnsafe:
 		return Refusef(code, "the leader does not trust its clock: %s", r.Reason)
 	case replica.Cancelled:
@@ -83,9 +103,24 @@ func refusal(c *replica.Call) *tenurev1.Refusal {
 	}
 }
 
-func held(c *replica.Call) *tenurev1.Refusal {
+func tokenOf(r replica.Request) lease.Token {
+	switch r := r.(type) {
+	case *replica.Renew:
+		return r.Token
+	case *replica.Check:
+		return r.Token
+	case *replica.Release:
+		return r.Token
+	case *replica.Revoke:
+		return r.Token
+	default:
+		return 0
+	}
+}
+
+func held(c *replica.Acquire, r *replica.Reply) *tenurev1.Refusal {
 	var refusal *tenurev1.Refusal
-	switch l := c.Reply.Lease; {
+	switch l := r.Lease; {
 	case l == nil:
 		refusal = Refusef(connect.CodeAborted, "%s is promised to an earlier waiter", c.Name)
 	case c.Slots > 0:
@@ -93,11 +128,11 @@ func held(c *replica.Call) *tenurev1.Refusal {
 	default:
 		refusal = Refusef(connect.CodeAborted, "%s is held by %q with token %d", c.Name, l.Holder(), l.Token)
 	}
-	refusal.Held = shown(c.Reply.Shown)
+	refusal.Held = shown(r.LeaseStatus)
 	return refusal
 }
 
-func shown(s replica.Shown) *tenurev1.Lease {
+func shown(s replica.LeaseStatus) *tenurev1.Lease {
 	l := s.Lease
 	if l == nil {
 		return nil
@@ -139,32 +174,38 @@ func cooldown(c *lease.Cooldown) *tenurev1.Cooldown {
 }
 
 func detail(c *replica.Call) *forwardv1.Detail {
-	d := c.Reply.Detail
-	if d == nil {
+	switch r := c.Request.(type) {
+	case *replica.Get:
+		d := &forwardv1.Detail{Leases: allShown(r.Result.Slots), Cooldown: cooldown(c.Reply.Cooldown), Term: r.Result.Cursor.Term, Seq: r.Result.Cursor.Seq}
+		for _, w := range r.Result.Waiters {
+			d.Waiters = append(d.Waiters, &tenurev1.Waiter{Holder: w.Holder, Waited: durationpb.New(w.Waited.Truncate(time.Millisecond))})
+		}
+		return d
+	case *replica.List:
+		page := &r.Result
+		return &forwardv1.Detail{Leases: allShown(page.Leases), More: page.More, Term: page.Cursor.Term, Seq: page.Cursor.Seq, Applied: page.Applied}
+	case *replica.Poll:
+		d := &forwardv1.Detail{Term: r.Result.Cursor.Term, Seq: r.Result.Cursor.Seq, Missed: r.Result.Missed}
+		for _, change := range r.Result.Changes {
+			d.Changes = append(d.Changes, &forwardv1.Change{Seq: change.Seq, Event: event(change)})
+		}
+		return d
+	case *replica.History:
+		d := &forwardv1.Detail{Tenures: r.Result.Ended}
+		for _, l := range r.Result.Lasting {
+			d.Lasting = append(d.Lasting, Tenure(l.Tenure(0, 0, "")))
+		}
+		return d
+	default:
 		return nil
 	}
-	out := &forwardv1.Detail{
-		More: d.More, Cooldown: cooldown(c.Reply.Cooldown),
-		Term: d.Cursor.Term, Seq: d.Cursor.Seq, Missed: d.Missed, Applied: d.Applied, Tenures: d.Tenures,
+}
+
+func allShown(list []replica.LeaseStatus) (all []*tenurev1.Lease) {
+	for _, s := range list {
+		all = append(all, shown(s))
 	}
-	if c.Op == replica.Recall {
-		for _, s := range append([]replica.Shown{c.Reply.Shown}, d.Leases...) {
-			if s.Lease != nil {
-				out.Lasting = append(out.Lasting, Tenure(s.Lease.Tenure(0, 0, "")))
-			}
-		}
-		return out
-	}
-	for _, s := range d.Leases {
-		out.Leases = append(out.Leases, shown(s))
-	}
-	for _, w := range d.Waiters {
-		out.Waiters = append(out.Waiters, &tenurev1.Waiter{Holder: w.Holder, Waited: durationpb.New(w.Waited.Truncate(time.Millisecond))})
-	}
-	for _, change := range d.Changes {
-		out.Changes = append(out.Changes, &forwardv1.Change{Seq: change.Seq, Event: event(change)})
-	}
-	return out
+	return all
 }
 
 func event(c replica.Change) *tenurev1.WatchResponse {
@@ -172,9 +213,9 @@ func event(c replica.Change) *tenurev1.WatchResponse {
 	case lease.Ended:
 		return &tenurev1.WatchResponse{Kind: tenurev1.WatchResponse_vacant, Name: name, End: c.End.String()}
 	case lease.WasRevoked:
-		return &tenurev1.WatchResponse{Kind: tenurev1.WatchResponse_revoked, Name: name, Lease: shown(c.Shown)}
+		return &tenurev1.WatchResponse{Kind: tenurev1.WatchResponse_revoked, Name: name, Lease: shown(c.LeaseStatus)}
 	default:
-		return &tenurev1.WatchResponse{Kind: tenurev1.WatchResponse_acquired, Name: name, Lease: shown(c.Shown)}
+		return &tenurev1.WatchResponse{Kind: tenurev1.WatchResponse_acquired, Name: name, Lease: shown(c.LeaseStatus)}
 	}
 }
 
@@ -191,6 +232,11 @@ func Tenure(t lease.Tenure) *tenurev1.Tenure {
 func GetResponse(a *forwardv1.Answer) *tenurev1.GetResponse {
 	d := a.GetDetail()
 	return &tenurev1.GetResponse{Lease: a.Lease, Waiters: d.GetWaiters(), Slots: d.GetLeases(), Cooldown: d.GetCooldown(), Stale: a.Stale}
+}
+
+// CooldownBegun reads the answer to a Release.
+func CooldownBegun(a *forwardv1.Answer) *tenurev1.Cooldown {
+	return cmp.Or(a.Detail.GetCooldown(), a.Refusal.GetCooldown())
 }
 
 // TookEffect reads the answer to a Release or a Reset, for which finding

@@ -24,36 +24,51 @@ const (
 // and a logged command that panics does so on every node, so no call may go
 // round this.
 func Check(c *replica.Call) error {
-	if c.Consistency > replica.Stale {
+	if replica.ConsistencyOf(c.Request) > replica.Stale {
 		return errors.New("consistency is unknown: give lease, index or stale")
 	}
-	switch c.Op {
-	case replica.Acquire:
-		return cmp.Or(valid.ClaimName(c.Name), checkTTL(c.TTL), valid.Label("holder", c.Holder), valid.Value(c.Value),
-			valid.Label("requestId", c.RequestID), valid.Slots(c.Slots), checkWait("wait", c.Wait), checkWait("waited", c.Waited))
-	case replica.Renew, replica.Check:
-		return cmp.Or(valid.Name(c.Name), valid.Token(int64(c.Token)))
-	case replica.RenewMany:
-		return checkRenewals(c.Renewals)
-	case replica.Release:
-		return checkRelease(c)
-	case replica.Revoke:
-		return cmp.Or(valid.Name(c.Name), valid.Token(int64(c.Token)), checkReason(c.Note), valid.Label("by", c.Holder))
-	case replica.Reset:
-		return valid.ClaimName(c.Name)
-	case replica.Get, replica.Recall:
-		return valid.Name(c.Name)
-	case replica.List, replica.Changes:
-		return checkQuery(c)
-	case replica.Register:
-		if c.Change == nil || c.Range != 0 {
+	switch r := c.Request.(type) {
+	case *replica.Acquire:
+		return cmp.Or(valid.ClaimName(r.Name), checkTTL(r.TTL), valid.Label("holder", r.Holder), valid.Value(r.Value),
+			valid.Label("requestId", r.RequestID), valid.Slots(r.Slots), checkWait("wait", r.Wait), checkWait("waited", r.Waited))
+	case *replica.Renew:
+		return cmp.Or(valid.Name(r.Name), valid.Token(int64(r.Token)))
+	case *replica.Check:
+		return cmp.Or(valid.Name(r.Name), valid.Token(int64(r.Token)))
+	case *replica.RenewMany:
+		return checkRenewals(r.Renewals)
+	case *replica.Release:
+		return checkRelease(r)
+	case *replica.Revoke:
+		return cmp.Or(valid.Name(r.Name), valid.Token(int64(r.Token)), checkReason(r.Reason), valid.Label("by", r.By))
+	case *replica.Reset:
+		return valid.ClaimName(r.Name)
+	case *replica.Get, *replica.History:
+		return valid.Name(r.Subject())
+	case *replica.List:
+		if r.Limit < 1 || r.Limit > MaxPageSize {
+			return errors.New("the query is missing, or has no limit")
+		}
+		return valid.Prefix(r.Prefix)
+	case *replica.Poll:
+		if r.Name != "" {
+			return cmp.Or(valid.Name(r.Name), checkWait("wait", r.Wait))
+		}
+		return cmp.Or(valid.Prefix(r.Prefix), checkWait("wait", r.Wait))
+	case *replica.Register:
+		if r.Change == nil || c.Range != 0 {
 			return errors.New("a change to the registry is empty, or is not for range 0")
 		}
 		return nil
+	case *replica.ShortenHoldOff:
+		return checkWait("within", r.Within)
 	default:
-		return errors.New("the kind of call is unknown: the server may be older than its caller")
+		return ErrUnknownCall
 	}
 }
+
+// ErrUnknownCall refuses a kind of call that this node does not know.
+var ErrUnknownCall = errors.New("the kind of call is unknown: the server may be older than its caller")
 
 func checkTTL(ttl time.Duration) error {
 	if ttl == 0 {
@@ -88,7 +103,7 @@ func checkRenewals(renewals []replica.Renewal) error {
 	return nil
 }
 
-func checkRelease(c *replica.Call) error {
+func checkRelease(c *replica.Release) error {
 	err := cmp.Or(valid.Name(c.Name), valid.Label("requestId", c.RequestID), valid.Cooldown(c.Cooldown), valid.Label("note", c.Note))
 	switch {
 	case err != nil:
@@ -101,17 +116,6 @@ func checkRelease(c *replica.Call) error {
 		return errors.New("token is missing: give the number that the grant returned, or the requestId that asked for it")
 	default:
 		return nil
-	}
-}
-
-func checkQuery(c *replica.Call) error {
-	switch q := c.Query; {
-	case q == nil || c.Op == replica.List && (q.Limit < 1 || q.Limit > MaxPageSize):
-		return errors.New("the query is missing, or has no limit")
-	case c.Name != "":
-		return cmp.Or(valid.Name(c.Name), checkWait("wait", c.Wait))
-	default:
-		return cmp.Or(valid.Prefix(q.Prefix), checkWait("wait", c.Wait))
 	}
 }
 

@@ -9,57 +9,61 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
-// The functions here fill in a call from a request. The call has yet to pass Check.
+// The functions here make a request of the core from a message. It has yet to pass Check.
 
 // Acquire gives a request with no id a random one, so that it is safe to repeat
 // after a change of leader.
-func Acquire(c *replica.Call, r *tenurev1.AcquireRequest) {
-	c.Op, c.Name, c.TTL, c.Slots = replica.Acquire, r.GetName(), r.GetTtl().AsDuration(), int(r.GetSlots())
-	c.Holder, c.Value, c.RequestID = r.GetHolder(), r.GetValue(), r.GetRequestId()
-	c.Wait, c.Waited, c.KeepPlace = r.GetWait().AsDuration(), r.GetWaited().AsDuration(), r.GetKeepPlace()
-	if c.RequestID == "" {
-		c.RequestID, c.KeepPlace = rand.Text(), false
+func Acquire(r *tenurev1.AcquireRequest) replica.Request {
+	a := &replica.Acquire{Wait: r.GetWait().AsDuration(), KeepPlace: r.GetKeepPlace(), Claim: lease.Claim{
+		Name: r.GetName(), RequestID: r.GetRequestId(), TTL: r.GetTtl().AsDuration(), Slots: int(r.GetSlots()),
+		Holder: r.GetHolder(), Value: r.GetValue(), Waited: r.GetWaited().AsDuration(),
+	}}
+	if a.RequestID == "" {
+		a.RequestID, a.KeepPlace = rand.Text(), false
 	}
+	return a
 }
 
-// Renew fills in a renewal of one lease.
-func Renew(c *replica.Call, r *tenurev1.RenewRequest) {
-	c.Op, c.Name, c.Token = replica.Renew, r.GetName(), lease.Token(r.GetToken())
+// Renew converts a renewal of one lease.
+func Renew(r *tenurev1.RenewRequest) replica.Request {
+	return &replica.Renew{Name: r.GetName(), Token: lease.Token(r.GetToken())}
 }
 
-// RenewMany fills in a renewal of many leases.
-func RenewMany(c *replica.Call, names []string, tokens []int64) error {
-	c.Op = replica.RenewMany
+// RenewMany converts a renewal of many leases.
+func RenewMany(names []string, tokens []int64) (replica.Request, error) {
 	if len(names) != len(tokens) {
-		return fmt.Errorf("there are %d names and %d tokens: give a token for each name", len(names), len(tokens))
+		return &replica.RenewMany{}, fmt.Errorf("there are %d names and %d tokens: give a token for each name", len(names), len(tokens))
 	}
-	c.Renewals = make([]replica.Renewal, len(names))
+	many := &replica.RenewMany{Renewals: make([]replica.Renewal, len(names))}
 	for i, name := range names {
-		c.Renewals[i] = replica.Renewal{Name: name, Token: lease.Token(tokens[i])}
+		many.Renewals[i] = replica.Renewal{Name: name, Token: lease.Token(tokens[i])}
 	}
-	return nil
+	return many, nil
 }
 
-// Release fills in a release.
-func Release(c *replica.Call, r *tenurev1.ReleaseRequest) {
-	c.Op, c.Name, c.Token, c.RequestID = replica.Release, r.GetName(), lease.Token(r.GetToken()), r.GetRequestId()
-	c.Cooldown, c.Note = r.GetCooldown().AsDuration(), r.GetNote()
+// Release converts a release.
+func Release(r *tenurev1.ReleaseRequest) replica.Request {
+	return &replica.Release{
+		Name: r.GetName(), Token: lease.Token(r.GetToken()), RequestID: r.GetRequestId(), Cooldown: r.GetCooldown().AsDuration(), Note: r.GetNote(),
+	}
 }
 
-// Revoke fills in a revocation.
-func Revoke(c *replica.Call, r *tenurev1.RevokeRequest) {
-	c.Op, c.Name, c.Token = replica.Revoke, r.GetName(), lease.Token(r.GetToken())
-	c.Holder, c.Note, c.Force = r.GetBy(), r.GetReason(), r.GetForce()
+// Revoke converts a revocation.
+func Revoke(r *tenurev1.RevokeRequest) replica.Request {
+	return &replica.Revoke{Name: r.GetName(), Token: lease.Token(r.GetToken()), By: r.GetBy(), Reason: r.GetReason(), Force: r.GetForce()}
 }
 
-// CheckToken fills in a check of a token.
-func CheckToken(c *replica.Call, r *tenurev1.CheckRequest) {
-	c.Op, c.Name, c.Token, c.Consistency = replica.Check, r.GetName(), lease.Token(r.GetToken()), Consistency(r.GetConsistency())
+// Reset converts the ending of a cooldown.
+func Reset(r *tenurev1.ResetRequest) replica.Request { return &replica.Reset{Name: r.GetName()} }
+
+// CheckToken converts a check of a token.
+func CheckToken(r *tenurev1.CheckRequest) replica.Request {
+	return &replica.Check{Name: r.GetName(), Token: lease.Token(r.GetToken()), Consistency: Consistency(r.GetConsistency())}
 }
 
-// Get fills in a read of one name.
-func Get(c *replica.Call, r *tenurev1.GetRequest) {
-	c.Op, c.Name, c.Consistency = replica.Get, r.GetName(), Consistency(r.GetConsistency())
+// Get converts a read of one name.
+func Get(r *tenurev1.GetRequest) replica.Request {
+	return &replica.Get{Name: r.GetName(), Consistency: Consistency(r.GetConsistency())}
 }
 
 // Consistency converts c. A leader that makes no use of its lease serves ByLease

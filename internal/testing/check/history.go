@@ -72,6 +72,8 @@ type Call struct {
 	// Holder tells claims apart, so each must have its own. It is needed on an
 	// Acquire, and may be given wherever else the token's holder is known.
 	Holder string
+	// Request is the request id of an Acquire, or the one that a Release names.
+	Request string
 	// TTL is what an Acquire or Renew that is OK was promised, from Start.
 	TTL        time.Duration
 	Start, End time.Duration

@@ -106,23 +106,7 @@ func (c *claim) observe() {
 }
 
 func (c *claim) request(req holder.Request) {
-	call := replica.Call{
-		Range:   c.rangeOf(req.Name),
-		Command: lease.Command{Name: req.Name, Token: lease.Token(req.Token), RequestID: req.RequestID, Holder: c.label},
-	}
-	switch {
-	case req.Op == holder.Acquire:
-		call.Op, call.TTL, call.Slots = replica.Acquire, c.want.ttl, c.want.slots
-		call.Wait, call.Waited, call.KeepPlace = req.Wait, req.Waited, req.Wait > 0
-	case req.Op == holder.Release:
-		if call.Op = replica.Release; c.state.Result() == holder.Pending {
-			call.Cooldown = c.want.cooldown
-		}
-	case c.batches:
-		call = replica.Call{Op: replica.RenewMany, Range: call.Range, Renewals: c.renewals()}
-	default:
-		call.Op = replica.Renew
-	}
+	call := replica.Call{Range: c.rangeOf(req.Name), Request: c.requestFor(req)}
 	if c.last != nil {
 		c.last.hangUp()
 		if req.Op != holder.Release || c.phase == holder.Releasing {
@@ -133,6 +117,25 @@ func (c *claim) request(req holder.Request) {
 		c.state.Answer(c.elapsed(), req.Attempt, verdict(answer), c.rand.Uint32())
 		c.step()
 	})
+}
+
+func (c *claim) requestFor(req holder.Request) replica.Request {
+	switch {
+	case req.Op == holder.Acquire:
+		return &replica.Acquire{Wait: req.Wait, KeepPlace: req.Wait > 0, Claim: lease.Claim{
+			Name: req.Name, RequestID: req.RequestID, Holder: c.label, TTL: c.want.ttl, Slots: c.want.slots, Waited: req.Waited,
+		}}
+	case req.Op == holder.Release:
+		release := &replica.Release{Name: req.Name, Token: lease.Token(req.Token), RequestID: req.RequestID}
+		if c.state.Result() == holder.Pending {
+			release.Cooldown = c.want.cooldown
+		}
+		return release
+	case c.batches:
+		return &replica.RenewMany{Renewals: c.renewals()}
+	default:
+		return &replica.Renew{Name: req.Name, Token: lease.Token(req.Token)}
+	}
 }
 
 // renewals puts the claim's own first, and then the client's others in its range.
@@ -148,13 +151,14 @@ func (c *claim) renewals() []replica.Renewal {
 
 var verdicts = map[lease.Outcome]holder.Verdict{
 	lease.OK: holder.OK, lease.Held: holder.Held, lease.InCooldown: holder.InCooldown,
-	lease.NotCurrent: holder.NotCurrent, lease.Revoked: holder.NotCurrent, replica.Exhausted: holder.Rejected,
+	lease.NotCurrent: holder.NotCurrent, lease.Revoked: holder.NotCurrent, lease.Spent: holder.NotCurrent,
+	lease.TermsChanged: holder.Rejected, replica.Exhausted: holder.Rejected,
 }
 
 func verdict(answer *replica.Call) holder.Reply {
 	outcome := answer.Reply.Outcome
-	if outcome == lease.OK && answer.Op == replica.RenewMany {
-		outcome = answer.Renewals[0].Outcome
+	if many, ok := answer.Request.(*replica.RenewMany); ok && outcome == lease.OK {
+		outcome = many.Renewals[0].Outcome
 	}
 	reply := holder.Reply{Verdict: verdicts[outcome]}
 	if l := answer.Reply.Lease; l != nil && outcome == lease.OK {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -70,8 +71,20 @@ func (c *client) callAt(to *server, call replica.Call, done func(*replica.Call))
 		}
 		to.send(c.host, func() { c.later(wait, func() { r.take(answer, done) }) })
 	}
-	c.send(to.host, func() { r.exchanges = append(r.exchanges, to.serve(c.name, call, reply)) })
+	c.send(to.host, func() { r.exchanges = append(r.exchanges, to.serve(c.name, copyOf(call), reply)) })
 	return r
+}
+
+// copyOf is a call as it comes off the network: the core writes in its request.
+func copyOf(call replica.Call) replica.Call {
+	original := reflect.ValueOf(call.Request).Elem()
+	request := reflect.New(original.Type())
+	request.Elem().Set(original)
+	call.Request = request.Interface().(replica.Request)
+	if many, ok := call.Request.(*replica.RenewMany); ok {
+		many.Renewals = slices.Clone(many.Renewals)
+	}
+	return call
 }
 
 func (r *request) take(answer *replica.Call, done func(*replica.Call)) {

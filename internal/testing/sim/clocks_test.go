@@ -185,7 +185,7 @@ func TestWithTrueTimeAGrantQueuedBehindAWriteStillFollowsRealTime(t *testing.T) 
 		first.mute(second.host)
 		w.servers[2].mute(second.host)
 		second.stall(30 * ms)
-		second.begin(replica.Call{Op: replica.Reset, Command: lease.Command{Name: name}})
+		second.begin(replica.Call{Request: &replica.Reset{Name: name}})
 		w.advance(10 * ms)
 
 		first.grant("A", first.nameLedBy(), 10*sec)

@@ -11,6 +11,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // shape is what stays the same through a run.
@@ -28,7 +29,7 @@ func plain(nodes int) shape {
 	return shape{
 		nodes: nodes, ranges: 1, netLatency: ms / 4,
 		settings: node.Config{
-			MaxRateError: 0.05,
+			MaxRateError: 0.05, Knows: version.Latest,
 			Config: replica.Config{
 				ElectionTimeout: sec, LeaderGuard: 100 * ms, MaxOffset: 500 * ms, SnapshotBytes: 1 << 20,
 				Limits: replica.Limits{Leases: 1000, Cooldowns: 1000, Waiters: 1000, InFlight: 1000},
@@ -114,10 +115,10 @@ func (w *world) likelyLeader(rangeID int) *server {
 }
 
 // register repeats a change of the registry until it is acknowledged.
-func (w *world) register(change registry.Change, done func(*registry.Registry)) {
+func (w *world) register(request replica.Register, done func(*registry.Registry)) {
 	w.changing++
 	s := w.likelyLeader(0)
-	s.serve("ops", replica.Call{Op: replica.Register, Command: lease.Command{Change: &change}}, func(c *replica.Call) {
+	s.serve("ops", replica.Call{Request: new(request)}, func(c *replica.Call) {
 		if c.Reply.Outcome == lease.OK {
 			w.changing--
 			done(s.view.Registry)
@@ -125,7 +126,7 @@ func (w *world) register(change registry.Change, done func(*registry.Registry)) 
 		}
 		w.after(200*ms, func() {
 			w.changing--
-			w.register(change, done)
+			w.register(request, done)
 		})
 	})
 }
@@ -134,7 +135,7 @@ func (w *world) register(change registry.Change, done func(*registry.Registry)) 
 func (w *world) join(name string) *server {
 	s := w.newServer(name)
 	s.say("asks to join")
-	w.register(registry.Change{Join: new(s.member())}, func(r *registry.Registry) {
+	w.register(replica.Register{Change: &registry.Change{Join: new(s.member())}, JoinerKnows: s.config.Knows}, func(r *registry.Registry) {
 		s.format(r.Members)
 		w.after(0, s.start)
 	})
@@ -152,14 +153,14 @@ func (s *server) wipe() *server {
 func (s *server) remove() {
 	s.say("is to be removed")
 	s.leaving = true
-	s.register(registry.Change{Leave: s.id}, func(*registry.Registry) {})
+	s.register(replica.Register{Change: &registry.Change{Leave: s.id}}, func(*registry.Registry) {})
 }
 
 // favour asks for s to lead every range for a while.
 func (s *server) favour(d time.Duration) {
 	s.say("is to lead for %v", d)
 	change := &registry.Change{Favour: &registry.Favourite{ID: s.id, Until: epoch.Add(s.now + d)}}
-	s.likelyLeader(0).serve("ops", replica.Call{Op: replica.Register, Command: lease.Command{Change: change}}, func(*replica.Call) {})
+	s.likelyLeader(0).serve("ops", replica.Call{Request: &replica.Register{Change: change}}, func(*replica.Call) {})
 }
 
 // drain is SIGTERM: the node stops when it leads nothing, or after patience.
@@ -238,9 +239,6 @@ func takeovers(c replica.Counters) uint64 { return c.Takeovers }
 
 // ask makes a call at s with no network in between, and waits for the answer.
 func (s *server) ask(call replica.Call) (reply replica.Reply) {
-	if call.Name != "" {
-		call.Range = s.rangeOf(call.Name)
-	}
 	x := s.serve("ops", call, func(c *replica.Call) { reply = c.Reply })
 	s.await(10*sec, "an answer from "+s.name, func() bool { return x.answered })
 	return reply
@@ -248,8 +246,8 @@ func (s *server) ask(call replica.Call) (reply replica.Reply) {
 
 // askLeader repeats a call until a leader has answered it.
 func (w *world) askLeader(call replica.Call) (reply replica.Reply) {
-	if call.Name != "" {
-		call.Range = w.rangeOf(call.Name)
+	if name := call.Request.Subject(); name != "" {
+		call.Range = w.rangeOf(name)
 	}
 	w.eventually(10*sec, func() string {
 		if reply = w.likelyLeader(call.Range).ask(call); reply.Outcome == replica.NotLeader {

@@ -1,11 +1,12 @@
 package sim
 
 import (
-	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/testing/check"
 )
@@ -24,11 +25,12 @@ type exchange struct {
 
 var brokenConnection = replica.Reply{Outcome: replica.NotLeader, Uncertain: true}
 
-// serve takes a call, and calls reply exactly once. For a Release by request id,
-// call.Holder must name the claim.
+// serve takes a call, and calls reply exactly once.
 func (s *server) serve(from string, call replica.Call, reply func(*replica.Call)) *exchange {
 	x := &exchange{call: call, from: from, arrived: s.now, reply: reply}
-	x.call.Renewals = slices.Clone(call.Renewals)
+	if name := call.Request.Subject(); name != "" {
+		x.call.Range = s.rangeOf(name)
+	}
 	if !s.up() {
 		x.answered, x.call.Reply = true, replica.Reply{Outcome: replica.NotLeader}
 		reply(&x.call)
@@ -36,10 +38,8 @@ func (s *server) serve(from string, call replica.Call, reply func(*replica.Call)
 	}
 	x.call.Done = func(*replica.Call) { s.answer(x) }
 	s.open = append(s.open, x)
-	s.post(func() {
-		x.submitted = true
-		s.core.Submit(&x.call)
-	})
+	s.post(func() { x.submitted = true })
+	s.deliver(node.Input{Call: &x.call})
 	return x
 }
 
@@ -82,13 +82,30 @@ func (s *server) breakConnections() {
 	}
 }
 
-var judgedAs = map[replica.Op]check.Op{
-	replica.Acquire: check.Acquire, replica.Renew: check.Renew, replica.Release: check.Release,
-	replica.Revoke: check.Revoke, replica.Check: check.Read,
-}
-
 var judgedOutcomes = map[lease.Outcome]check.Outcome{
 	lease.OK: check.OK, lease.NotCurrent: check.NotCurrent, lease.Revoked: check.Revoked,
+}
+
+// asked returns what a request asks in the judge's terms, with no Op if it has none.
+func asked(request replica.Request) check.Call {
+	call := check.Call{Name: request.Subject()}
+	switch r := request.(type) {
+	case *replica.Acquire:
+		call.Op, call.Holder, call.Request = check.Acquire, r.Holder, r.RequestID
+	case *replica.Renew:
+		call.Op, call.Token = check.Renew, int64(r.Token)
+	case *replica.Check:
+		call.Op, call.Token = check.Read, int64(r.Token)
+	case *replica.Release:
+		// A claim's request ids are its holder, and then that with a number added.
+		holder, _, _ := strings.Cut(r.RequestID, ".")
+		call.Op, call.Token, call.Holder, call.Request = check.Release, int64(r.Token), holder, r.RequestID
+	case *replica.Revoke:
+		if call.Op, call.Token = check.Revoke, int64(r.Token); r.Force {
+			call.Op = check.ForceRevoke
+		}
+	}
+	return call
 }
 
 // record puts an answered call into the history, in the judge's terms.
@@ -97,41 +114,43 @@ func (w *world) record(x *exchange) {
 	if r.Stale {
 		return
 	}
-	add := func(op check.Op, outcome check.Outcome, name string, token lease.Token, shown *lease.Lease) {
-		call := check.Call{Op: op, Outcome: outcome, Name: name, Token: int64(token), Start: x.arrived, End: w.now}
+	add := func(call check.Call, outcome check.Outcome, shown *lease.Lease) {
+		call.Outcome, call.Start, call.End = outcome, x.arrived, w.now
 		if shown != nil {
 			call.Name, call.Token, call.Holder, call.TTL = shown.Name(), int64(shown.Token), shown.Holder(), shown.TTL
 		}
-		if op == check.Acquire || op == check.Release && token == 0 {
-			call.Holder = c.Holder
-		}
-		logged := op != check.Read && op != check.Renew && outcome != check.Revoked
-		w.history.Calls, w.local = append(w.history.Calls, call), append(w.local, !logged && c.Consistency != replica.ByIndex)
+		logged := call.Op != check.Read && call.Op != check.Renew && outcome != check.Revoked
+		w.history.Calls = append(w.history.Calls, call)
+		w.local = append(w.local, !logged && replica.ConsistencyOf(c.Request) != replica.ByIndex)
 	}
-	op, judged := judgedAs[c.Op]
-	if c.Force {
-		op = check.ForceRevoke
-	}
+	call, read := asked(c.Request), check.Call{Op: check.Read, Name: c.Request.Subject()}
 	outcome, definite := judgedOutcomes[r.Outcome]
 	switch {
-	case judged && (r.Uncertain || r.Outcome == replica.ClockUnsafe): // It may have been granted, and not shown.
-		add(op, check.Unknown, c.Name, c.Token, nil)
-	case judged && definite:
-		add(op, outcome, c.Name, c.Token, r.Lease)
-	case r.Outcome == lease.Held && r.Lease != nil, r.Outcome == lease.OK && (c.Op == replica.Get || c.Op == replica.Recall):
-		add(check.Read, check.OK, c.Name, 0, r.Lease)
-	case r.Outcome == lease.OK && c.Op == replica.RenewMany:
-		for _, renewal := range c.Renewals {
-			add(check.Renew, judgedOutcomes[renewal.Outcome], renewal.Name, renewal.Token, nil)
-			w.history.Calls[len(w.history.Calls)-1].TTL = w.granted[grant{renewal.Name, renewal.Token}]
-		}
+	case call.Op != 0 && (r.Uncertain || r.Outcome == replica.ClockUnsafe): // It may have been granted, and not shown.
+		add(call, check.Unknown, nil)
+	case call.Op != 0 && definite:
+		add(call, outcome, r.Lease)
+	case r.Outcome == lease.Held && r.Lease != nil:
+		add(read, check.OK, r.Lease)
 	}
-	if c.Op == replica.Acquire && r.Outcome == lease.OK {
+	if r.Outcome != lease.OK {
+		return
+	}
+	switch request := c.Request.(type) {
+	case *replica.Acquire:
 		w.granted[grant{r.Lease.Name(), r.Lease.Token}] = r.Lease.TTL
-	}
-	if r.Detail != nil {
-		for _, listed := range r.Detail.Leases {
-			add(check.Read, check.OK, "", 0, listed.Lease)
+	case *replica.RenewMany:
+		for _, renewal := range request.Renewals {
+			ttl := w.granted[grant{renewal.Name, renewal.Token}]
+			add(check.Call{Op: check.Renew, Name: renewal.Name, Token: int64(renewal.Token), TTL: ttl}, judgedOutcomes[renewal.Outcome], nil)
+		}
+	case *replica.Get, *replica.History, *replica.List:
+		shown := c.Leases()
+		if read.Name != "" && (len(shown) == 0 || shown[0].Name() != read.Name) {
+			add(read, check.OK, nil)
+		}
+		for _, l := range shown {
+			add(read, check.OK, l)
 		}
 	}
 }
@@ -140,48 +159,4 @@ func (w *world) record(x *exchange) {
 type grant struct {
 	name  string
 	token lease.Token
-}
-
-var (
-	opNames = map[replica.Op]string{
-		replica.Acquire: "acquire", replica.Renew: "renew", replica.RenewMany: "renew", replica.Release: "release",
-		replica.Revoke: "revoke", replica.Reset: "reset", replica.Register: "register", replica.Check: "check",
-		replica.Get: "get", replica.List: "list", replica.Changes: "changes", replica.Recall: "recall", replica.Freeze: "freeze",
-	}
-	outcomeNames = map[lease.Outcome]string{
-		lease.OK: "ok", lease.Held: "held", lease.InCooldown: "in cooldown", lease.NotCurrent: "not current",
-		lease.Revoked: "revoked", lease.Denied: "denied", lease.HoldingOff: "holding off", lease.Rejected: "rejected",
-		replica.NotLeader: "not leader", replica.ClockUnsafe: "clock unsafe", replica.Exhausted: "exhausted",
-		replica.Cancelled: "cancelled", replica.Behind: "behind",
-	}
-)
-
-func describe(c *replica.Call) string {
-	text := opNames[c.Op]
-	note := func(when bool, format string, args ...any) {
-		if when {
-			text += fmt.Sprintf(format, args...)
-		}
-	}
-	note(c.Name != "", " %s", c.Name)
-	note(c.Token != 0, " token=%d", c.Token)
-	note(c.RequestID != "", " id=%s", c.RequestID)
-	note(c.TTL != 0, " ttl=%v", c.TTL)
-	note(c.Slots != 0, " slots=%d", c.Slots)
-	note(c.Wait != 0, " wait=%v", c.Wait)
-	note(c.Cooldown != 0, " cooldown=%v", c.Cooldown)
-	note(c.Force, " by force")
-	note(c.Consistency == replica.ByIndex, " by index")
-	text += " -> " + outcomeNames[c.Reply.Outcome]
-	note(c.Reply.Uncertain, ", in doubt")
-	note(c.Reply.Stale, ", stale")
-	note(c.Reply.Reason != "", " (%s)", c.Reply.Reason)
-	if l := c.Reply.Lease; l != nil {
-		note(true, ": %s has %s token=%d left=%v", l.Holder(), l.Name(), l.Token, c.Reply.Remaining)
-	}
-	for _, r := range c.Renewals {
-		note(true, "; %s token=%d", r.Name, r.Token)
-		note(c.Reply.Outcome == lease.OK, " %s", outcomeNames[r.Outcome])
-	}
-	return text
 }

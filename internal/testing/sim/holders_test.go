@@ -136,12 +136,12 @@ func TestARenewalThatMeetsItsExpiryNeverSucceedsForADeadLease(t *testing.T) {
 	})
 }
 
-func TestARetryRenewsWithTheTTLThatWasGranted(t *testing.T) {
+func TestARetryRenewsItsLease(t *testing.T) {
 	story(t, plain(3), func(w *world) {
 		leader := w.leader("jobs")
 		first := leader.grant("A", "jobs", 10*sec)
 		w.advance(5 * sec)
-		w.require(leader.grant("A", "jobs", sec).Token == first.Token, "the retry got another token")
+		w.require(leader.grant("A", "jobs", 10*sec).Token == first.Token, "the retry got another token")
 		w.advance(9900 * ms)
 		leader.expect(lease.Held, acquire("B", "jobs", sec))
 	})
@@ -179,7 +179,7 @@ func TestARevokedLeaseLastsUntilItsHolderCanHaveStopped(t *testing.T) {
 		b := w.queue("B", "jobs", 4*sec)
 		w.advance(5 * sec)
 		a.isolate()
-		w.leader("jobs").expect(lease.OK, replica.Call{Op: replica.Revoke, Command: lease.Command{Name: "jobs", Token: a.token()}})
+		w.leader("jobs").expect(lease.OK, replica.Call{Request: &replica.Revoke{Name: "jobs", Token: a.token()}})
 		w.leader("jobs").crash()
 		w.await(6*sec, "B is granted", b.holds)
 	})
@@ -187,14 +187,14 @@ func TestARevokedLeaseLastsUntilItsHolderCanHaveStopped(t *testing.T) {
 
 func TestAWatcherSeesVacantThenAThenVacant(t *testing.T) {
 	story(t, plain(3), func(w *world) {
-		leader, watch := w.leader("jobs"), get("jobs", replica.ByLease)
-		watch.Query = &replica.Query{Watching: true}
-		start := leader.expect(lease.OK, watch)
+		leader, watch := w.leader("jobs"), &replica.Get{Name: "jobs", Watching: true}
+		start := leader.expect(lease.OK, replica.Call{Request: watch})
 		leader.expect(lease.OK, release(leader.grant("A", "jobs", sec)))
 
-		watch.Op, watch.Query = replica.Changes, &replica.Query{Cursor: start.Detail.Cursor}
+		poll := &replica.Poll{Name: "jobs", Cursor: watch.Result.Cursor}
+		leader.expect(lease.OK, replica.Call{Request: poll})
 		var seen []lease.Effect
-		for _, change := range leader.expect(lease.OK, watch).Detail.Changes {
+		for _, change := range poll.Result.Changes {
 			seen = append(seen, change.Effect)
 		}
 		w.require(start.Lease == nil && slices.Equal(seen, []lease.Effect{lease.Granted, lease.Ended}), "it saw %v and then %v", start.Lease, seen)

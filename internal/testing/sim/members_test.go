@@ -76,7 +76,7 @@ func TestANewLeaderRemovesNobodyUntilItHasHeardFromTheRest(t *testing.T) {
 	story(t, plain(3), func(w *world) {
 		leader := w.leader("jobs")
 		leaver, dead := leader.others()[0], leader.others()[1]
-		leader.expect(lease.OK, replica.Call{Op: replica.Register, Command: lease.Command{Change: &registry.Change{Leave: leaver.id}}})
+		leader.expect(lease.OK, replica.Call{Request: &replica.Register{Change: &registry.Change{Leave: leaver.id}}})
 		dead.retire()
 		leader.crash()
 		leader.start()

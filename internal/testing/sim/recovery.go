@@ -87,7 +87,9 @@ func (w *world) probeFailover() {
 // leases returns all that are held.
 func (w *world) leases() (all []*lease.Lease) {
 	for id := range w.ranges {
-		for _, listed := range w.askLeader(replica.Call{Op: replica.List, Range: id, Query: &replica.Query{Limit: 1000}}).Detail.Leases {
+		list := &replica.List{Limit: 1000}
+		w.askLeader(replica.Call{Request: list, Range: id})
+		for _, listed := range list.Result.Leases {
 			all = append(all, listed.Lease)
 		}
 	}
@@ -99,7 +101,7 @@ func (w *world) awaitVacancy() {
 	w.eventually(20*sec, func() (lacking string) {
 		for _, l := range w.leases() {
 			if lacking = fmt.Sprintf("P6: %s still has %s", l.Holder(), l.Name()); l.TTL == longTTL {
-				w.askLeader(replica.Call{Op: replica.Revoke, Command: lease.Command{Name: l.Name(), Token: l.Token, Force: true}})
+				w.askLeader(replica.Call{Request: &replica.Revoke{Name: l.Name(), Token: l.Token, Force: true}})
 			}
 		}
 		return lacking
@@ -149,13 +151,14 @@ func (w *world) leftovers() string {
 // commonImage returns a range's table, once every replica is at one index.
 func (w *world) commonImage(rangeID int) (image *lease.Image) {
 	w.eventually(10*sec, func() string {
-		var first *replica.Detail
+		var first *replica.FreezeResult
 		for _, s := range w.servers {
-			frozen := s.ask(replica.Call{Op: replica.Freeze, Range: rangeID, Query: &replica.Query{}}).Detail
+			freeze := new(replica.Freeze)
+			reply, frozen := s.ask(replica.Call{Request: freeze, Range: rangeID}), &freeze.Result
 			if first == nil {
 				first = frozen
 			}
-			if frozen == nil || frozen.Applied != first.Applied {
+			if reply.Outcome != lease.OK || frozen.Applied != first.Applied {
 				return fmt.Sprintf("%s is at another index of range %d", s.name, rangeID)
 			}
 			w.require(bytes.Equal(encode(frozen.Image), encode(first.Image)), "replicas differ: %s has another table of range %d", s.name, rangeID)

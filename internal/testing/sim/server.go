@@ -2,10 +2,12 @@ package sim
 
 import (
 	"bytes"
+	"errors"
 	"reflect"
 	"slices"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/durable"
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/node"
@@ -16,7 +18,7 @@ import (
 // maxSpins is how many turns in a row a node may ask for the next at once.
 const maxSpins = 100
 
-// server is a node's machine, which outlasts the node's crashes.
+// server is a node's machine, which outlasts the node's crashes. It is the node's Driver.
 type server struct {
 	*host
 	id     registry.NodeID
@@ -39,9 +41,9 @@ type server struct {
 // process is one run of a node, as package engine would drive it.
 type process struct {
 	core *node.Node
-	// view is the status as of the last news.
+	// view is the status as of the last change.
 	view     *node.Status
-	inbox    []func()
+	inbox    []node.Input
 	nudged   bool
 	timerAt  time.Duration
 	spins    int
@@ -100,7 +102,9 @@ func (s *server) stall(d time.Duration) {
 }
 
 // post hands the node an input. Those that come close together share a turn.
-func (s *server) post(input func()) {
+func (s *server) post(input func()) { s.deliver(node.Input{Run: func(*node.Node) { input() }}) }
+
+func (s *server) deliver(input node.Input) {
 	p := s.process
 	if p == nil {
 		return
@@ -121,16 +125,12 @@ func (s *server) turn(p *process) {
 	}
 	if held := p.held; held != nil {
 		p.held = nil
-		if s.carryOut(held); s.process != p {
+		if held.CarryOut(s); s.process != p {
 			return
 		}
 	}
-	p.core.Advance(s.read())
-	for _, input := range p.inbox {
-		input()
-	}
+	effects := p.core.Turn(p.inbox, s.read)
 	p.inbox, p.nudged = p.inbox[:0], false
-	effects := p.core.Flush()
 	if ambush := s.ambush; ambush != nil && (effects.Write != nil || len(effects.Replies) > 0) {
 		s.ambush, p.held = nil, new(effects)
 		s.reached["Ambushes"]++
@@ -138,47 +138,41 @@ func (s *server) turn(p *process) {
 		s.turn(p)
 		return
 	}
-	s.carryOut(&effects)
+	effects.CarryOut(s)
 }
 
-func (s *server) carryOut(effects *node.Effects) {
+func (s *server) Write(write *durable.Write) {
 	p := s.process
-	if effects.Err != nil {
-		s.fail("%s stopped: %v", s.name, effects.Err)
-	}
-	if effects.Changed {
-		s.publish()
-	}
-	for _, e := range effects.Envelopes {
-		s.sendEnvelope(e)
-	}
-	if write := effects.Write; write != nil {
-		s.require(p.writing == nil, "a second write began while one was out")
-		p.writing = write
-		s.writes++
-		s.onDisk(func() {
-			s.persist(write)
-			p.writing = nil
-			s.post(p.core.Persisted)
-		})
-	}
-	for _, c := range effects.Replies {
+	s.require(p.writing == nil, "a second write began while one was out")
+	p.writing = write
+	s.writes++
+	s.onDisk(func() {
+		s.persist(write)
+		p.writing = nil
+		s.post(p.core.Persisted)
+	})
+}
+
+func (s *server) Answer(calls []*replica.Call) {
+	for _, c := range calls {
 		c.Done(c)
 	}
-	for _, image := range effects.Stage {
-		s.onDisk(func() {
-			s.disk.stage(image.Range, image.Index, encode(image.Image))
-			s.post(func() { p.core.Staged(image.Range) })
-		})
-	}
-	for _, shipment := range effects.Ship {
-		s.ship(shipment)
-	}
-	s.setTimer(s.when(effects.Wake))
-	if effects.Removed {
-		s.reached["ToldRemoved"]++
-		s.retire()
-	}
+}
+
+func (s *server) Stage(image replica.Image) {
+	p := s.process
+	s.onDisk(func() {
+		s.disk.stage(image.Range, image.Index, encode(image.Image))
+		s.post(func() { p.core.Staged(image.Range) })
+	})
+}
+
+func (s *server) Wake(_, at clock.Instant) { s.setTimer(s.when(at)) }
+
+func (s *server) Stop(why error) {
+	s.require(errors.Is(why, node.ErrRemoved), "%s stopped: %v", s.name, why)
+	s.reached["ToldRemoved"]++
+	s.retire()
 }
 
 func (s *server) setTimer(at time.Duration) {
@@ -199,7 +193,10 @@ func (s *server) setTimer(at time.Duration) {
 	}
 }
 
-func (s *server) publish() {
+func (s *server) Publish(changed bool) {
+	if !changed {
+		return
+	}
 	before := s.view
 	s.view = s.core.Status()
 	if fault := s.view.Own.ClockFault; fault != before.Own.ClockFault {
@@ -247,7 +244,7 @@ func (s *server) persist(write *durable.Write) {
 	}
 }
 
-func (s *server) sendEnvelope(e *node.Envelope) {
+func (s *server) Send(e *node.Envelope) {
 	s.envelopes++
 	s.raftMessages += len(e.Messages)
 	to := s.server(e.To)
@@ -258,8 +255,8 @@ func (s *server) sendEnvelope(e *node.Envelope) {
 
 func (s *server) receive(e *node.Envelope) { s.post(func() { s.core.Receive(e) }) }
 
-// ship carries a snapshot over a connection of its own, which times out in the end.
-func (s *server) ship(shipment node.Shipment) {
+// Ship carries a snapshot over a connection of its own, which times out in the end.
+func (s *server) Ship(shipment node.Shipment) {
 	message := shipment.Envelope.Messages[0]
 	history, err := s.disk.ranges[message.Range].historyBelow(shipment.Image.Tenures())
 	s.must(err)

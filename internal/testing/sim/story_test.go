@@ -96,7 +96,6 @@ func (s *server) grant(who, name string, ttl time.Duration) *lease.Lease {
 
 // begin makes a call at s, and does not wait for the answer.
 func (s *server) begin(call replica.Call) *exchange {
-	call.Range = s.rangeOf(call.Name)
 	return s.serve("ops", call, func(*replica.Call) {})
 }
 
@@ -112,19 +111,19 @@ func (s *server) pass(l *lease.Lease) {
 }
 
 func acquire(who, name string, ttl time.Duration) replica.Call {
-	return replica.Call{Op: replica.Acquire, Command: lease.Command{Name: name, TTL: ttl, Holder: who, RequestID: who}}
+	return replica.Call{Request: &replica.Acquire{Claim: lease.Claim{Name: name, TTL: ttl, Holder: who, RequestID: who}}}
 }
 
 func renew(l *lease.Lease) replica.Call {
-	return replica.Call{Op: replica.Renew, Command: lease.Command{Name: l.Name(), Token: l.Token}}
+	return replica.Call{Request: &replica.Renew{Name: l.Name(), Token: l.Token}}
 }
 
 func release(l *lease.Lease) replica.Call {
-	return replica.Call{Op: replica.Release, Command: lease.Command{Name: l.Name(), Token: l.Token}}
+	return replica.Call{Request: &replica.Release{Name: l.Name(), Token: l.Token}}
 }
 
 func get(name string, consistency replica.Consistency) replica.Call {
-	return replica.Call{Op: replica.Get, Consistency: consistency, Command: lease.Command{Name: name}}
+	return replica.Call{Request: &replica.Get{Name: name, Consistency: consistency}}
 }
 
 // shown returns the lease on a name according to its leader, or nil.

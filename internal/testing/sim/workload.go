@@ -113,32 +113,29 @@ func (s *storm) inspect(c *client, meddling float64) {
 		return
 	}
 	c.later(s.between(0, 200*ms), func() { s.inspect(c, meddling) })
-	call := replica.Call{
-		Op:          oneOf(s.world, replica.Get, replica.Get, replica.Get, replica.Get, replica.Recall, replica.List),
-		Consistency: oneOf(s.world, replica.ByLease, replica.ByLease, replica.ByLease, replica.ByIndex, replica.Stale),
-		Command:     lease.Command{Name: oneOf(s.world, s.names...)},
-		Query:       &replica.Query{Limit: 2},
+	name := oneOf(s.world, s.names...)
+	if name == pool && s.chance(0.7) {
+		name = names.Slot(pool, s.rand.IntN(2))
 	}
-	if call.Name == pool && s.chance(0.7) {
-		call.Name = names.Slot(pool, s.rand.IntN(2))
-	}
-	call.Range = s.rangeOf(call.Name)
-	c.callAt(s.likelyLeader(call.Range), call, func(answer *replica.Call) {
-		found := answer.Reply.Lease
-		next := replica.Call{Op: replica.Check, Range: call.Range, Command: lease.Command{Name: call.Name}}
-		switch {
+	consistency := oneOf(s.world, replica.ByLease, replica.ByLease, replica.ByLease, replica.ByIndex, replica.Stale)
+	get := &replica.Get{Name: name, Consistency: consistency}
+	read := oneOf[replica.Request](s.world, get, get, get, get, &replica.History{Name: name}, &replica.List{Limit: 2, Consistency: consistency})
+	rangeID := s.rangeOf(name)
+	c.callAt(s.likelyLeader(rangeID), replica.Call{Request: read, Range: rangeID}, func(answer *replica.Call) {
+		next := replica.Call{Range: rangeID}
+		switch found := answer.Reply.Lease; {
 		case answer.Reply.Cooldown != nil && s.chance(meddling):
-			next.Op = replica.Reset
+			next.Request = &replica.Reset{Name: name}
 		case found == nil:
 			return
 		case s.chance(meddling):
-			next.Op, next.Token, next.Force = replica.Revoke, found.Token, s.chance(0.4)
+			next.Request = &replica.Revoke{Name: name, Token: found.Token, Force: s.chance(0.4)}
 		case s.chance(0.3):
-			next.Token = found.Token
+			next.Request = &replica.Check{Name: name, Token: found.Token}
 		default:
 			return
 		}
-		c.later(s.between(0, 300*ms), func() { c.callAt(s.likelyLeader(call.Range), next, func(*replica.Call) {}) })
+		c.later(s.between(0, 300*ms), func() { c.callAt(s.likelyLeader(rangeID), next, func(*replica.Call) {}) })
 	})
 }
 
@@ -153,14 +150,14 @@ func (s *storm) contradict(elected *server, rangeID int) {
 		s.claims++
 		name = fmt.Sprint("fresh", s.claims)
 	}
-	call := replica.Call{Op: replica.Acquire, Range: rangeID, Command: lease.Command{Name: name, Holder: name, TTL: sec}}
+	call := replica.Call{Request: &replica.Acquire{Claim: lease.Claim{Name: name, Holder: name, TTL: sec}}}
 	elected.serve("ops", call, func(*replica.Call) {
 		s.after(time.Microsecond, func() {
-			call.Op, call.Consistency = replica.Get, oneOf(s.world, replica.ByLease, replica.ByLease, replica.ByIndex)
+			consistency := oneOf(s.world, replica.ByLease, replica.ByLease, replica.ByIndex)
 			for _, other := range s.leaders(rangeID) {
 				if other != elected {
 					s.reached["DeposedLeadersAsked"]++
-					other.serve("ops", call, func(*replica.Call) {})
+					other.serve("ops", replica.Call{Request: &replica.Get{Name: name, Consistency: consistency}}, func(*replica.Call) {})
 				}
 			}
 		})
@@ -183,13 +180,18 @@ func (w *watcher) next() {
 	if w.storm.over {
 		return
 	}
-	call := replica.Call{Op: replica.List, Range: w.rangeID, Query: &replica.Query{Prefix: w.name, Limit: 100, Watching: true}}
+	call := replica.Call{Range: w.rangeID, Request: &replica.List{Prefix: w.name, Limit: 100, Watching: true}}
 	if w.held != nil {
-		call.Op, call.Name, call.Wait, call.Query = replica.Changes, w.name, sec, &replica.Query{Cursor: w.cursor}
+		call.Request = &replica.Poll{Name: w.name, Wait: sec, Cursor: w.cursor}
 	}
 	r := w.client.call(call, func(answer *replica.Call) {
 		if answer.Reply.Outcome == lease.OK {
-			w.take(answer.Reply.Detail)
+			switch r := answer.Request.(type) {
+			case *replica.List:
+				w.start(r.Result)
+			case *replica.Poll:
+				w.take(r.Result)
+			}
 		}
 		w.client.later(w.storm.between(0, 200*ms), w.next)
 	})
@@ -203,19 +205,20 @@ func (w *watcher) next() {
 	})
 }
 
-func (w *watcher) take(news *replica.Detail) {
-	if news.Missed {
+func (w *watcher) start(present replica.ListResult) {
+	w.held, w.cursor = map[string]lease.Token{}, present.Cursor
+	for _, listed := range present.Leases {
+		w.held[listed.Lease.Name()] = listed.Lease.Token
+	}
+}
+
+func (w *watcher) take(since replica.PollResult) {
+	if since.Missed {
 		w.held = nil
 		w.storm.reached["WatchRestarts"]++
 		return
 	}
-	if w.held == nil {
-		w.held = map[string]lease.Token{}
-		for _, listed := range news.Leases {
-			w.held[listed.Lease.Name()] = listed.Lease.Token
-		}
-	}
-	for _, change := range news.Changes {
+	for _, change := range since.Changes {
 		name, before, after := change.Lease.Name(), change.Lease.Token, change.Lease.Token
 		switch change.Effect {
 		case lease.Granted:
@@ -229,5 +232,5 @@ func (w *watcher) take(news *replica.Detail) {
 		w.held[name] = after
 		w.storm.reached["ChangesWatched"]++
 	}
-	w.cursor = news.Cursor
+	w.cursor = since.Cursor
 }

@@ -48,7 +48,7 @@ func NewScript(seed uint64) *Script {
 func (s *Script) First() durable.State {
 	first := durable.State{Identity: s.state.Identity}
 	if s.founder {
-		origin := lease.Origin{Registry: &registry.Registry{Version: 1, Members: first.Identity.Seeds}}
+		origin := lease.Origin{Registry: &registry.Registry{Revision: 1, Members: first.Identity.Seeds}}
 		for id := range first.Identity.Ranges {
 			first.Ranges = append(first.Ranges, durable.Genesis(id, origin))
 		}

@@ -1,0 +1,113 @@
+package lease
+
+import (
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/tenure-lease/tenure/internal/core/names"
+	"github.com/tenure-lease/tenure/internal/core/version"
+)
+
+// A request id that has been released or withdrawn is spent. Were it not:
+//
+//  1. A claim is sent to a node that has frozen, and then to another.
+//  2. The second copy is granted, used and released.
+//  3. The node wakes and forwards the first, which is granted to nobody.
+
+// MaxSpent is how many request ids each of a table's two lists remembers.
+const MaxSpent = 8192
+
+// spentList is one of the lists. A client names the request id in its release
+// only if a copy of the claim may still be on its way. That is rare, so those
+// ids are kept apart, where a busy neighbour's releases do not push them out.
+type spentList uint8
+
+const (
+	listReleased = iota
+	listNamed
+	spentListCount
+)
+
+// spentLists has a bit for each list that an id is in.
+type spentLists uint8
+
+// requestHash stands for a name and a request id. It is stored, so the way in
+// which it is made never changes.
+type requestHash uint64
+
+func hashRequest(name, requestID string) requestHash {
+	return requestHash(31*xxhash.Sum64String(names.Base(name)) + xxhash.Sum64String(requestID))
+}
+
+func (t *Table) isSpent(c *Claim) bool {
+	return c.RequestID != "" && t.spentIn[hashRequest(c.Name, c.RequestID)] != 0
+}
+
+// spend remembers the request id behind a release, which ends l unless that is nil.
+func (t *Table) spend(c *Release, l *Lease) {
+	if t.version < version.Second {
+		return
+	}
+	if c.RequestID != "" {
+		t.addSpent(listNamed, hashRequest(c.Name, c.RequestID))
+	}
+	if l != nil && l.requestID() != "" && l.requestID() != c.RequestID {
+		t.addSpent(listReleased, hashRequest(c.Name, l.requestID()))
+	}
+}
+
+func (t *Table) addSpent(list spentList, hash requestHash) {
+	bit, in := spentLists(1)<<list, t.spentIn[hash]
+	if in&bit != 0 {
+		return
+	}
+	t.spentIn[hash], t.spent[list] = in|bit, append(t.spent[list], hash)
+	if len(t.spent[list]) <= MaxSpent {
+		return
+	}
+	oldest := t.spent[list][0]
+	t.spent[list] = t.spent[list][1:]
+	if rest := t.spentIn[oldest] &^ bit; rest != 0 {
+		t.spentIn[oldest] = rest
+	} else {
+		delete(t.spentIn, oldest)
+	}
+}
+
+// ChangedTerm names a term in which c differs from the claim that was granted a
+// lease under its request id, or returns "". The lease would not be what the
+// caller counts on.
+func (t *Table) ChangedTerm(c *Claim) string {
+	l := t.byName[c.Name]
+	if l == nil || !l.grantedTo(c.RequestID, c.Actor) {
+		if !t.HasSlots(c.Name) {
+			return ""
+		}
+		if l = t.slotOf(c.Name, c.RequestID, c.Actor); l == nil {
+			return ""
+		}
+	}
+	return l.ChangedTerm(c)
+}
+
+// ChangedTerm names a term in which c differs from the claim that l was granted to.
+func (l *Lease) ChangedTerm(c *Claim) string {
+	granted := Claim{TTL: l.TTL, Value: l.Value(), Slots: int(l.slots)}
+	if l.slots == 0 && l.Name() != c.Name {
+		granted.Slots = max(c.Slots, 1) // The first version did not keep the number.
+	}
+	return granted.ChangedTerm(c)
+}
+
+// ChangedTerm names a term in which a repeat differs from c, as the API spells it.
+func (c *Claim) ChangedTerm(repeat *Claim) string {
+	switch {
+	case repeat.TTL != c.TTL:
+		return "ttl"
+	case repeat.Value != c.Value:
+		return "value"
+	case repeat.Slots != c.Slots:
+		return "slots"
+	default:
+		return ""
+	}
+}
