@@ -76,7 +76,7 @@ func succeedCutOff(t *testing.T, flags ...string) (*runStage, *runner, *cable) {
 	s := &runStage{Cluster: testcluster.New(t, testcluster.Options{}), t: t, dir: t.TempDir()}
 	link := newCable(t, s.Nodes[0].Addr)
 	s.Nodes[0].Flags = append(s.Nodes[0].Flags, "--advertise", link.addr)
-	s.Cluster.Start()
+	s.Start()
 	a := s.start("a", append([]string{"--cooldown=1h", "--ttl=4s", "--guard-band=200ms", "--endpoints", link.addr}, flags...)...)
 	a.token()
 	link.setCut(true)

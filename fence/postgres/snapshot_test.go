@@ -38,6 +38,7 @@ func TestSnapshotsFromBeforeATakeover(t *testing.T) {
 					"an advance inside the statement":   advanceInsideTheStatement,
 					"a check inside the statement":      checkInsideTheStatement,
 					"an advance inside the transaction": advanceInsideTheTransaction,
+					"a failed attempt fails no other":   failedAttemptLeavesNoTrace,
 					"others' commits do not matter":     unrelatedCommits,
 				} {
 					t.Run(name, func(t *testing.T) {
@@ -185,4 +186,27 @@ func unrelatedCommits(s *site) {
 	sql := fmt.Sprintf("%s%s UNION ALL VALUES (3); %s", asNew, appendAtGate, appendNext)
 	s.want(s.during(sql, otherLease, func() { s.exec(addOne) }, s.closeGate()), nil)
 	s.wantNumbers(4)
+}
+
+func failedAttemptLeavesNoTrace(s *site) {
+	s.fenceNumbers("ROW")
+	s.advance(5)
+	commit, openFirst := s.begin(asOld+appendNext), s.begin("SELECT pg_advisory_xact_lock(2)")
+	first := s.background(func() error {
+		_, err := s.pool.Exec(s.ctx, asNew+appendNext+" HAVING pg_advisory_xact_lock_shared(2) IS NOT NULL")
+		return err
+	})
+	s.awaitQueue(1)
+	commit()
+	openSecond := s.closeGate()
+	second := s.background(func() error {
+		_, err := s.pool.Exec(s.ctx, asNew+appendAtGate)
+		return err
+	})
+	s.awaitQueue(2)
+	openFirst()
+	s.wantMessage(first(), "40001")
+	openSecond()
+	s.want(second(), nil)
+	s.wantNumbers(2)
 }

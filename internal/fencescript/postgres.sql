@@ -100,23 +100,6 @@ LANGUAGE sql SET search_path FROM CURRENT AS $$
   SELECT coalesce(nullif(current_setting('tenure.raised', true), ''), '{}')::jsonb
 $$;
 
-CREATE OR REPLACE FUNCTION tenure_raise(name text, token bigint) RETURNS void
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
-DECLARE
-  key      bigint := tenure_lock_key(name);
-  previous bigint;
-BEGIN
-  PERFORM pg_advisory_xact_lock(key);
-  SELECT tenure_last_user(f.xmin, f.xmax) INTO previous FROM tenure_fence f WHERE f.name = tenure_raise.name;
-  INSERT INTO tenure_fence AS f VALUES (name, token)
-    ON CONFLICT ON CONSTRAINT tenure_fence_pkey
-    DO UPDATE SET token = excluded.token WHERE f.token < excluded.token;
-  IF FOUND THEN
-    previous := greatest(previous, (tenure_raised() ->> key::text)::bigint, 0);
-    PERFORM set_config('tenure.raised', (tenure_raised() || jsonb_build_object(key, previous))::text, true);
-  END IF;
-END $$;
-
 -- Refuses to work from a snapshot that may lack an older holder's commit:
 --
 --   1. The old holder inserts number 1, and has yet to commit.
@@ -155,6 +138,27 @@ BEGIN
   END IF;
 END $$;
 
+CREATE OR REPLACE FUNCTION tenure_raise(name text, token bigint, seen bigint, snapshot txid_snapshot) RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+  key      bigint := tenure_lock_key(name);
+  previous bigint;
+BEGIN
+  PERFORM pg_advisory_xact_lock(key);
+  IF tenure_compare(name, token) = token THEN
+    RETURN;
+  END IF;
+  SELECT tenure_last_user(f.xmin, f.xmax) INTO previous FROM tenure_fence f WHERE f.name = tenure_raise.name;
+  previous := greatest(previous, (tenure_raised() ->> key::text)::bigint, 0);
+  PERFORM set_config('tenure.raised', (tenure_raised() || jsonb_build_object(key, previous))::text, true);
+  -- Fail before touching the row. An attempt that left its id there would fail
+  -- the next in the queue, and parallel retries would fail each other for ever.
+  PERFORM tenure_check_snapshot(name, token, seen, snapshot);
+  INSERT INTO tenure_fence AS f VALUES (name, token)
+    ON CONFLICT ON CONSTRAINT tenure_fence_pkey
+    DO UPDATE SET token = excluded.token WHERE f.token < excluded.token;
+END $$;
+
 CREATE OR REPLACE FUNCTION tenure_enter(name text, token bigint, may_raise boolean, seen bigint, snapshot txid_snapshot) RETURNS void
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
@@ -163,7 +167,7 @@ BEGIN
   -- Compare before queueing: a stale or repeated call that waited for the
   -- exclusive lock would stall the true holder's transactions behind it.
   IF may_raise AND tenure_compare(name, token) < token THEN
-    PERFORM tenure_raise(name, token);
+    PERFORM tenure_raise(name, token, seen, snapshot);
   END IF;
   PERFORM pg_advisory_xact_lock_shared(tenure_lock_key(name));
   -- Above READ COMMITTED a plain read could find the token in an old snapshot.
