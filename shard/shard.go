@@ -43,7 +43,8 @@ type Group struct {
 // In a move, the next owner starts only after it has returned.
 //
 // If it returns nil before that, the shard stays with this worker, idle. If it
-// returns an error before that, the worker leaves the group.
+// returns an error before that, the worker leaves the group, unless the error is
+// fence.ErrStale or the lease turns out to have ended. Then only the shard is lost.
 type Work func(ctx context.Context, shard int, lease *tenure.Lease) error
 
 // Run joins the group as one worker, and runs work for each shard that it owns.
@@ -59,9 +60,15 @@ func Run(ctx context.Context, client *tenure.Client, group Group, work Work) err
 	case group.Shards < 1 || group.Shards > MaxShards:
 		return fmt.Errorf("%w: shards is %d: give 1 to %d", tenure.ErrInvalid, group.Shards, MaxShards)
 	}
-	return client.Lead(ctx, group.claim(workersDir+rand.Text()), func(ctx context.Context, membership *tenure.Lease) error {
-		return newWorker(client, group, work, membership).run(ctx)
-	})
+	for {
+		err := client.Lead(ctx, group.claim(workersDir+rand.Text()), func(ctx context.Context, membership *tenure.Lease) error {
+			return newWorker(client, group, work, membership).run(ctx)
+		})
+		if !errors.Is(err, errGaveWay) {
+			return err
+		}
+		pause(ctx, longPause)
+	}
 }
 
 const (

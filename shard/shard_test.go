@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure"
+	"github.com/tenure-lease/tenure/fence"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
 	"github.com/tenure-lease/tenure/shard"
 	"github.com/tenure-lease/tenure/tenuretest"
@@ -124,6 +125,52 @@ func TestNewcomerThatDisagreesIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	c.await("a:4", 0)
+}
+
+// die leaves the lease of a worker that had another number of shards, and died at once.
+func (c *crew) die(ttl time.Duration) {
+	l, err := c.client.Acquire(c.Context(), tenure.Claim{Name: "g/workers/dead", TTL: ttl, Value: "8"})
+	if err != nil {
+		c.Fatal(err)
+	}
+	l.Abandon()
+}
+
+func TestDeadNewcomerThatDisagreedKeepsNobodyOut(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t, tenuretest.New(t).Client, 4, time.Minute)
+	c.join("a")
+	c.await("a:4", 4)
+	c.die(time.Hour)
+	c.join("b")
+	c.await("a:2 b:2", 2)
+}
+
+func TestFirstWorkerOutwaitsADeadOneThatDisagreed(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t, tenuretest.New(t).Client, 4, time.Minute)
+	c.die(time.Second)
+	c.join("a")
+	c.await("a:4", 4)
+}
+
+func TestWorkThatMeetsAFenceFirstLosesOnlyItsShard(t *testing.T) {
+	t.Parallel()
+	server, done := tenuretest.New(t), errors.New("done")
+	starts := 0
+	err := shard.Run(t.Context(), server.Client, shard.Group{Name: "g", Shards: 1, TTL: time.Hour}, func(_ context.Context, _ int, l *tenure.Lease) error {
+		switch starts++; starts {
+		case 1:
+			return fmt.Errorf("writing: %w", fence.ErrStale)
+		case 2:
+			server.Lose(l.Name())
+			return errors.New("409 Conflict")
+		}
+		return done
+	})
+	if !errors.Is(err, done) {
+		t.Errorf("got %v after %d starts", err, starts)
+	}
 }
 
 func TestFailedWorkStopsTheWorkerAndFreesItsLeases(t *testing.T) {

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -58,17 +59,39 @@ func (v *view) record(name string, lease *tenure.Info) {
 	}
 }
 
-// admits reports whether a newcomer may take shards. It watches only once it
-// holds its own lease, so of two that disagree at least one sees the other. The
-// older then waits for the younger to leave.
-func (v *view) admits(token tenure.Token) (bool, error) {
+// admission is whether a newcomer may take shards.
+type admission int
+
+const (
+	undecided admission = iota
+	admitted
+	// giveWay means to leave, and to join again later.
+	giveWay
+)
+
+// admits judges a newcomer by the running group, which is the one that holds
+// shards: a worker that only has its own lease may be a dead newcomer.
+//
+// With no shard held, nobody starts beside a worker that disagrees. A newcomer
+// watches only once it holds its own lease, so of two that disagree at least one
+// sees the other. The older then waits for the younger to give way.
+func (v *view) admits(token tenure.Token) (admission, error) {
+	verdict := admitted
 	for name, other := range v.dissenters {
-		if other.Token <= token || strings.HasPrefix(name, v.group.prefix()+shardsDir) {
-			return false, fmt.Errorf("%w: %s has %.20q by %q, not %d: use that number, or stop every worker and wait for their leases to end",
+		switch {
+		case strings.HasPrefix(name, v.group.prefix()+shardsDir):
+			return undecided, fmt.Errorf("%w: %s has %.20q by %q, not %d: use that number, or stop every worker and wait for their leases to end",
 				ErrMismatch, v.group.Name, other.Value, other.Holder, v.group.Shards)
+		case other.Token <= token:
+			verdict = giveWay
+		case verdict == admitted:
+			verdict = undecided
 		}
 	}
-	return len(v.dissenters) == 0, nil
+	if slices.Contains(v.held, true) {
+		return admitted, nil
+	}
+	return verdict, nil
 }
 
 // share returns how many shards a worker should own. The oldest workers have

@@ -45,21 +45,28 @@ func TestSharesAreEvenAndMoveNothingBetweenWorkersThatStay(t *testing.T) {
 
 func TestAdmission(t *testing.T) {
 	for _, c := range []struct {
-		name     string
-		token    tenure.Token
-		admitted bool
-		err      error
+		name    string
+		token   tenure.Token
+		running bool
+		want    admission
+		err     error
 	}{
-		{"g/workers/older", 4, false, ErrMismatch},
-		{"g/workers/younger", 6, false, nil},
-		{"g/shards/99", 6, false, ErrMismatch},
-		{"g/workers/workers/of-a-nested-group", 4, true, nil},
-		{"g/leader", 4, true, nil},
+		{"g/workers/older", 4, false, giveWay, nil},
+		{"g/workers/younger", 6, false, undecided, nil},
+		{"g/workers/older", 4, true, admitted, nil},
+		{"g/workers/younger", 6, true, admitted, nil},
+		{"g/shards/99", 6, false, undecided, ErrMismatch},
+		{"g/shards/1", 6, false, undecided, ErrMismatch},
+		{"g/workers/workers/of-a-nested-group", 4, false, admitted, nil},
+		{"g/leader", 4, false, admitted, nil},
 	} {
 		v := newView(Group{Name: "g", Shards: 8})
+		if c.running {
+			v.record("g/shards/0", &tenure.Info{Token: 1, Value: "8"})
+		}
 		v.record(c.name, &tenure.Info{Token: c.token, Value: "100"})
-		if admitted, err := v.admits(5); admitted != c.admitted || !errors.Is(err, c.err) {
-			t.Errorf("beside %s: got %v, %v", c.name, admitted, err)
+		if got, err := v.admits(5); got != c.want || !errors.Is(err, c.err) {
+			t.Errorf("%+v: got %v, %v", c, got, err)
 		}
 	}
 }

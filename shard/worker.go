@@ -11,16 +11,22 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure-lease/tenure"
+	"github.com/tenure-lease/tenure/fence"
 )
 
 const (
 	// retryPause keeps a worker from asking for a shard again and again before
 	// its view shows that another has it.
 	retryPause = 50 * time.Millisecond
+	// longPause follows what may well happen again: giving way to a worker that
+	// disagrees, or a fence that refuses a token.
+	longPause = 500 * time.Millisecond
 	// eventBuffer lets a burst of changes be planned for at once. When it is
 	// full the watch waits, and the server sends the state afresh if need be.
 	eventBuffer = 1024
 )
+
+var errGaveWay = errors.New("gave way to an older worker with another number of shards")
 
 // worker is one unbroken membership of a group.
 type worker struct {
@@ -35,8 +41,8 @@ type worker struct {
 	finished chan int
 
 	// The rest belongs to balance.
-	view     view
-	admitted bool
+	view      view
+	admission admission
 	// kept stops each shard that is owned or being acquired.
 	kept map[int]context.CancelFunc
 	// busy marks those, and the ones that are stopping.
@@ -83,7 +89,7 @@ func (w *worker) watch(ctx context.Context) error {
 			case <-ctx.Done():
 			}
 		}
-		pause(ctx)
+		pause(ctx, retryPause)
 	}
 	return nil
 }
@@ -92,9 +98,9 @@ func isPermanent(err error) bool {
 	return errors.Is(err, tenure.ErrInvalid) || errors.Is(err, tenure.ErrDenied)
 }
 
-func pause(ctx context.Context) {
+func pause(ctx context.Context, d time.Duration) {
 	select {
-	case <-time.After(retryPause):
+	case <-time.After(d):
 	case <-ctx.Done():
 	}
 }
@@ -114,12 +120,15 @@ func (w *worker) balance(ctx context.Context) (err error) {
 		if len(w.events)+len(w.finished) > 0 || !w.view.synced {
 			continue
 		}
-		if !w.admitted {
-			if w.admitted, err = w.view.admits(w.membership.Token()); err != nil {
+		if w.admission != admitted {
+			if w.admission, err = w.view.admits(w.membership.Token()); err != nil {
 				return err
 			}
 		}
-		if w.admitted {
+		switch w.admission {
+		case giveWay:
+			return errGaveWay
+		case admitted:
 			w.resize(ctx, w.view.share(w.membership.Name()))
 		}
 	}
@@ -151,22 +160,37 @@ func (w *worker) giveUp(shard int) {
 
 // own tries once for a shard, and works on it until ctx ends or it is lost.
 func (w *worker) own(ctx context.Context, shard int) (fatal error) {
+	rest := retryPause
 	err := w.client.TryHold(ctx, w.group.claim(shardsDir+strconv.Itoa(shard)), func(ctx context.Context, lease *tenure.Lease) error {
-		// The lease's own context reads the clock, so a fence's refusal just after
-		// a pause is put down to the loss.
-		if err := w.work(ctx, shard, lease); err != nil && lease.Context().Err() == nil && ctx.Err() == nil {
+		err := w.work(ctx, shard, lease)
+		switch {
+		case err == nil:
+			<-ctx.Done()
+		// The lease's own context reads the clock, so it is right just after a pause.
+		case lease.Context().Err() != nil || ctx.Err() != nil:
+		case w.isLoss(ctx, lease, err):
+			rest = longPause
+		default:
 			fatal = fmt.Errorf("shard %d: %w", shard, err)
-			return err
 		}
-		<-ctx.Done()
-		return nil
+		return fatal
 	})
 	if fatal == nil && isPermanent(err) {
 		fatal = err
 	}
 	if fatal == nil {
-		pause(ctx)
+		pause(ctx, rest)
 		w.finished <- shard
 	}
 	return fatal
+}
+
+// isLoss reports whether work failed because its lease had ended, unknown to
+// this worker: its whole machine was frozen, or the lease was taken by force.
+func (w *worker) isLoss(ctx context.Context, lease *tenure.Lease, err error) bool {
+	if errors.Is(err, fence.ErrStale) || errors.Is(err, tenure.ErrLost) {
+		return true
+	}
+	// A fence's refusal may come in other words, such as an HTTP status.
+	return errors.Is(w.client.Check(ctx, lease.Name(), lease.Token()), tenure.ErrLost) || lease.Context().Err() != nil
 }

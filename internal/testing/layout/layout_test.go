@@ -94,9 +94,9 @@ func TestNobodyCompilesWhatTheyDoNotUse(t *testing.T) {
 	}
 }
 
-func TestShardUsesOnlyThePublicClient(t *testing.T) {
+func TestShardUsesOnlyPublicPackages(t *testing.T) {
 	for _, path := range imports(t, "shard") {
-		if strings.HasPrefix(path, module+"/") {
+		if strings.HasPrefix(path, module+"/internal/") {
 			t.Errorf("shard imports %s", path)
 		}
 	}
