@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/core/holder"
 )
 
@@ -34,6 +35,11 @@ func (c *Client) acquire(ctx context.Context, claim Claim, wait bool) (*Lease, e
 	if err := c.pool.AwaitLookups(ctx); err != nil {
 		return nil, err
 	}
+	c.acquires.Add(1)
+	defer c.endAcquire()
+	if c.claiming.Err() != nil {
+		return nil, errClosed
+	}
 	now := c.now()
 	// The id comes from the kernel, so that two clones of one virtual machine
 	// cannot share it, and with it a grant.
@@ -41,10 +47,10 @@ func (c *Client) acquire(ctx context.Context, claim Claim, wait bool) (*Lease, e
 	err = c.drive(ctx, &d, now)
 	if d.core.Phase() == holder.Holding {
 		l := &Lease{client: c, core: d.core, name: d.core.Name(), token: d.core.Token(), holder: claim.Holder, cooldown: claim.Cooldown, granted: c.now()}
-		if !c.renewer.add(l) {
-			return nil, errClosed
+		if c.renewer.add(l) {
+			return l, nil
 		}
-		return l, nil
+		err, d.claim.Cooldown = pool.ErrClosed, 0 // No work has run.
 	}
 	switch {
 	case err != nil:
@@ -104,7 +110,7 @@ func (c *Client) Lead(ctx context.Context, claim Claim, work func(context.Contex
 		case !errors.Is(err, ErrUnavailable) || errors.Is(err, errClosed):
 			return err
 		}
-		if err := c.sleep(ctx, pause); err != nil {
+		if err := sleep(ctx, c.claiming, pause); err != nil {
 			return c.interrupted(err)
 		}
 	}

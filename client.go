@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -81,9 +82,13 @@ type Client struct {
 	now       func() clock.Instant
 	guardBand time.Duration
 	holder    string
-	// open ends when the client has closed.
-	open     context.Context
-	shutDown context.CancelFunc
+	// claiming ends when Close begins, and open when it is done.
+	claiming, open         context.Context
+	stopClaiming, shutDown context.CancelFunc
+	// acquires counts those under way, each of which may have a claim to withdraw.
+	acquires atomic.Int64
+	// acquiresEnded is signalled when none is left, once Close has begun.
+	acquiresEnded chan struct{}
 
 	closeOnce sync.Once
 	// mu makes sure that no late release starts once Close waits for them.
@@ -121,6 +126,8 @@ func newClient(cfg Config, now func() clock.Instant, network pool.Network) (*Cli
 		holder:    fmt.Sprintf("%.200s:%d", host, os.Getpid()),
 	}
 	c.open, c.shutDown = context.WithCancel(context.Background())
+	c.claiming, c.stopClaiming = context.WithCancel(context.Background())
+	c.acquiresEnded = make(chan struct{}, 1)
 	c.lateReleases.SetLimit(maxLateReleases)
 	c.renewer = startRenewer(c.pool, now)
 	return c, nil
@@ -128,25 +135,43 @@ func newClient(cfg Config, now func() clock.Instant, network pool.Network) (*Cli
 
 // Close ends all calls and stops renewing. Leases that are still held are lost,
 // and left to expire: their work may still be running, so releasing them could
-// let a successor start too soon. Close waits up to a second for releases that
-// are already under way. It returns nil.
+// let a successor start too soon. Claims that are being acquired are withdrawn.
+// Close waits up to a second for that, and for releases that are already under
+// way. It returns nil.
 func (c *Client) Close() error {
 	c.closeOnce.Do(func() {
-		c.mu.Lock()
-		c.closing = true
-		c.mu.Unlock()
+		c.stopClaiming()
+		c.pool.EndAcquires()
 		c.renewer.stop()
 		limit := closeLimit
 		if c.pool.Outage() != nil {
 			limit = 0
 		}
 		impatience := time.AfterFunc(limit, c.shutDown)
+		for c.acquires.Load() > 0 && c.open.Err() == nil {
+			select {
+			case <-c.acquiresEnded:
+			case <-c.open.Done():
+			}
+		}
+		c.mu.Lock()
+		c.closing = true
+		c.mu.Unlock()
 		_ = c.lateReleases.Wait() // They report nothing.
 		impatience.Stop()
 		c.shutDown()
 		c.rpc.Close()
 	})
 	return nil
+}
+
+func (c *Client) endAcquire() {
+	if c.acquires.Add(-1) == 0 && c.claiming.Err() != nil {
+		select {
+		case c.acquiresEnded <- struct{}{}:
+		default:
+		}
+	}
 }
 
 // releaseLater finishes a release that its caller cannot wait for.
@@ -159,14 +184,14 @@ func (c *Client) releaseLater(d *driver) {
 	}
 }
 
-// sleep waits for d, unless ctx ends or the client is closed first.
-func (c *Client) sleep(ctx context.Context, d time.Duration) error {
+// sleep waits for d, unless ctx ends first, or open does because the client is closed.
+func sleep(ctx, open context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-c.open.Done():
+	case <-open.Done():
 		return pool.ErrClosed
 	}
 }

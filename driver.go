@@ -38,7 +38,11 @@ func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error 
 		}
 		req, ok := d.core.Step(now)
 		if !ok {
-			if err := c.sleep(ctx, clock.Step(now, d.core.Wake())); err != nil {
+			until := c.open
+			if phase == holder.Acquiring {
+				until = c.claiming
+			}
+			if err := sleep(ctx, until, clock.Step(now, d.core.Wake())); err != nil {
 				return err
 			}
 			now = c.now()
@@ -130,7 +134,9 @@ func verdictOf(refusal connect.Code) holder.Verdict {
 		return holder.InCooldown
 	case connect.CodeFailedPrecondition:
 		return holder.NotCurrent
-	case connect.CodeInvalidArgument, connect.CodeResourceExhausted, connect.CodePermissionDenied, connect.CodeUnauthenticated:
+	case connect.CodeResourceExhausted:
+		return holder.AtLimit
+	case connect.CodeInvalidArgument, connect.CodePermissionDenied, connect.CodeUnauthenticated:
 		return holder.Rejected
 	default:
 		return holder.Unknown

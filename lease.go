@@ -158,6 +158,7 @@ func (l *Lease) end(cause error) {
 
 // Abandon stops renewing without releasing, for when the work cannot be shown to
 // have stopped. The lease is lost at once, and the name is free when it expires.
+// Neither Release nor the end of [Client.Hold] frees it sooner.
 func (l *Lease) Abandon() {
 	l.lock()
 	defer l.unlock()

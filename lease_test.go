@@ -257,7 +257,7 @@ func TestOnlySuccessStartsTheCooldown(t *testing.T) {
 		for _, call := range f.seen(isRelease) {
 			got = append(got, fmt.Sprint(call.GetRelease().Cooldown.AsDuration(), call.GetRelease().Note))
 		}
-		equal(t, "releases", strings.Join(got, " "), "1h0m0s 0s 0s 0s 0swhy")
+		equal(t, "releases", strings.Join(got, " "), "1h0m0s 0s 0s 0swhy")
 	})
 }
 

@@ -2,10 +2,12 @@ package tenure
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/core/names"
 )
 
@@ -155,5 +157,38 @@ func TestNoLeaderIsAnOutage(t *testing.T) {
 		}
 		f.set(1, well)
 		equal(t, "report on recovery", <-outages, nil)
+	})
+}
+
+// restartAsStranger has node answer for a new cluster.
+func (f *fakeCluster) restartAsStranger(node uint64) {
+	f.set(node, dead)
+	f.change(func() { f.clusters[node], f.conditions[node] = "other", well })
+}
+
+func TestHolderAndWaiterStayWithTheirClusterAndWarnOnce(t *testing.T) {
+	withFake(t, 3, func(t *testing.T, f *fakeCluster) {
+		warnings, cfg := make(chan error, 10), everyNode
+		cfg.OnWarning = func(err error) { warnings <- err }
+		l := mustAcquire(t, f.client(cfg), job)
+		time.AfterFunc(time.Second, func() { f.restartAsStranger(3) })
+		time.AfterFunc(2*time.Minute, func() { equal(t, "error of the release", l.Release(t.Context()), nil) })
+		equal(t, "the waiter's token", mustAcquire(t, f.client(cfg), job).Token(), 2)
+		equal(t, "calls to the stranger", len(f.seen(func(c seenCall) bool { return c.node == 3 })), 0)
+		if equal(t, "warnings from both", len(warnings), 2); !strings.Contains((<-warnings).Error(), "n3:1 now answers for cluster") {
+			t.Error("the warning does not name the stranger")
+		}
+		time.Sleep(time.Second)
+	})
+}
+
+func TestWaiterGivesUpOnceOnlyStrangersAreLeft(t *testing.T) {
+	withFake(t, 1, func(t *testing.T, f *fakeCluster) {
+		c := f.client(Config{OnWarning: func(error) {}})
+		mustAcquire(t, c, job)
+		time.AfterFunc(time.Second, func() { f.restartAsStranger(1) })
+		_, err := c.Acquire(t.Context(), job)
+		wantOnly(t, err, ErrInvalid)
+		equal(t, "time", time.Since(f.epoch).Truncate(time.Second), time.Second+pool.RefusalLimit)
 	})
 }

@@ -65,7 +65,7 @@ The lease is yours for at least 0.65 TTL after the token is printed, and for
 		} else if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		if err != nil && a.mayHold {
+		if err != nil && (a.granted || a.inLine || a.client.Unanswered() || ctx.Err() != nil) {
 			a.withdraw(ctx)
 		}
 		return err
@@ -100,15 +100,17 @@ type acquisition struct {
 
 	began     clock.Instant
 	requestID string
-	// mayHold says that the last call won a grant, or was cut short by us.
-	mayHold bool
+	// Each of these means that the server may have something to give back.
+	granted, inLine bool
 }
 
 const (
 	longestWaitingCall = 5 * time.Second
 	// lateRenewals is how often a late grant is renewed before we conclude that
 	// every answer will be late.
-	lateRenewals  = 3
+	lateRenewals = 3
+	// limitPause is how long a waiter leaves servers that are at a limit alone.
+	limitPause    = 250 * time.Millisecond
 	withdrawLimit = 2 * time.Second
 )
 
@@ -130,6 +132,9 @@ func (a *acquisition) obtain(ctx context.Context) (*tenurev1.Lease, error) {
 		if connect.CodeOf(err) != connect.CodeFailedPrecondition || a.waited() >= a.wait {
 			return lease, err
 		}
+		if a.client.Unanswered() {
+			a.withdraw(ctx)
+		}
 	}
 }
 
@@ -144,12 +149,21 @@ func (a *acquisition) queue(ctx context.Context) (*tenurev1.Lease, clock.Instant
 			Name: a.name, Ttl: durationpb.New(a.ttl), Holder: a.holder, Value: a.value, RequestId: a.requestID,
 			Wait: durationpb.New(min(left, step)), Waited: durationpb.New(waited), KeepPlace: left > step,
 		})
-		a.mayHold = err == nil || ctx.Err() != nil
-		if connect.CodeOf(err) != connect.CodeAborted || left <= step {
+		a.granted = err == nil
+		switch code := connect.CodeOf(err); {
+		case code == connect.CodeAborted && left > step:
+			if step == 0 {
+				a.inLine = true
+				a.onWait(err)
+			}
+		case step > 0 && a.waited() < a.wait && (code == connect.CodeUnavailable || code == connect.CodeResourceExhausted):
+			// In line, it outlasts an outage and the limits that one fills.
+			select {
+			case <-time.After(limitPause):
+			case <-ctx.Done():
+			}
+		default:
 			return reply.GetLease(), sent, err
-		}
-		if step == 0 {
-			a.onWait(err)
 		}
 	}
 }
@@ -175,7 +189,8 @@ func (a *acquisition) freshen(ctx context.Context, lease *tenurev1.Lease, sent c
 	}
 }
 
-// withdraw frees a grant whose token nobody will see.
+// withdraw frees a grant whose token nobody will see, and keeps a copy of the
+// request that is still on its way from being granted.
 func (a *acquisition) withdraw(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawLimit)
 	defer cancel()

@@ -145,3 +145,23 @@ func TestInterruptedAcquireWithdrawsItsRequest(t *testing.T) {
 		t.Errorf("released %v, want the request id of %v", p.releases, p.acquires[0])
 	}
 }
+
+func TestAcquireWithdrawsACopyThatMayStillArrive(t *testing.T) {
+	t.Parallel()
+	for first, releases := range map[connect.Code]int{connect.CodeAborted: 0, connect.CodeUnavailable: 1} {
+		answers := []error{refusedAs(first), refusedAs(connect.CodeAborted)}
+		p := &puppet{onAcquire: func(n int) error { return answers[n-1] }}
+		if _, err := p.acquire(t.Context()); statusOf(err) != exitHeld || len(p.releases) != releases {
+			t.Errorf("after %v: got %v and %d releases", first, err, len(p.releases))
+		}
+	}
+}
+
+func TestAcquireInLineOutlastsALimit(t *testing.T) {
+	t.Parallel()
+	answers := []error{refusedAs(connect.CodeAborted), refusedAs(connect.CodeResourceExhausted), nil}
+	p := &puppet{onAcquire: func(n int) error { return answers[n-1] }}
+	if out, err := p.acquire(t.Context(), "--ttl", "1h", "--wait", "1d"); out != "3\n" || err != nil {
+		t.Fatalf("got %q, %v", out, err)
+	}
+}

@@ -33,7 +33,7 @@ func (p *Pool) Read(ctx context.Context, name string, encode func(*tenurev1.Call
 		call := &Call{Name: name, Limit: min(readLimit, left)}
 		encode(&call.Message)
 		reply, err := p.Do(ctx, call)
-		if left = Patience - time.Since(began); err != nil || left <= 0 || !isTransient(connect.Code(reply.GetRefusal().GetCode())) {
+		if left = Patience - time.Since(began); err != nil || left <= 0 || !IsTransient(connect.Code(reply.GetRefusal().GetCode())) {
 			return reply, err
 		}
 		if err := sleep(ctx, holder.Pause(failures)); err != nil {
@@ -135,11 +135,12 @@ func (r *retry) isFinal(served bool, err error) bool {
 	case code == connect.CodeUnauthenticated, code == connect.CodePermissionDenied:
 		return true // From a proxy, these are not marked as the server's.
 	default:
-		return connect.IsWireError(err) && !isTransient(code) && code != connect.CodeResourceExhausted
+		return connect.IsWireError(err) && !IsTransient(code) && code != connect.CodeResourceExhausted
 	}
 }
 
-func isTransient(code connect.Code) bool {
+// IsTransient reports whether a call that failed with code may or may not have been carried out.
+func IsTransient(code connect.Code) bool {
 	return code == connect.CodeUnavailable || code == connect.CodeDeadlineExceeded || code == connect.CodeCanceled
 }
 

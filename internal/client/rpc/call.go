@@ -47,6 +47,9 @@ func Call[Req, Res any](ctx context.Context, c *Client,
 			} else if ctx.Err() == nil && time.Since(sent) > answerLimit {
 				troubleSince = time.Now() // Until now it was waiting, as it was asked to.
 			}
+			if err != nil && (!connect.IsWireError(err) || pool.IsTransient(connect.CodeOf(err))) {
+				c.unanswered.Store(true)
+			}
 			return false, err
 		}),
 	})

@@ -4,6 +4,7 @@ package rpc
 
 import (
 	"crypto/tls"
+	"sync/atomic"
 
 	"github.com/tenure-lease/tenure/internal/client/credentials"
 	"github.com/tenure-lease/tenure/internal/client/pool"
@@ -48,7 +49,15 @@ type Server struct {
 }
 
 // Client calls one cluster. It is safe for concurrent use.
-type Client struct{ Pool *pool.Pool }
+type Client struct {
+	Pool *pool.Pool
+
+	unanswered atomic.Bool
+}
+
+// Unanswered reports whether any attempt of a Call may still be carried out,
+// though the call has returned.
+func (c *Client) Unanswered() bool { return c.unanswered.Load() }
 
 // New checks cfg, and starts connecting.
 func New(cfg Config) (*Client, error) {

@@ -2,6 +2,7 @@ package holder
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 )
@@ -10,11 +11,13 @@ import (
 // others from a name that it can never use.
 const maxWastedReplies = 10
 
-// acquisition is what a claim needs only until it holds.
+// acquisition is the state of a claim's asking.
 type acquisition struct {
 	name    string
 	firstID string
 	began   clock.Instant
+	// sent counts the attempts under the present request id.
+	sent int
 	// restarts counts grants that ended before they could be shown.
 	restarts int
 	// wasted counts those, and late renewals, since the name was another's.
@@ -43,6 +46,7 @@ func (c *Claim) acquireRequest(now clock.Instant) Request {
 	}
 	req.Op, req.Limit = Acquire, req.Wait+answerLimit
 	p.waitUntil = now.Add(req.Wait)
+	p.sent++
 	return req
 }
 
@@ -58,7 +62,7 @@ func (c *Claim) acquired(now clock.Instant, to Attempt, reply Reply, random uint
 		c.heard(now)
 	case Held:
 		if !c.terms.Wait {
-			c.finish(Refused)
+			c.refused(now)
 			return
 		}
 		c.acquisition.inLine, c.acquisition.wasted = true, 0
@@ -69,14 +73,31 @@ func (c *Claim) acquired(now clock.Instant, to Attempt, reply Reply, random uint
 			c.retryLater(now) // The server did not wait, and we must not spin.
 		}
 	case InCooldown:
-		c.finish(Refused)
+		c.refused(now)
 	case NotCurrent:
 		c.restart(now)
+	case AtLimit:
+		// An outage fills a server's limits, and a waiter must outlast that.
+		if c.terms.Wait && (c.acquisition.inLine || c.unsure) {
+			c.due = now.Add(limitPause/2 + limitPause/1024*time.Duration(random%1024))
+			return
+		}
+		c.withdraw(now, Refused)
 	case Rejected:
 		c.withdraw(now, Refused)
 	default:
 		c.unsure = true
 		c.retryLater(now)
+	}
+}
+
+// refused ends a claim that the server has no grant or place in line for. An
+// attempt that went unanswered could still arrive, when the name is free.
+func (c *Claim) refused(now clock.Instant) {
+	if c.unsure {
+		c.withdraw(now, Refused)
+	} else {
+		c.finish(Refused)
 	}
 }
 
@@ -108,6 +129,7 @@ func (c *Claim) heard(now clock.Instant) {
 // be refused for as long as a revoked lease lingers.
 func (c *Claim) restart(now clock.Instant) {
 	c.acquisition.restarts++
+	c.acquisition.sent = 0
 	c.name, c.token, c.unsure = c.acquisition.name, 0, false
 	c.tooLate(now)
 }
@@ -120,7 +142,9 @@ func (c *Claim) tooLate(now clock.Instant) {
 }
 
 func (c *Claim) hold(by Attempt, random uint32) {
-	c.phase, c.acquisition = Holding, nil
+	if c.phase = Holding; c.acquisition.sent == 1 {
+		c.acquisition = nil
+	}
 	c.extend(by.sent, random)
 }
 

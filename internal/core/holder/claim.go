@@ -24,7 +24,7 @@ type Claim struct {
 	due clock.Instant
 	// giveUp ends acquiring or releasing.
 	giveUp clock.Instant
-	// acquisition is nil from Holding on.
+	// acquisition is nil from Holding on, unless the release must name its request id.
 	acquisition *acquisition
 	// seq numbers the latest attempt, which is awaited until due.
 	seq      uint32
@@ -32,8 +32,10 @@ type Claim struct {
 	awaited  bool
 	// unsure means that an attempt may have taken effect without our hearing.
 	unsure bool
-	phase  Phase
-	result Result
+	// abandoned means that the work may still be running.
+	abandoned bool
+	phase     Phase
+	result    Result
 }
 
 // New starts a claim, on terms that Settle has returned. requestID must be
@@ -106,7 +108,7 @@ func (c *Claim) Step(now clock.Instant) (Request, bool) {
 func (c *Claim) Observe(now clock.Instant) {
 	switch {
 	case c.phase == Holding && now >= c.lostAt():
-		c.Abandon()
+		c.lose()
 	case c.phase == Acquiring && now >= c.giveUp:
 		c.withdraw(now, Unanswered)
 	case c.phase == Releasing && now >= c.giveUp:
@@ -138,12 +140,16 @@ func (c *Claim) Answer(now clock.Instant, to Attempt, reply Reply, random uint32
 	}
 }
 
-// Abandon stops renewing a held lease, which is then Lost.
+// Abandon stops renewing a held lease, which is then Lost. It is never released,
+// even if it was lost first: the next holder would start beside its work.
 func (c *Claim) Abandon() {
-	if c.phase == Holding {
-		c.phase, c.result = Lost, Broken
+	if c.phase == Holding || c.phase == Lost {
+		c.abandoned = true
+		c.lose()
 	}
 }
+
+func (c *Claim) lose() { c.phase, c.result = Lost, Broken }
 
 func (c *Claim) lostAt() clock.Instant { return c.safeUntil.Add(-c.terms.Grace) }
 
@@ -170,7 +176,7 @@ func (c *Claim) renewed(now clock.Instant, to Attempt, verdict Verdict, latest b
 		// After a forced revoke there is no safe time left at all, so the work
 		// gets its grace and no more.
 		c.safeUntil = min(c.safeUntil, now.Add(c.terms.Grace))
-		c.Abandon()
+		c.lose()
 	case latest:
 		c.countFailure()
 		c.due = now.Add(c.terms.renewPause(c.failures))
@@ -184,14 +190,19 @@ func (c *Claim) retryLater(now clock.Instant) {
 	c.due = now.Add(Pause(int(c.failures)))
 }
 
-// Release ends the claim in any phase. The work must have stopped.
+// Release ends the claim in any phase. The work must have stopped, unless the
+// claim has been abandoned.
 func (c *Claim) Release(now clock.Instant) {
 	c.Observe(now)
 	switch c.phase {
 	case Acquiring:
 		c.withdraw(now, Withdrawn)
 	case Holding, Lost:
-		c.startRelease(now)
+		if c.abandoned {
+			c.phase, c.safeUntil = Done, 0
+		} else {
+			c.startRelease(now)
+		}
 	}
 }
 
@@ -212,7 +223,7 @@ func (c *Claim) Persist(now clock.Instant) {
 
 func (c *Claim) releaseRequest() Request {
 	req := Request{Name: c.name, Token: c.token, Limit: answerLimit}
-	if req.Op = Release; c.token == 0 {
+	if req.Op = Release; c.token == 0 || c.acquisition != nil && c.acquisition.sent > 1 {
 		req.RequestID = c.acquisition.requestID()
 	}
 	return req

@@ -20,9 +20,11 @@ const (
 // timing: holder, value, slots, cooldown and note.
 type Request struct {
 	Name string
-	// RequestID is set on an Acquire, and on a Release that knows no token.
+	// RequestID is set on an Acquire, and on a Release that knows no token. It is
+	// also set beside the token if the Acquire was sent more than once: a copy may
+	// still be on its way, and would be granted to nobody.
 	RequestID string
-	// Token is set on a Renew, and on any other Release.
+	// Token is set on a Renew, and on a Release that knows it.
 	Token int64
 	// Wait and Waited are an Acquire's. It keeps its place if Wait is not zero.
 	Wait, Waited time.Duration
@@ -55,8 +57,10 @@ const (
 	InCooldown
 	// NotCurrent is failed_precondition, or a release that ended nothing.
 	NotCurrent
-	// Rejected is bad input, a missing right, or a server at a limit.
+	// Rejected is bad input, or a missing right.
 	Rejected
+	// AtLimit is resource_exhausted.
+	AtLimit
 )
 
 // Reply is what came of a Request.
@@ -76,7 +80,8 @@ const (
 	Acquiring Phase = iota
 	// Holding may act until SafeUntil, and renews.
 	Holding
-	// Lost must stop acting by SafeUntil. It sends nothing until Release.
+	// Lost must stop acting by SafeUntil. It sends nothing until Release, and
+	// nothing even then if it has been abandoned.
 	Lost
 	// Releasing may not act, and is giving back what it has or might have.
 	Releasing
@@ -91,7 +96,7 @@ type Result uint8
 const (
 	// Pending is the result while there is none.
 	Pending Result = iota
-	// Refused follows a Held, InCooldown or Rejected verdict on an Acquire.
+	// Refused follows a Held, InCooldown, Rejected or AtLimit verdict on an Acquire.
 	Refused
 	// Unanswered means that Patience ran out.
 	Unanswered
