@@ -46,11 +46,14 @@ func (c *Client) acquire(ctx context.Context, claim Claim, wait bool) (*Lease, e
 	d := driver{core: holder.New(now, claim.Name, rand.Text(), terms), claim: claim}
 	err = c.drive(ctx, &d, now)
 	if d.core.Phase() == holder.Holding {
-		l := &Lease{client: c, core: d.core, name: d.core.Name(), token: d.core.Token(), holder: claim.Holder, cooldown: claim.Cooldown, granted: c.now()}
+		l := &Lease{client: c, core: d.core, name: d.core.Name(), token: d.core.Token(), holder: claim.Holder, cooldown: claim.Cooldown}
+		if l.cooldown != 0 { // Only a cooldown needs it, and a reading costs several system calls.
+			l.granted = c.now()
+		}
 		if c.renewer.add(l) {
 			return l, nil
 		}
-		err, d.claim.Cooldown = pool.ErrClosed, 0 // No work has run.
+		err = pool.ErrClosed
 	}
 	switch {
 	case err != nil:
