@@ -15,9 +15,9 @@ func (l *Lease) owesCooldown(d *driver) bool {
 	return l.client.now().Sub(l.granted) < d.cooldown
 }
 
-// confirmCooldown follows a release that was not seen to end the tenure. An
-// attempt whose reply was lost may have started the cooldown, and so may one that
-// came after the expiry. Not every server says so in its reply, but all show it.
+// confirmCooldown follows a release that was not seen to be accepted. An attempt
+// whose reply was lost may have started the cooldown. An older server does not say
+// so when the release is repeated, but shows it to a read.
 func (l *Lease) confirmCooldown(ctx context.Context, d *driver) error {
 	if d.refusal != nil || d.core.Result() == holder.Unreleased {
 		return refused(l.name, d.refusal)

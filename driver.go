@@ -57,7 +57,7 @@ func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error 
 		}
 		now = call.Answered
 		d.core.Answer(now, req.Attempt, decode(reply), rand.Uint32())
-		d.refusal, d.released = reply.GetRefusal(), reply.GetReleased()
+		d.refusal, d.released = reply.GetRefusal(), reply.GetReleased() || d.cooldown > 0 && reply.GetCooldown() != nil
 		if held := d.refusal.GetHeld(); held != nil && held.Token != d.inTheWay && d.claim.OnWait != nil && d.core.Phase() == holder.Acquiring {
 			d.inTheWay = held.Token
 			d.claim.OnWait(infoOf(held))

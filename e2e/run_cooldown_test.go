@@ -85,6 +85,24 @@ func succeedCutOff(t *testing.T, flags ...string) (*runStage, *runner, *cable) {
 	return s, a, link
 }
 
+func TestRunStartsTheCooldownAfterItsLeaseHasExpired(t *testing.T) {
+	s, a, link := succeedCutOff(t)
+	link.setCut(false)
+	a.wantExit(0, "")
+	if said := a.read("stderr"); said != "" {
+		t.Errorf("it said %q", said)
+	}
+	s.start("b").wantExit(0, `skipped: job was run by "a"`)
+}
+
+func TestRunStartsTheCooldownThoughALeftoverOutlastsTheLease(t *testing.T) {
+	// The job's daemon uses all of the grace, so the lease is lost before the release.
+	s, a, link := succeedCutOff(t, "--ttl=8s", "--grace=4500ms")
+	link.setCut(false)
+	a.wantExit(0, "")
+	s.start("b").wantExit(0, "skipped")
+}
+
 func TestRunWarnsThatAnotherHasHadTheNameSinceItsSuccess(t *testing.T) {
 	s, a, link := succeedCutOff(t)
 	s.Must("run", "job", "--", "true")

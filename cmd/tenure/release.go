@@ -24,7 +24,8 @@ func newRelease() *cobra.Command {
 		Use:   "release NAME TOKEN",
 		Short: "Give a lease up",
 		Long: `Give a lease up, so that the next waiter gets it at once. If the token is no
-longer current, nothing changes and the exit status is 76.`,
+longer current, nothing changes and the exit status is 76. But --cooldown still
+succeeds after the lease has expired, if nobody has held the name since.`,
 		Example: `  tenure release deploy "$token" --note "v41 is live"
   tenure release report "$token" --cooldown 23h    # done for today`,
 		Args: needArgs("NAME", "TOKEN"),
@@ -44,10 +45,17 @@ longer current, nothing changes and the exit status is 76.`,
 		if reply.GetReleased() {
 			return f.printLine(reply, "released %s", name)
 		}
+		if until := reply.GetCooldown().GetUntil(); cooldown > 0 && until != nil {
+			return f.printLine(reply, "the lease had ended already; %s is in cooldown until %s", name, localTime(until))
+		}
 		if err := f.print(reply, func(io.Writer) error { return nil }); err != nil {
 			return err
 		}
-		return withStatus(exitLost, fmt.Errorf("token %d is not current for %s, so there was nothing to release", token, name))
+		err = fmt.Errorf("token %d is not current for %s, so there was nothing to release", token, name)
+		if cooldown > 0 {
+			err = fmt.Errorf("%w, and the cooldown is not confirmed", err)
+		}
+		return withStatus(exitLost, err)
 	}
 	return cmd
 }
