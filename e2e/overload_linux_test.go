@@ -16,6 +16,7 @@ import (
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/testing/apitest"
 	"github.com/tenure-lease/tenure/internal/testing/testcluster"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
@@ -31,19 +32,19 @@ const (
 
 func peakResidentBytes(t *testing.T, pid int) int {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	apiCheck(t, err)
+	apitest.Check(t, err)
 	kib, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
-	apiCheck(t, err)
+	apitest.Check(t, err)
 	return kib << 10
 }
 
 // floodWithClaims sends a limit's worth of claims at a time, and counts the replies by code.
-func floodWithClaims(stream *apiBatchStream, prefix string, until time.Time) (map[connect.Code]int, error) {
+func floodWithClaims(stream *apitest.BatchStream, prefix string, until time.Time) (map[connect.Code]int, error) {
 	codes, value := map[connect.Code]int{}, strings.Repeat("v", 1024)
 	for round := 0; round == 0 || time.Now().Before(until); round++ {
 		batch := &tenurev1.CallBatch{}
 		for i := range floodLimit {
-			claim := apiClaim(fmt.Sprint(prefix, round, "/", i), "flood")
+			claim := apitest.Claim(fmt.Sprint(prefix, round, "/", i), "flood")
 			claim.Value = value
 			batch.Calls = append(batch.Calls, &tenurev1.Call{Id: uint64(i), Request: &tenurev1.Call_Acquire{Acquire: claim}})
 		}
@@ -65,7 +66,7 @@ func floodWithClaims(stream *apiBatchStream, prefix string, until time.Time) (ma
 }
 
 // askWithoutReading asks for a large lease over and over, until it is cut off.
-func askWithoutReading(stream *apiBatchStream, name string) {
+func askWithoutReading(stream *apitest.BatchStream, name string) {
 	batch := &tenurev1.CallBatch{}
 	for range 400 {
 		batch.Calls = append(batch.Calls, &tenurev1.Call{Request: &tenurev1.Call_Get{Get: &tenurev1.GetRequest{Name: name}}})
@@ -84,18 +85,18 @@ func TestOverloadCostsHoldersNothing(t *testing.T) {
 	a, client := callAs(t, c, n, ""), c.Client()
 	var held []*tenure.Lease
 	for i := range 100 {
-		l, err := client.TryAcquire(a.ctx, tenure.Claim{Name: fmt.Sprint("live/", i), TTL: floodTTL, Value: strings.Repeat("v", 4096)})
-		apiCheck(t, err)
+		l, err := client.TryAcquire(a.Ctx, tenure.Claim{Name: fmt.Sprint("live/", i), TTL: floodTTL, Value: strings.Repeat("v", 4096)})
+		apitest.Check(t, err)
 		held = append(held, l)
 	}
-	callAs(t, c, n, "").watch(&tenurev1.WatchRequest{}).Receive() // And never again.
+	callAs(t, c, n, "").OpenWatch(&tenurev1.WatchRequest{}).Receive() // And never again.
 
 	var flooding sync.WaitGroup
-	deaf := callAs(t, c, n, "").openBatches()
+	deaf := callAs(t, c, n, "").OpenBatches()
 	flooding.Go(func() { askWithoutReading(deaf, "live/0") })
 	until := time.Now().Add(floodTTL + time.Second)
 	for i := range floodStreams {
-		stream := callAs(t, c, n, "").openBatches()
+		stream := callAs(t, c, n, "").OpenBatches()
 		flooding.Go(func() {
 			codes, err := floodWithClaims(stream, fmt.Sprint("flood/", i, "/"), until)
 			if delete(codes, 0); err != nil || len(codes) != 1 || codes[connect.CodeResourceExhausted] == 0 {
@@ -104,7 +105,7 @@ func TestOverloadCostsHoldersNothing(t *testing.T) {
 		})
 	}
 	flooding.Wait()
-	if a.ctx.Err() != nil {
+	if a.Ctx.Err() != nil {
 		t.Fatal("the client that never reads was not cut off")
 	}
 
@@ -113,16 +114,16 @@ func TestOverloadCostsHoldersNothing(t *testing.T) {
 			t.Fatalf("%s was lost", l.Name())
 		}
 	}
-	if expired := a.metric("tenure_expiries_total"); expired > 0 {
+	if expired := a.Metric("tenure_expiries_total"); expired > 0 {
 		t.Errorf("%v leases expired", expired)
 	}
 	peak := peakResidentBytes(t, n.Pid())
-	t.Logf("%v calls refused, %v leases, peak %d MiB", a.metric("tenure_calls_exhausted_total"), a.metric("tenure_leases"), peak>>20)
+	t.Logf("%v calls refused, %v leases, peak %d MiB", a.Metric("tenure_calls_exhausted_total"), a.Metric("tenure_leases"), peak>>20)
 	if peak > floodMemoryCap {
 		t.Errorf("the server grew to %d MiB", peak>>20)
 	}
 	testenv.Eventually(t, "the stalled watcher to be cut off, and all calls to be answered", func() bool {
-		return a.metric(`tenure_usage{resource="watchers"}`)+a.metric(`tenure_usage{resource="calls"}`) == 0
+		return a.Metric(`tenure_usage{resource="watchers"}`)+a.Metric(`tenure_usage{resource="calls"}`) == 0
 	})
 }
 
@@ -130,12 +131,12 @@ func TestAReleaseBeyondTheLimitOnCooldownsIsRefused(t *testing.T) {
 	t.Parallel()
 	a := startAPI(t, "--max-cooldowns", "1")
 	finish := func(name string) error {
-		_, err := apiTry(a, rpc.Server.Release, &tenurev1.ReleaseRequest{Name: name, Token: a.acquire(name, "A"), Cooldown: durationpb.New(time.Hour)})
+		_, err := apitest.Try(a, rpc.Server.Release, &tenurev1.ReleaseRequest{Name: name, Token: a.MustAcquire(name, "A"), Cooldown: durationpb.New(time.Hour)})
 		return err
 	}
-	apiCheck(t, finish("first"))
-	wantAPICode(t, finish("second"), connect.CodeResourceExhausted, "--max-cooldowns")
-	if apiMust(a, rpc.Server.Get, &tenurev1.GetRequest{Name: "second"}).Lease == nil {
+	apitest.Check(t, finish("first"))
+	apitest.WantCode(t, finish("second"), connect.CodeResourceExhausted, "--max-cooldowns")
+	if apitest.Must(a, rpc.Server.Get, &tenurev1.GetRequest{Name: "second"}).Lease == nil {
 		t.Error("the name is free with no cooldown, so its job can run again at once")
 	}
 }
@@ -143,13 +144,13 @@ func TestAReleaseBeyondTheLimitOnCooldownsIsRefused(t *testing.T) {
 func TestOverloadLimitsNameTheirFlags(t *testing.T) {
 	t.Parallel()
 	a := startAPI(t, "--max-watchers", "1", "--max-waiters", "1", "--max-leases", "1")
-	a.acquire("job", "A")
-	wantAPICode(t, <-a.queue(a.ctx, "other", "B"), connect.CodeResourceExhausted, "--max-leases")
-	a.queue(a.ctx, "job", "B")
-	a.awaitWaiters("job", "B")
-	wantAPICode(t, <-a.queue(a.ctx, "job", "C"), connect.CodeResourceExhausted, "--max-waiters")
-	a.watch(&tenurev1.WatchRequest{}).expect("present job A")
-	surplus := a.watch(&tenurev1.WatchRequest{})
+	a.MustAcquire("job", "A")
+	apitest.WantCode(t, <-a.Queue(a.Ctx, "other", "B"), connect.CodeResourceExhausted, "--max-leases")
+	a.Queue(a.Ctx, "job", "B")
+	a.AwaitWaiters("job", "B")
+	apitest.WantCode(t, <-a.Queue(a.Ctx, "job", "C"), connect.CodeResourceExhausted, "--max-waiters")
+	a.OpenWatch(&tenurev1.WatchRequest{}).Expect("present job A")
+	surplus := a.OpenWatch(&tenurev1.WatchRequest{})
 	surplus.Receive()
-	wantAPICode(t, surplus.Err(), connect.CodeResourceExhausted, "--max-watchers")
+	apitest.WantCode(t, surplus.Err(), connect.CodeResourceExhausted, "--max-watchers")
 }

@@ -55,6 +55,7 @@ func (n *Node) Start() {
 	args := append([]string{"serve", "--data", n.Dir, "--listen", n.Addr}, c.flags...)
 	// Not the test's context: cleanups may still need the node.
 	cmd, exited := command(context.Background(), c.t, append(args, n.Flags...)), make(chan struct{})
+	cmd.Env = append(cmd.Env, "PATH=") // Diagnose must not ask the machine's own chrony.
 	if n.MaxFiles > 0 {
 		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(n.MaxFiles)}, cmd.Args...)
 	}

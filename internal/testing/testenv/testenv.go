@@ -3,6 +3,7 @@
 package testenv
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -17,6 +18,17 @@ import (
 
 // patience is long because only a failing test waits all of it.
 const patience = time.Minute
+
+// RunManyAtOnce is for the TestMain of a package whose tests mostly wait. It lets
+// more of them run in parallel than there are cores, unless -parallel is given.
+func RunManyAtOnce() {
+	if err := flag.Set("test.parallel", "16"); err != nil {
+		panic(err)
+	}
+}
+
+// Thorough reports whether to use the heavier settings of a test, as CI does.
+func Thorough() bool { return os.Getenv("CI") == "true" }
 
 // Need returns the path of an outside program. Where it is missing the test is
 // skipped, or fails if CI=true.
@@ -37,7 +49,7 @@ func NeedFrom(t testing.TB, program, install string) string {
 		}
 	}
 	giveUp := t.Skipf
-	if os.Getenv("CI") == "true" {
+	if Thorough() {
 		giveUp = t.Fatalf
 	}
 	giveUp("%s is not installed; on Debian: %s", program, install)
