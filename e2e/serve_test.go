@@ -8,13 +8,15 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/tenure-lease/tenure/internal/cli/certs"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/testing/apitest"
 	"github.com/tenure-lease/tenure/internal/testing/testcluster"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
@@ -191,23 +193,27 @@ func TestProbesAnswerWhileANodeWaitsForFounders(t *testing.T) {
 func TestBusyConnectionsBeyondTheLimitAreRefusedWithTheReason(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 1, "--max-connections", "2")
-	var watchers []*exec.Cmd
+	var watches []apitest.Watch
 	for range 2 {
-		watch := testcluster.Command(t, "watch", "a", "--endpoints", c.Nodes[0].Addr)
-		if err := watch.Start(); err != nil {
-			t.Fatal(err)
-		}
-		watchers = append(watchers, watch)
+		w := callAs(t, c, c.Nodes[0], "").OpenWatch(&tenurev1.WatchRequest{})
+		w.Expect("synced")
+		watches = append(watches, w)
 	}
-	testenv.Eventually(t, "a refusal", func() bool {
-		r := c.Run("get", "a")
-		return r.Status == 69 && strings.Contains(r.Stderr, "--max-connections")
-	})
-	for _, watch := range watchers {
-		_ = watch.Process.Kill()
-		_ = watch.Wait() // It reports the kill.
+	if r := c.Run("get", "a"); r.Status != 69 || !strings.Contains(r.Stderr, "--max-connections") {
+		t.Errorf("a command got %+v", r)
 	}
+	watches[0].Close()
 	testenv.Eventually(t, "room", func() bool { return c.Run("get", "a").Status == 0 })
+}
+
+// A command says so at once, and later gives up.
+func TestACommandWithNoServer(t *testing.T) {
+	t.Parallel()
+	r := testcluster.Run(t, testcluster.Command(t, "acquire", "x", "--endpoints", testenv.FreeAddr(t)))
+	says := regexp.MustCompile(`\Atenure: .*connection refused .start the node, or correct --endpoints.; still trying\n.*no server is available.*\n\z`)
+	if r.Status != 69 || r.Stdout != "" || !says.MatchString(r.Stderr) {
+		t.Errorf("got %+v", r)
+	}
 }
 
 func TestPeersUseMutualTLSAndCertificatesReload(t *testing.T) {

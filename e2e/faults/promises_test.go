@@ -20,9 +20,18 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/testing/check"
 	"github.com/tenure-lease/tenure/internal/testing/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
-var duration = flag.Duration("duration", 20*time.Second, "the least time for which TestPromises applies faults")
+var duration = flag.Duration("duration", defaultDuration(), "the least time for which TestPromises applies faults")
+
+// defaultDuration is nothing outside CI, which still gives each kind of fault once.
+func defaultDuration() time.Duration {
+	if testenv.Thorough() {
+		return 20 * time.Second
+	}
+	return 0
+}
 
 const (
 	clients = 4

@@ -29,6 +29,7 @@ func TestMain(m *testing.M) {
 	case "unkillable":
 		unkillableMain()
 	default:
+		testenv.RunManyAtOnce()
 		os.Exit(m.Run())
 	}
 }

@@ -5,7 +5,13 @@ import (
 
 	"github.com/tenure-lease/tenure/embedded"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
+
+func TestMain(m *testing.M) {
+	testenv.RunManyAtOnce()
+	m.Run()
+}
 
 // A node is a real one, with a client beside the browser.
 type node struct {

@@ -30,6 +30,7 @@ func (n *node) acquire(req *tenurev1.AcquireRequest) *tenurev1.Lease {
 }
 
 func TestOperatorFindsALeaseAndRevokesIt(t *testing.T) {
+	t.Parallel()
 	n := startNode(t, embedded.Config{})
 	b := openBrowser(t, n.url)
 	b.shows("#view", "No lease is held")
@@ -84,6 +85,7 @@ func TestOperatorFindsALeaseAndRevokesIt(t *testing.T) {
 }
 
 func TestPagesAndSlots(t *testing.T) {
+	t.Parallel()
 	n := startNode(t, embedded.Config{})
 	for i := range 101 {
 		n.acquire(&tenurev1.AcquireRequest{Name: fmt.Sprintf("many/%03d", i)})
@@ -106,6 +108,7 @@ func TestPagesAndSlots(t *testing.T) {
 }
 
 func TestWithoutAMajorityTheNodesOwnCopyIsShown(t *testing.T) {
+	t.Parallel()
 	founders := map[string]string{"n1": testenv.FreeAddr(t), "n2": testenv.FreeAddr(t)}
 	n1, n2 := startNode(t, embedded.Config{Node: "n1", Cluster: founders}), startNode(t, embedded.Config{Node: "n2", Cluster: founders})
 	b := openBrowser(t, n1.url)
@@ -120,6 +123,7 @@ func TestWithoutAMajorityTheNodesOwnCopyIsShown(t *testing.T) {
 }
 
 func TestPageAsksForAKey(t *testing.T) {
+	t.Parallel()
 	const key = "an-admin-key-for-this-test-alone-0123456789"
 	n := startNode(t, embedded.Config{AdminKey: key})
 	n.acquire(&tenurev1.AcquireRequest{Name: "private"})

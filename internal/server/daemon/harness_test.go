@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -22,10 +21,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait, so more can run at once than there are cores.
-	if err := flag.Set("test.parallel", "6"); err != nil {
-		panic(err)
-	}
+	testenv.RunManyAtOnce()
 	m.Run()
 }
 

@@ -11,14 +11,23 @@ import (
 	"testing"
 
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 var (
 	firstSeed  = flag.Uint64("first-seed", 1, "the first seed that TestSeeds runs")
-	seeds      = flag.Uint64("seeds", 1000, "how many seeds TestSeeds runs")
+	seeds      = flag.Uint64("seeds", defaultSeeds(), "how many seeds TestSeeds runs")
 	traceLines = flag.Int("steps", 60, "how many of a failed run's last steps to print")
 	failures   = flag.Int("failures", 1, "how many seeds may fail before TestSeeds stops")
 )
+
+// defaultSeeds leaves most of them to CI, since a thousand take 20 s of a core.
+func defaultSeeds() uint64 {
+	if testenv.Thorough() {
+		return 1000
+	}
+	return 200
+}
 
 func TestMain(m *testing.M) {
 	// A run keeps so little that the collector would otherwise never rest.

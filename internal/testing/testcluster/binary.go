@@ -8,7 +8,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,6 +17,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 // patience is long because only a failing test waits all of it.
@@ -30,7 +31,8 @@ var (
 			return "", errors.New("the package's TestMain must call testcluster.Main")
 		}
 		path := filepath.Join(binaryDir, "tenure")
-		out, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, "github.com/tenure-lease/tenure/cmd/tenure").CombinedOutput()
+		// Unlike `go build`, `go run` caches what it links, so the packages share one link.
+		out, err := exec.Command("go", "run", "-exec", "cp", "github.com/tenure-lease/tenure/cmd/tenure", path).CombinedOutput()
 		if err != nil {
 			return "", fmt.Errorf("building tenure: %w\n%s", err, out)
 		}
@@ -40,11 +42,8 @@ var (
 
 // Main runs a package's tests, and then removes the binary that was built for them.
 func Main(m *testing.M) {
-	// These tests mostly wait, so more can run at once than there are cores.
-	err := flag.Set("test.parallel", "6")
-	if err != nil {
-		panic(err)
-	}
+	testenv.RunManyAtOnce()
+	var err error
 	if binaryDir, err = os.MkdirTemp("", "tenure-binary-"); err != nil {
 		panic(err)
 	}
