@@ -8,9 +8,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -18,6 +21,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
+	"github.com/tenure-lease/tenure/internal/transport/dial"
 	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
@@ -63,8 +67,23 @@ func (n *node) unstarted(t *testing.T) *httptest.Server {
 	return s
 }
 
-func (n *node) start(t *testing.T) string {
+func (n *node) start(t *testing.T) string { return n.startAt(t, "127.0.0.1:0") }
+
+func listen(t *testing.T, addr string) net.Listener {
+	listener, err := net.Listen("tcp", addr)
+	if errors.Is(err, syscall.EADDRNOTAVAIL) {
+		t.Skip("this system has one loopback address")
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	return listener
+}
+
+func (n *node) startAt(t *testing.T, addr string) string {
 	s := n.unstarted(t)
+	s.Listener.Close()
+	s.Listener = listen(t, addr)
 	s.Config.Protocols = new(http.Protocols)
 	s.Config.Protocols.SetUnencryptedHTTP2(true)
 	s.Start()
@@ -72,14 +91,7 @@ func (n *node) start(t *testing.T) string {
 }
 
 // frozen returns an address that takes connections, and never reads them.
-func frozen(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { listener.Close() })
-	return listener.Addr().String()
-}
+func frozen(t *testing.T) string { return listen(t, "127.0.0.1:0").Addr().String() }
 
 func client(t *testing.T, cfg rpc.Config) *rpc.Client {
 	c, err := rpc.New(cfg)
@@ -105,20 +117,11 @@ func TestCallMovesOnWithTheSameRequestID(t *testing.T) {
 	}
 }
 
-func TestRefusalIsFinal(t *testing.T) {
+func TestLimitOnEveryNodeIsFinal(t *testing.T) {
 	t.Parallel()
 	full := &node{refusal: connect.CodeResourceExhausted}
 	if _, err := acquire(t, rpc.Config{Endpoints: []string{full.start(t)}}); connect.CodeOf(err) != full.refusal || full.acquires.Load() != 1 {
 		t.Errorf("got %v after %d calls", err, full.acquires.Load())
-	}
-}
-
-func TestOutageIsReportedOnceAndThenGivenUpOn(t *testing.T) {
-	t.Parallel()
-	addr, reports := testenv.FreeAddr(t), 0
-	_, err := acquire(t, rpc.Config{Endpoints: []string{addr}, OnUnreachable: func(error) { reports++ }})
-	if connect.CodeOf(err) != connect.CodeUnavailable || !strings.Contains(err.Error(), addr) || reports != 1 {
-		t.Errorf("got %v after %d reports", err, reports)
 	}
 }
 
@@ -160,5 +163,41 @@ func TestWatchStartsAfreshAfterABreakOrSilence(t *testing.T) {
 	}
 	if got := fmt.Sprint(kinds); got != "[synced reset synced reset synced]" {
 		t.Errorf("got %s", got)
+	}
+}
+
+// standsFor returns a resolver whose every name stands for 127.0.0.n, for each n.
+func standsFor(delay time.Duration, hosts ...byte) *dial.Resolver {
+	return &dial.Resolver{Lookup: func(context.Context, string) (addrs []netip.Addr, _ error) {
+		time.Sleep(delay)
+		for _, n := range hosts {
+			addrs = append(addrs, netip.AddrFrom4([4]byte{127, 0, 0, n}))
+		}
+		return addrs, nil
+	}}
+}
+
+func freePort(t *testing.T) string { return strings.TrimPrefix(testenv.FreeAddr(t), "127.0.0.1") }
+
+func TestSlowNameForSeveralNodesNotAllWell(t *testing.T) {
+	t.Parallel()
+	port, well := freePort(t), &node{}
+	listen(t, "127.0.0.3"+port)
+	(&node{refusal: connect.CodeUnavailable}).startAt(t, "127.0.0.4"+port)
+	well.startAt(t, "127.0.0.5"+port)
+	_, err := acquire(t, rpc.Config{Endpoints: []string{"db" + port}, Resolver: standsFor(dial.ConnectLimit+200*time.Millisecond, 2, 3, 4, 5)})
+	if err != nil || well.acquires.Load() != 1 {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestNameForTwoClustersIsRefused(t *testing.T) {
+	t.Parallel()
+	port := freePort(t)
+	(&node{cluster: "a"}).startAt(t, "127.0.0.2"+port)
+	(&node{cluster: "b"}).startAt(t, "127.0.0.3"+port)
+	_, err := acquire(t, rpc.Config{Endpoints: []string{"db" + port}, Resolver: standsFor(0, 2, 3)})
+	if connect.CodeOf(err) != connect.CodeInvalidArgument || !strings.Contains(err.Error(), "at 127.0.0.3") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"sync"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/gen/peerv1"
 	"github.com/tenure-lease/tenure/internal/gen/peerv1/peerv1connect"
+	"github.com/tenure-lease/tenure/internal/transport/dial"
 )
 
 const (
@@ -37,11 +37,14 @@ func (b *Bootstrap) at(addr string) peerv1connect.MemberServiceClient {
 }
 
 func (b *Bootstrap) hello(ctx context.Context, addr string) answer {
-	ctx, cancel := context.WithTimeout(ctx, helloLimit)
+	if _, err := b.config.Dialer.Resolve(ctx, addr); err != nil {
+		return answer{addr: addr, err: b.explain(ctx, addr, err)}
+	}
+	limited, cancel := context.WithTimeout(ctx, helloLimit)
 	defer cancel()
-	res, err := b.at(addr).Hello(ctx, connect.NewRequest(&peerv1.HelloRequest{}))
+	res, err := b.at(addr).Hello(limited, connect.NewRequest(&peerv1.HelloRequest{}))
 	if err != nil {
-		return answer{addr: addr, err: explain(addr, err)}
+		return answer{addr: addr, err: b.explain(ctx, addr, err)}
 	}
 	return answer{
 		addr: addr, self: fromWire(res.Msg.GetSelf())[0], cluster: durable.ClusterID(res.Msg.GetCluster()),
@@ -74,29 +77,19 @@ func oneCluster(answers []answer) (*answer, error) {
 	return first, nil
 }
 
-var errNotPeerPort = errors.New("is not a peer port: give the address of a member's --peer-listen, not of its --listen")
-
 // explain words a failed call the same way each time that it fails for the same reason.
-func explain(addr string, err error) error {
-	failure, ok := errors.AsType[*connect.Error](err)
-	if !ok {
-		return err
+func (b *Bootstrap) explain(ctx context.Context, addr string, err error) error {
+	refused, _ := errors.AsType[*connect.Error](err)
+	if code := connect.CodeOf(err); connect.IsWireError(err) && code != connect.CodeUnauthenticated && code != connect.CodePermissionDenied {
+		return fmt.Errorf("%s: %s", addr, refused.Message())
 	}
-	cause := failure.Unwrap()
-	socket, _ := errors.AsType[*net.OpError](err)
-	switch code := failure.Code(); {
-	case code == connect.CodeDeadlineExceeded:
-		return fmt.Errorf("%s: no answer in time", addr)
-	case code == connect.CodeUnimplemented, code == connect.CodeUnauthenticated:
-		return fmt.Errorf("%s %w", addr, errNotPeerPort)
-	case connect.IsWireError(failure):
-		return fmt.Errorf("%s: %s", addr, failure.Message())
-	case socket != nil && socket.Op == "dial":
-		return fmt.Errorf("%s: %w", addr, socket.Err)
-	case socket != nil:
-		cause = socket.Err // The rest names a port that changes with each try.
-	}
-	return fmt.Errorf("%s: %w; if this lasts, check that all nodes have TLS from one authority, or none has", addr, cause)
+	return b.config.Dialer.Explain(ctx, addr, err)
+}
+
+// isWrongPort reports whether err is of an address that no wait will make a peer port.
+func isWrongPort(err error) bool {
+	failure, ok := errors.AsType[*dial.Failure](err)
+	return ok && (failure.Cause == dial.ClientPort || failure.Cause == dial.NotTenure)
 }
 
 func toWire(members ...registry.Member) []*peerv1.Member {

@@ -39,6 +39,7 @@ func (b *Bootstrap) join(ctx context.Context, addrs []string) (durable.State, er
 		case time.Now().After(giveUpAt):
 			return state, fmt.Errorf("the cluster will not let this node join: %w", err)
 		}
+		b.client.CloseIdleConnections() // A name may stand for several nodes, and the next may do better.
 		if err := b.wait(ctx, "joining: "+err.Error()); err != nil {
 			return state, err
 		}
@@ -48,6 +49,9 @@ func (b *Bootstrap) join(ctx context.Context, addrs []string) (durable.State, er
 func (b *Bootstrap) tryJoin(ctx context.Context, addrs []string) (durable.State, error) {
 	answers := slices.DeleteFunc(b.helloAll(ctx, addrs), func(a answer) bool { return a.self.ID == b.config.Self.ID })
 	if len(answers) == 0 {
+		if ips, _ := b.config.Dialer.Resolve(ctx, addrs[0]); len(ips) > 1 && !ips[0].IsLoopback() {
+			return durable.State{}, hindrance{fmt.Errorf("%s stands for several nodes, and led to this one", addrs[0])}
+		}
 		return durable.State{}, errors.New("--join names this node itself: give the peer address of a member, or leave it out to start a new cluster")
 	}
 	if _, err := oneCluster(answers); err != nil {
@@ -56,7 +60,7 @@ func (b *Bootstrap) tryJoin(ctx context.Context, addrs []string) (durable.State,
 	var reasons []string
 	for _, a := range answers {
 		switch {
-		case errors.Is(a.err, errNotPeerPort):
+		case isWrongPort(a.err):
 			return durable.State{}, a.err
 		case a.err != nil:
 			reasons = append(reasons, a.err.Error())
@@ -83,10 +87,10 @@ func (b *Bootstrap) joinThrough(ctx context.Context, member answer) (durable.Sta
 	res, err := b.at(member.addr).Join(ctx, connect.NewRequest(&peerv1.JoinRequest{Member: toWire(self)[0], Cluster: uint64(member.cluster), Knows: uint32(version.Latest)}))
 	switch connect.CodeOf(err) {
 	case connect.CodeFailedPrecondition, connect.CodeInvalidArgument:
-		return durable.State{}, refusal{explain(member.addr, err)}
+		return durable.State{}, refusal{b.explain(ctx, member.addr, err)}
 	}
 	if err != nil {
-		return durable.State{}, hindrance{explain(member.addr, err)}
+		return durable.State{}, hindrance{b.explain(ctx, member.addr, err)}
 	}
 	seeds := slices.DeleteFunc(fromWire(res.Msg.GetMembers()...), func(m registry.Member) bool { return m.ID == self.ID || m.Name == self.Name })
 	return durable.State{

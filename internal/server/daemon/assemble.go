@@ -97,7 +97,7 @@ func (d *Daemon) listen() (err error) {
 			return err
 		}
 		c.PeerAdvertise = cmp.Or(c.PeerAdvertise, reachedAt(c.PeerListen, d.peers.listener.Addr(), ""))
-		d.dialer.Addr = c.PeerAdvertise
+		d.dialer.Addr, d.dialer.Resolver = c.PeerAdvertise, c.Resolver
 		d.peers.handle(http.HandlerFunc(peer.Starting))
 		d.peers.serve(peerTLS, d.stop)
 	}

@@ -144,7 +144,7 @@ func TestANodeWithoutTLSIsToldWhyItMayNotBeHeard(t *testing.T) {
 		n.start()
 	}
 	for _, n := range nodes {
-		n.awaitStage("TLS from one authority")
+		n.awaitStage("give every node --tls-cert")
 	}
 }
 

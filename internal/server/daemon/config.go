@@ -13,6 +13,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/server/api"
 	"github.com/tenure-lease/tenure/internal/server/store"
 	"github.com/tenure-lease/tenure/internal/server/tokenfloor"
+	"github.com/tenure-lease/tenure/internal/transport/dial"
 	"github.com/tenure-lease/tenure/internal/transport/tlsfiles"
 )
 
@@ -60,6 +61,8 @@ type Config struct {
 	Log     *slog.Logger
 	// Clock, if set, replaces the machine's clocks and the kernel's error bound.
 	Clock func() clock.Reading
+	// Resolver, if set, looks up the names of peers in place of the system.
+	Resolver *dial.Resolver
 }
 
 // Defaults returns the settings of a node with no flags, apart from Data.

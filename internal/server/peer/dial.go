@@ -5,12 +5,13 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"net/netip"
 	"time"
+
+	"github.com/tenure-lease/tenure/internal/transport/dial"
 )
 
 const (
-	// connectLimit bounds the setting up of a connection, handshakes included.
-	connectLimit = 3 * time.Second
 	// A peer gives a sign of life on each connection every pulseEvery, and the
 	// connection is given up after silenceLimit without one. Left to itself,
 	// TCP can take minutes to notice that a partition has healed.
@@ -33,6 +34,8 @@ type Dialer struct {
 	Addr string
 	// TLS returns the settings for one connection. Nil means clear text.
 	TLS func() *tls.Config
+	// Resolver, if set, replaces the process's own.
+	Resolver *dial.Resolver
 }
 
 // URL returns the base of the routes at a peer address.
@@ -43,14 +46,23 @@ func (d Dialer) URL(addr string) string {
 	return "http://" + addr
 }
 
-func (d Dialer) dial(ctx context.Context, addr, protocol string) (net.Conn, error) {
-	tcp := &net.Dialer{Timeout: connectLimit}
-	if d.TLS == nil {
-		return tcp.DialContext(ctx, "tcp", addr)
+func (d Dialer) target(addr string) dial.Target {
+	t := dial.Target{Addr: addr, Resolver: d.Resolver}
+	if d.TLS != nil {
+		t.TLS = d.TLS()
 	}
-	config := d.TLS()
-	config.NextProtos = []string{protocol}
-	return (&tls.Dialer{NetDialer: tcp, Config: config}).DialContext(ctx, "tcp", addr)
+	return t
+}
+
+// Resolve looks up the host of addr, however slow that is. A call's own time
+// limit should start afterwards, when dials can use the answer.
+func (d Dialer) Resolve(ctx context.Context, addr string) ([]netip.Addr, error) {
+	return d.Resolver.Resolve(ctx, addr)
+}
+
+// Explain says why a connection to addr, or a call on one, failed.
+func (d Dialer) Explain(ctx context.Context, addr string, err error) *dial.Failure {
+	return d.target(addr).Explain(ctx, dial.Node, err)
 }
 
 // Client returns an HTTP/2 client with connections of its own, for a node that
@@ -58,11 +70,11 @@ func (d Dialer) dial(ctx context.Context, addr, protocol string) (net.Conn, erro
 func (d Dialer) Client() *http.Client { return d.client(http.Header{AddrHeader: {d.Addr}}) }
 
 func (d Dialer) client(introduction http.Header) *http.Client {
-	dial := func(ctx context.Context, _, addr string) (net.Conn, error) { return d.dial(ctx, addr, "h2") }
+	connect := func(ctx context.Context, _, addr string) (net.Conn, error) { return d.target(addr).Dial(ctx, "h2") }
 	transport := &http.Transport{
 		Protocols:          new(http.Protocols),
-		DialContext:        dial,
-		DialTLSContext:     dial,
+		DialContext:        connect,
+		DialTLSContext:     connect,
 		DisableCompression: true,
 		IdleConnTimeout:    time.Minute,
 		HTTP2:              &http.HTTP2Config{SendPingTimeout: pulseEvery, PingTimeout: silenceLimit - pulseEvery},

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/transport/dial"
 )
 
 const (
@@ -142,7 +143,7 @@ func (o *outbound) connectAndCarry() (connected bool) {
 	if addr == "" {
 		return false
 	}
-	conn, err := o.config.Dialer.dial(o.ctx, addr, "http/1.1")
+	conn, err := o.config.Dialer.target(addr).Dial(o.ctx, "http/1.1")
 	if err != nil {
 		o.complain(addr, err)
 		return false
@@ -165,18 +166,19 @@ func (o *outbound) connectAndCarry() (connected bool) {
 	return true
 }
 
-// complain logs, once, a failure that the operator has to mend. That a peer is
-// down or starting is the engine's news.
+// complain logs why a member cannot be reached, once for each cause.
 func (o *outbound) complain(addr string, err error) {
-	var socket *net.OpError
-	var lookup *net.DNSError
-	down := errors.As(err, &socket) && socket.Op != "remote error" && !errors.As(err, &lookup) ||
-		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errStarting)
-	if down || o.ctx.Err() != nil || err.Error() == o.complaint {
+	if errors.Is(err, errStarting) {
 		return
 	}
-	o.complaint = err.Error()
-	o.config.Log.Warn("cannot connect to a member", "addr", addr, "error", err)
+	failure := o.config.Dialer.Explain(o.ctx, addr, err)
+	// A node that is stopping breaks connections in many ways, and then refuses them.
+	broke := failure.Cause == dial.Other && (errors.As(err, new(*net.OpError)) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF))
+	if broke || o.ctx.Err() != nil || failure.Error() == o.complaint {
+		return
+	}
+	o.complaint = failure.Error()
+	o.config.Log.Warn("cannot connect to a member", "addr", addr, "error", failure)
 }
 
 var errStarting = errors.New("the node is starting")
@@ -197,7 +199,7 @@ func (o *outbound) upgrade(conn net.Conn, addr string) error {
 	req.Header.Set(toHeader, o.to.String())
 	req.Header.Set("Connection", "Upgrade")
 	req.Header.Set("Upgrade", envelopeProtocol)
-	if err := errors.Join(conn.SetDeadline(time.Now().Add(connectLimit)), req.Write(conn)); err != nil {
+	if err := errors.Join(conn.SetDeadline(time.Now().Add(dial.ConnectLimit)), req.Write(conn)); err != nil {
 		return err
 	}
 	// Only pulses follow the response, so what is read ahead can be lost.

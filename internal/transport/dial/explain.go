@@ -131,7 +131,7 @@ func (t Target) inspect(ctx context.Context, caller Caller) (finding, bool) {
 		if res, body, err = t.askHealth(ctx); errors.Is(err, errNotHTTP) || err == nil && identify(res, body).cause == NotTenure {
 			return finding{NotTenure, " is not Tenure, and does not speak TLS"}, true
 		}
-		return finding{}, false
+		return finding{PlainPort, " does not speak TLS"}, true
 	case t.TLS == nil && (err != nil || res.StatusCode == http.StatusBadRequest) && t.speaksTLS(ctx):
 		return finding{TLSPort, " speaks only TLS"}, true
 	case errors.Is(err, errNotHTTP):
@@ -147,11 +147,11 @@ func (t Target) inspect(ctx context.Context, caller Caller) (finding, bool) {
 func identify(res *http.Response, body string) finding {
 	switch status := res.StatusCode; {
 	case res.Header.Get(protocol.ClusterHeader) != "", status == http.StatusForbidden && strings.Contains(body, `"permission_denied"`):
-		return finding{ClientPort, " is a client port, not a peer port"}
+		return finding{ClientPort, " is not a peer port, but a client port"}
 	case status == http.StatusOK && body == "ok\n":
 		return finding{} // A node that is starting has no cluster to name.
 	case status == http.StatusServiceUnavailable && (strings.Contains(body, "peer port") || strings.Contains(body, "the node is starting")):
-		return finding{PeerPort, " is a peer port, not a client port"}
+		return finding{PeerPort, " is not a client port, but a peer port"}
 	case status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout:
 		return finding{Proxy, fmt.Sprintf(" answers HTTP %d, as a proxy does that reaches no node", status)}
 	default:
