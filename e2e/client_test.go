@@ -115,7 +115,9 @@ func TestShardWorkerWatchesThroughAnyNode(t *testing.T) {
 	followers := c.Others(c.Leader())
 	join := func(through *testcluster.Node) (owned *atomic.Int32, leave func()) {
 		client, err := tenure.New(tenure.Config{Endpoints: []string{through.Addr}})
-		apiCheck(t, err)
+		if err != nil {
+			t.Fatal(err)
+		}
 		ctx, cancel := context.WithCancel(t.Context())
 		owned, done := new(atomic.Int32), make(chan struct{})
 		go func() {
