@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"connectrpc.com/connect"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
@@ -20,6 +21,25 @@ type guardedCall struct {
 	// allowed lists the keys that may make it.
 	allowed string
 	make    func(*apitest.Caller) int
+}
+
+func (c guardedCall) statusFor(a *apitest.Caller) int {
+	got := c.make(a)
+	if got == http.StatusBadRequest || got == http.StatusConflict {
+		return http.StatusOK // It was let in, and then refused on its merits.
+	}
+	return got
+}
+
+func (c guardedCall) wantedFor(key string) int {
+	switch {
+	case strings.Contains(" "+c.allowed+" ", " "+key+" "):
+		return http.StatusOK
+	case key == "none" || key == "wrong":
+		return http.StatusUnauthorized
+	default:
+		return http.StatusForbidden
+	}
 }
 
 func statusLike(err error) int {
@@ -116,21 +136,19 @@ func TestAccessOfEveryKeyToEveryCall(t *testing.T) {
 		apitest.Must(c.callAs(n, c.key), rpc.Server.ListKeys, &tenurev1.ListKeysRequest{}) // The node catches up for this.
 		for key, secret := range secrets {
 			a := c.callAs(n, secret)
-			for _, call := range guardedCalls(t) {
-				want := http.StatusForbidden
-				if strings.Contains(" "+call.allowed+" ", " "+key+" ") {
-					want = http.StatusOK
-				} else if key == "none" || key == "wrong" {
-					want = http.StatusUnauthorized
-				}
-				got := call.make(a)
-				if got == http.StatusBadRequest || got == http.StatusConflict {
-					got = http.StatusOK // It was let in, and then refused on its merits.
-				}
-				if got != want {
-					t.Errorf("%s with the key %q at %s: %d, want %d", call.name, key, n.config.Node, got, want)
-				}
+			var calls errgroup.Group
+			if key != "wrong" { // Each of its calls waits for the node to look for a new key.
+				calls.SetLimit(1)
 			}
+			for _, call := range guardedCalls(t) {
+				calls.Go(func() error {
+					if got, want := call.statusFor(a), call.wantedFor(key); got != want {
+						t.Errorf("%s with the key %q at %s: %d, want %d", call.name, key, n.config.Node, got, want)
+					}
+					return nil
+				})
+			}
+			apitest.Check(t, calls.Wait())
 		}
 	}
 	for _, report := range apitest.Must(root, rpc.Server.Diagnose, &tenurev1.DiagnoseRequest{}).Nodes {
