@@ -181,6 +181,7 @@ func (d *Daemon) launch(stored durable.State, known *registry.Registry) error {
 	name := cmp.Or(c.Node, self.Name)
 	d.transport = peer.New(peer.Config{Identity: stored.Identity, Dialer: d.dialer, Archive: d.store, Log: c.Log})
 	c.Log.Info("starting", "node", name, "cluster", stored.Identity.Cluster.String(), "ranges", stored.Identity.Ranges)
+	c.warnOfTokensAhead(stored)
 	settings := c.nodeConfig(name, stored.Identity.Ranges)
 	e, err := engine.Start(engine.Config{
 		Node: settings, Stored: stored,

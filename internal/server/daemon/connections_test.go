@@ -81,7 +81,7 @@ func (p limitedPort) status(path string) int {
 // stream opens a stream, and returns a check that it still works.
 func (p limitedPort) stream() (wantOpen func()) {
 	body, send := io.Pipe()
-	res := p.request("/stream", body)
+	res := p.request("/stream", body) //nolint:bodyclose // It is closed when the test ends.
 	p.t.Cleanup(func() { send.Close() })
 	return func() {
 		p.t.Helper()

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/durable"
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/server/tokenfloor"
 )
@@ -24,5 +25,19 @@ func (c *Config) clearMinToken() {
 		c.MinToken = int64(tokenfloor.Jump(given, now))
 		c.Log.Warn("--min-token is ahead of the clock, so tokens begin well above it; any cluster that replaces this one will need --min-token too",
 			"floor", c.MinToken)
+	}
+}
+
+// warnOfTokensAhead explains a node with --true-time that is ready and yet grants nothing.
+func (c *Config) warnOfTokensAhead(stored durable.State) {
+	var newest lease.Token
+	for _, r := range stored.Ranges {
+		if r.Table != nil {
+			newest = max(newest, r.Table.LastToken())
+		}
+	}
+	if c.TrueTime && tokenfloor.Lead(newest, c.Clock().Latest()) > max(tokenfloor.ShortLead, c.MaxOffset) {
+		c.Log.Warn("the stored tokens are ahead of the clock, so with --true-time this node grants nothing until the clock has passed them",
+			"until", clock.Wall(newest).Time())
 	}
 }

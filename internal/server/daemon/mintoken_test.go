@@ -4,6 +4,10 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/server/backup"
+	"github.com/tenure-lease/tenure/internal/server/store"
 )
 
 // foundWith returns the first and the third token of a new cluster, and its log.
@@ -48,5 +52,30 @@ func TestWithTrueTimeAMinTokenIsWaitedFor(t *testing.T) {
 	n.clock.setWall(time.Hour+time.Second, time.Millisecond)
 	if token := n.grant("a", time.Minute).GetToken(); token <= n.settings.MinToken {
 		t.Errorf("token %d is not above %d", token, n.settings.MinToken)
+	}
+}
+
+func TestWithTrueTimeARestoreThatJumpedIsExplained(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "n1")
+	n.start()
+	n.awaitReady()
+	n.stop()
+	source, err := store.OpenReadOnly(n.settings.Data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer source.Close()
+	b, err := backup.FromDirectory(t.Context(), source)
+	if n.settings.Data = t.TempDir(); err == nil {
+		err = b.Restore(n.settings.Data, backup.Plan{Node: "n1", Ranges: 1, MinToken: 1 << 51, Now: clock.Read().Wall})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	n.settings.TrueTime = true
+	n.clock.setWall(0, time.Millisecond)
+	if n.start(); !strings.Contains(n.logged(), "stored tokens are ahead") {
+		t.Errorf("the log does not say why nothing is granted:\n%s", n.logged())
 	}
 }
