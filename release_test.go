@@ -141,3 +141,22 @@ func TestWaiterOutlastsFullNodesAndTriesEach(t *testing.T) {
 		time.Sleep(time.Second)
 	})
 }
+
+func TestRequestIsWithdrawnBeforeAnotherTakesItsPlace(t *testing.T) {
+	withFake(t, 1, func(t *testing.T, f *fakeCluster) {
+		f.script = func(*tenurev1.Call) (*tenurev1.Reply, time.Duration) {
+			switch len(f.calls) {
+			case 1:
+				return refuse(connect.CodeUnavailable), 0
+			case 2:
+				return refuse(connect.CodeFailedPrecondition), 0 // Its grant has been revoked.
+			}
+			return nil, 0
+		}
+		mustAcquire(t, f.client(Config{}), job)
+		calls := f.seen(isAny)
+		first := calls[0].GetAcquire().RequestId
+		equal(t, "withdrawn", calls[2].GetRelease().GetRequestId(), first)
+		equal(t, "id used again", calls[len(calls)-1].GetAcquire().RequestId == first, false)
+	})
+}

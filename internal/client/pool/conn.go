@@ -23,7 +23,7 @@ const (
 	maxCancels = 1 << 16
 )
 
-// connection is one stream to one node. The pool's mutex guards what changes.
+// conn is one stream to one node. The pool's mutex guards what changes.
 type conn struct {
 	target *target
 	// endpoint is the target's as it was dialled.

@@ -18,6 +18,8 @@ type acquisition struct {
 	began   clock.Instant
 	// sent counts the attempts under the present request id.
 	sent int
+	// retiring means that the present request id is being withdrawn, to make way for the next.
+	retiring bool
 	// restarts counts grants that ended before they could be shown.
 	restarts int
 	// wasted counts those, and late renewals, since the name was another's.
@@ -128,10 +130,27 @@ func (c *Claim) heard(now clock.Instant) {
 // restart asks afresh when a grant has ended unseen. The old request id would
 // be refused for as long as a revoked lease lingers.
 func (c *Claim) restart(now clock.Instant) {
-	c.acquisition.restarts++
-	c.acquisition.sent = 0
-	c.name, c.token, c.unsure = c.acquisition.name, 0, false
+	c.name, c.token = c.acquisition.name, 0
+	// An unanswered copy could still be granted, and we would wait behind it.
+	if c.acquisition.retiring = c.unsure; !c.unsure {
+		c.nextRequestID()
+	}
 	c.tooLate(now)
+}
+
+// retired takes the reply to the withdrawal of a request id.
+func (c *Claim) retired(now clock.Instant, verdict Verdict) {
+	if verdict == Unknown {
+		c.retryLater(now)
+		return
+	}
+	c.nextRequestID()
+	c.heard(now)
+}
+
+func (c *Claim) nextRequestID() {
+	p := c.acquisition
+	p.restarts, p.sent, p.retiring, c.unsure = p.restarts+1, 0, false, false
 }
 
 func (c *Claim) tooLate(now clock.Instant) {

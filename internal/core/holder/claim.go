@@ -88,7 +88,7 @@ func (c *Claim) Step(now clock.Instant) (Request, bool) {
 	c.unsure = c.unsure || c.awaited
 	var req Request
 	switch {
-	case c.phase == Releasing:
+	case c.phase == Releasing, c.phase == Acquiring && c.acquisition.retiring:
 		req = c.releaseRequest()
 	case c.token != 0:
 		req = Request{Name: c.name, Token: c.token, Limit: c.terms.renewLimit()}
@@ -133,6 +133,8 @@ func (c *Claim) Answer(now clock.Instant, to Attempt, reply Reply, random uint32
 		// A retry is on its way, and will bring the same news.
 	case c.phase == Acquiring && to.Op == Acquire:
 		c.acquired(now, to, reply, random)
+	case c.phase == Acquiring && to.Op == Release:
+		c.retired(now, reply.Verdict)
 	case c.phase == Acquiring:
 		c.confirmed(now, to, reply.Verdict, random)
 	case c.phase == Releasing:

@@ -11,10 +11,13 @@ import (
 	"github.com/tenure-lease/tenure/internal/transport/dial"
 )
 
-// resolverTaking gives every name a dead address, and then the right one.
+// resolverTaking gives every name a dead address, and then the right one. It
+// takes d over the first node's.
 func resolverTaking(d time.Duration) *dial.Resolver {
-	return &dial.Resolver{Lookup: func(context.Context, string) ([]netip.Addr, error) {
-		time.Sleep(d)
+	return &dial.Resolver{Lookup: func(_ context.Context, host string) ([]netip.Addr, error) {
+		if host == "n1.test" {
+			time.Sleep(d)
+		}
 		return []netip.Addr{netip.MustParseAddr("127.0.0.2"), netip.MustParseAddr("127.0.0.1")}, nil
 	}}
 }

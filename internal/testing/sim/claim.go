@@ -127,7 +127,7 @@ func (c *claim) requestFor(req holder.Request) replica.Request {
 		}}
 	case req.Op == holder.Release:
 		release := &replica.Release{Name: req.Name, Token: lease.Token(req.Token), RequestID: req.RequestID}
-		if c.state.Result() == holder.Pending {
+		if c.state.Phase() == holder.Releasing && c.state.Result() == holder.Pending {
 			release.Cooldown = c.want.cooldown
 		}
 		return release
