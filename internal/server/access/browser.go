@@ -10,7 +10,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
 // Site keeps the pages of other sites from using a browser to reach the server.
@@ -26,11 +26,11 @@ func (s Site) Admit(r *http.Request) *tenurev1.Refusal {
 	// A site can point its own name at 127.0.0.1, and its page is then of the
 	// same origin as ours. Only the Host header gives that away.
 	if host := (&url.URL{Host: r.Host}).Hostname(); s.Loopback && !s.isOurs(strings.ToLower(host)) {
-		return wire.Refusef(connect.CodePermissionDenied, "this server listens on loopback, and does not answer to the host %.100q: call it as localhost or by its IP address", host)
+		return protoconv.Refusef(connect.CodePermissionDenied, "this server listens on loopback, and does not answer to the host %.100q: call it as localhost or by its IP address", host)
 	}
 	if origin := r.Header.Get("Origin"); origin != "" {
 		if from, err := url.Parse(origin); err != nil || !strings.EqualFold(from.Host, r.Host) {
-			return wire.Refusef(connect.CodePermissionDenied, "a page from %.100q may not call this server: only its own console may", origin)
+			return protoconv.Refusef(connect.CodePermissionDenied, "a page from %.100q may not call this server: only its own console may", origin)
 		}
 	}
 	return nil

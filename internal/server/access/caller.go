@@ -10,7 +10,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
 // Caller is who makes a call. Its key has no name where keys are not in use.
@@ -68,7 +68,7 @@ func (c *Caller) Permit(call *replica.Call) *tenurev1.Refusal {
 // key with prefixes may not, or it could make itself one without.
 func (c *Caller) MayAdminister() *tenurev1.Refusal {
 	if c.Role == registry.Admin && len(c.Prefixes) > 0 {
-		return wire.Refusef(connect.CodePermissionDenied, "the key %q is limited to some names: this call needs an admin key with no prefixes", c.Name)
+		return protoconv.Refusef(connect.CodePermissionDenied, "the key %q is limited to some names: this call needs an admin key with no prefixes", c.Name)
 	}
 	return c.may(registry.Admin, "")
 }
@@ -93,9 +93,9 @@ func (c *Caller) Narrow(prefix string) (within []string, _ *tenurev1.Refusal) {
 func (c *Caller) may(role registry.Role, name string) *tenurev1.Refusal {
 	switch {
 	case rank(c.Role) < rank(role):
-		return wire.Refusef(connect.CodePermissionDenied, "the key %q has the role %s: this call needs %s", c.Name, c.Role, role)
+		return protoconv.Refusef(connect.CodePermissionDenied, "the key %q has the role %s: this call needs %s", c.Name, c.Role, role)
 	case !c.covers(name):
-		return wire.Refusef(connect.CodePermissionDenied, "the key %q is for names that start with one of %q, and %q does not", c.Name, c.Prefixes, name)
+		return protoconv.Refusef(connect.CodePermissionDenied, "the key %q is for names that start with one of %q, and %q does not", c.Name, c.Prefixes, name)
 	default:
 		return nil
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
 // Keyring looks callers up in a registry. It is safe for concurrent use.
@@ -52,16 +52,16 @@ func (k *Keyring) InUse(r *registry.Registry) bool { return k.required || len(r.
 func (k *Keyring) Identify(r *registry.Registry, hash string) (*Caller, *tenurev1.Refusal) {
 	switch {
 	case len(r.Members) == 0:
-		return nil, wire.Refusef(connect.CodeUnavailable, "this node is still joining its cluster, and does not know who may call")
+		return nil, protoconv.Refusef(connect.CodeUnavailable, "this node is still joining its cluster, and does not know who may call")
 	case !k.InUse(r):
 		return anyone, nil
 	case hash == "":
-		return nil, wire.Refusef(connect.CodeUnauthenticated, "this server needs an access key: give --key-file, or the header Authorization: Bearer KEY")
+		return nil, protoconv.Refusef(connect.CodeUnauthenticated, "this server needs an access key: give --key-file, or the header Authorization: Bearer KEY")
 	}
 	if caller := k.callers(r)[hash]; caller != nil {
 		return caller, nil
 	}
-	return nil, wire.Refusef(connect.CodeUnauthenticated, "the access key is not known: it may have been deleted, or be for another cluster")
+	return nil, protoconv.Refusef(connect.CodeUnauthenticated, "the access key is not known: it may have been deleted, or be for another cluster")
 }
 
 func (k *Keyring) callers(r *registry.Registry) map[string]*Caller {

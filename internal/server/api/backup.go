@@ -12,8 +12,8 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/backup"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/route"
-	"github.com/tenure-lease/tenure/internal/server/wire"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 
 func (s adminService) Backup(ctx context.Context, _ *connect.Request[tenurev1.BackupRequest], stream *connect.ServerStream[tenurev1.BackupResponse]) error {
 	if refusal := callerOf(ctx).MayAdminister(); refusal != nil {
-		return wire.Error(refusal)
+		return protoconv.Error(refusal)
 	}
 	// Backups take turns, since each keeps a version of every table alive.
 	if err := takeTurn(ctx, s.backups); err != nil {
@@ -41,7 +41,7 @@ func (s adminService) Backup(ctx context.Context, _ *connect.Request[tenurev1.Ba
 		return err
 	}
 	if err := backup.Write(ctx, backupWriter{stream}, images, s.config.Store); err != nil {
-		return cmp.Or(context.Cause(ctx), wire.Errorf(connect.CodeInternal, "writing the backup: %v", err))
+		return cmp.Or(context.Cause(ctx), protoconv.Errorf(connect.CodeInternal, "writing the backup: %v", err))
 	}
 	return nil
 }
@@ -75,7 +75,7 @@ func (s *Server) freeze(ctx context.Context, ranges int) ([]*lease.Image, error)
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, catchUpTimeouts*s.config.Node.ElectionTimeout,
-		wire.Errorf(connect.CodeUnavailable, "this node is too far behind the leader: ask another, or try again"))
+		protoconv.Errorf(connect.CodeUnavailable, "this node is too far behind the leader: ask another, or try again"))
 	defer cancel()
 	images := make([]*lease.Image, ranges)
 	for id, read := range reads {

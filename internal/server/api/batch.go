@@ -15,8 +15,8 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/engine"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/route"
-	"github.com/tenure-lease/tenure/internal/server/wire"
 )
 
 const (
@@ -79,7 +79,7 @@ func (b *batcher) receive(ctx context.Context) error {
 			return err
 		}
 		if len(batch.Calls) > maxBatchCalls {
-			return wire.Errorf(connect.CodeInvalidArgument, "a batch has %d calls: the limit is %d", len(batch.Calls), maxBatchCalls)
+			return protoconv.Errorf(connect.CodeInvalidArgument, "a batch has %d calls: the limit is %d", len(batch.Calls), maxBatchCalls)
 		}
 		if len(batch.Calls)+len(batch.Cancels) == 0 {
 			select {
@@ -96,7 +96,7 @@ func (b *batcher) receive(ctx context.Context) error {
 		for piece := range slices.Chunk(batch.Calls, pieceCalls) {
 			for _, call := range piece {
 				c := &route.Call{Caller: caller, ID: call.Id}
-				c.Refuse(wire.Invalid(fillFromBatch(&c.Core, call)))
+				c.Refuse(protoconv.Invalid(fillFromBatch(&c.Core, call)))
 				calls = append(calls, c)
 			}
 			clear(piece)
@@ -114,15 +114,15 @@ func (b *batcher) receive(ctx context.Context) error {
 func fillFromBatch(c *replica.Call, call *tenurev1.Call) (err error) {
 	switch r := call.Request.(type) {
 	case *tenurev1.Call_Acquire:
-		c.Request = wire.Acquire(r.Acquire)
+		c.Request = protoconv.Acquire(r.Acquire)
 	case *tenurev1.Call_RenewMany:
-		c.Request, err = wire.RenewMany(r.RenewMany.GetNames(), r.RenewMany.GetTokens())
+		c.Request, err = protoconv.RenewMany(r.RenewMany.GetNames(), r.RenewMany.GetTokens())
 	case *tenurev1.Call_Release:
-		c.Request = wire.Release(r.Release)
+		c.Request = protoconv.Release(r.Release)
 	case *tenurev1.Call_Check:
-		c.Request = wire.CheckToken(r.Check)
+		c.Request = protoconv.CheckToken(r.Check)
 	case *tenurev1.Call_Get:
-		c.Request = wire.Get(r.Get)
+		c.Request = protoconv.Get(r.Get)
 	}
 	return err // A call of no known kind is refused as such.
 }
@@ -184,8 +184,8 @@ func sizeOf(a *forwardv1.Answer) int {
 func batchReply(c *route.Call, a *forwardv1.Answer) *tenurev1.Reply {
 	reply, refusal, released := &tenurev1.Reply{Id: c.ID}, a.Refusal, false
 	if _, isRelease := c.Core.Request.(*replica.Release); isRelease {
-		released, refusal = wire.TookEffect(a)
-		reply.Cooldown = wire.CooldownBegun(a)
+		released, refusal = protoconv.TookEffect(a)
+		reply.Cooldown = protoconv.CooldownBegun(a)
 	}
 	if refusal != nil {
 		reply.Result = &tenurev1.Reply_Refusal{Refusal: refusal}
@@ -201,7 +201,7 @@ func batchReply(c *route.Call, a *forwardv1.Answer) *tenurev1.Reply {
 	case *replica.Check:
 		reply.Result = &tenurev1.Reply_Check{Check: &tenurev1.CheckResponse{Lease: a.Lease, Stale: a.Stale}}
 	default:
-		reply.Result = &tenurev1.Reply_Get{Get: wire.GetResponse(a)}
+		reply.Result = &tenurev1.Reply_Get{Get: protoconv.GetResponse(a)}
 	}
 	return reply
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
-var keyInDoubt = wire.Refusef(connect.CodeUnavailable, "this node does not know the access key, and has no leader to ask whether it is new")
+var keyInDoubt = protoconv.Refusef(connect.CodeUnavailable, "this node does not know the access key, and has no leader to ask whether it is new")
 
 // keysOf returns the registry against which callers are checked. A node that
 // has restarted shows its last snapshot until it hears what is committed, and
@@ -29,7 +29,7 @@ func (s *Server) keysOf(view *engine.View) *registry.Registry {
 func (s *Server) callerWith(hash string, view *engine.View) (*access.Caller, *tenurev1.Refusal) {
 	upToDate := s.keysCaughtUp.Load() && view.Leaders[0] != 0
 	caller, refusal := s.keyring.Identify(s.keysOf(view), hash)
-	if hash != "" && !upToDate && wire.Is(refusal, connect.CodeUnauthenticated) {
+	if hash != "" && !upToDate && protoconv.Is(refusal, connect.CodeUnauthenticated) {
 		return nil, keyInDoubt
 	}
 	return caller, refusal
@@ -41,7 +41,7 @@ func (s *Server) recheck(x *exchange) error {
 		return nil
 	}
 	_, refusal := s.callerWith(x.caller.Hash, s.engine.View())
-	return wire.Error(refusal)
+	return protoconv.Error(refusal)
 }
 
 // enforceKeys ends the streams and waits of keys that have been deleted.

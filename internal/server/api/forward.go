@@ -14,8 +14,8 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1/forwardv1connect"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/route"
-	"github.com/tenure-lease/tenure/internal/server/wire"
 	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
@@ -67,10 +67,10 @@ func askPeer[Req, Res any](ctx context.Context, s *Server, id registry.NodeID,
 		}
 	}
 	if refusal, ok := errors.AsType[*connect.Error](err); ok && connect.IsWireError(refusal) {
-		return nil, wire.Errorf(refusal.Code(), "%s", refusal.Message())
+		return nil, protoconv.Errorf(refusal.Code(), "%s", refusal.Message())
 	}
 	member, _ := s.engine.View().Registry.Member(id)
-	return nil, cmp.Or(context.Cause(ctx), wire.Errorf(connect.CodeUnavailable, "node %s did not answer: %v", member.Name, err))
+	return nil, cmp.Or(context.Cause(ctx), protoconv.Errorf(connect.CodeUnavailable, "node %s did not answer: %v", member.Name, err))
 }
 
 // forwardService answers other nodes.
@@ -95,7 +95,7 @@ func (s forwardService) receive(ctx context.Context, stream *forwardStream, sess
 		calls := make([]*route.Call, len(batch.Calls))
 		for i, f := range batch.Calls {
 			c := &route.Call{ID: f.Id, Forwarded: true, Caller: access.Node}
-			c.Refuse(wire.Invalid(wire.Forwarded(&c.Core, f)))
+			c.Refuse(protoconv.Invalid(protoconv.Forwarded(&c.Core, f)))
 			if !f.Own {
 				// The node that forwards may not have heard that the key was deleted.
 				var refusal *tenurev1.Refusal

@@ -19,9 +19,9 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/route"
 	"github.com/tenure-lease/tenure/internal/server/store"
-	"github.com/tenure-lease/tenure/internal/server/wire"
 )
 
 // searchPatience is how long a search of history waits for its turn.
@@ -57,11 +57,11 @@ func parseMoment(at *timestamppb.Timestamp) (clock.Wall, error) {
 }
 
 func (s leaseService) History(ctx context.Context, req *connect.Request[tenurev1.HistoryRequest]) (*connect.Response[tenurev1.HistoryResponse], error) {
-	size, sizeErr := wire.PageSize(req.Msg.PageSize)
+	size, sizeErr := protoconv.PageSize(req.Msg.PageSize)
 	from, tokenErr := parseBookmark(req.Msg.PageToken)
 	at, atErr := parseMoment(req.Msg.At)
 	c := &route.Call{Caller: callerOf(ctx), Core: replica.Call{Request: &replica.History{Name: req.Msg.Name}}}
-	c.Refuse(wire.Invalid(sizeErr, tokenErr, atErr))
+	c.Refuse(protoconv.Invalid(sizeErr, tokenErr, atErr))
 	if err := s.do(ctx, c); err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (s leaseService) History(ctx context.Context, req *connect.Request[tenurev1
 	if err != nil {
 		return nil, err
 	}
-	res.Tenures, res.IncompleteBefore = append(res.Tenures, ended.Tenures...), wire.Timestamp(clock.Wall(ended.IncompleteBefore))
+	res.Tenures, res.IncompleteBefore = append(res.Tenures, ended.Tenures...), protoconv.Timestamp(clock.Wall(ended.IncompleteBefore))
 	if ended.Next != 0 {
 		res.NextPageToken = bookmark{0, ended.Next}.String()
 	}
@@ -103,12 +103,12 @@ func (s *Server) searchAt(ctx context.Context, id registry.NodeID, req *forwardv
 }
 
 func (s *Server) search(ctx context.Context, req *forwardv1.SearchRequest) (*forwardv1.SearchResponse, error) {
-	limit, err := wire.PageSize(req.Limit)
-	if refusal := wire.Invalid(valid.Name(req.Name), err); refusal != nil {
-		return nil, wire.Error(refusal)
+	limit, err := protoconv.PageSize(req.Limit)
+	if refusal := protoconv.Invalid(valid.Name(req.Name), err); refusal != nil {
+		return nil, protoconv.Error(refusal)
 	}
 	patience, cancel := context.WithTimeoutCause(ctx, searchPatience,
-		wire.Errorf(connect.CodeResourceExhausted, "too many searches of history are running: try again shortly"))
+		protoconv.Errorf(connect.CodeResourceExhausted, "too many searches of history are running: try again shortly"))
 	defer cancel()
 	if err := takeTurn(patience, s.searches); err != nil {
 		return nil, err
@@ -118,11 +118,11 @@ func (s *Server) search(ctx context.Context, req *forwardv1.SearchRequest) (*for
 		Range: names.Range(req.Name, len(s.engine.View().Leaders)), Name: req.Name, At: clock.Wall(req.At), Below: req.Below, Limit: limit,
 	})
 	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), wire.Errorf(connect.CodeInternal, "reading history: %v", err))
+		return nil, cmp.Or(context.Cause(ctx), protoconv.Errorf(connect.CodeInternal, "reading history: %v", err))
 	}
 	res := &forwardv1.SearchResponse{Next: page.Next, IncompleteBefore: int64(page.IncompleteBefore)}
 	for _, t := range page.Tenures {
-		res.Tenures = append(res.Tenures, wire.Tenure(t))
+		res.Tenures = append(res.Tenures, protoconv.Tenure(t))
 	}
 	return res, nil
 }

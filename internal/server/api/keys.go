@@ -12,7 +12,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
 // keysPause is the time between tries at learning the cluster's keys.
@@ -58,7 +58,7 @@ func (s *Server) currentKeys(ctx context.Context) (*registry.Registry, error) {
 // keysToManage is currentKeys for a caller who may manage them.
 func (s *Server) keysToManage(ctx context.Context) (*registry.Registry, error) {
 	if refusal := callerOf(ctx).MayAdminister(); refusal != nil {
-		return nil, wire.Error(refusal)
+		return nil, protoconv.Error(refusal)
 	}
 	keys, err := s.currentKeys(ctx)
 	if err != nil {
@@ -74,11 +74,11 @@ func (s adminService) CreateKey(ctx context.Context, req *connect.Request[tenure
 	}
 	key, secret, err := access.NewKey(req.Msg.Name, registry.Role(req.Msg.Role), req.Msg.Prefixes)
 	if err != nil {
-		return nil, wire.Error(wire.Invalid(err))
+		return nil, protoconv.Error(protoconv.Invalid(err))
 	}
 	if len(keys.Keys) == 0 {
 		// The first key locks everyone else out for good, which no mere caller may do.
-		return nil, wire.Errorf(connect.CodeFailedPrecondition, "this cluster does not use keys: restart a server with --admin-key-file to give it a first one")
+		return nil, protoconv.Errorf(connect.CodeFailedPrecondition, "this cluster does not use keys: restart a server with --admin-key-file to give it a first one")
 	}
 	if err := s.register(ctx, callerOf(ctx), registry.Change{AddKey: &key}); err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func (s adminService) DeleteKey(ctx context.Context, req *connect.Request[tenure
 	}
 	name := req.Msg.Name
 	if _, ok := keys.Key(name); !ok {
-		return nil, wire.Errorf(connect.CodeInvalidArgument, "name is %.100q, which is no key's: list the keys to see their names", name)
+		return nil, protoconv.Errorf(connect.CodeInvalidArgument, "name is %.100q, which is no key's: list the keys to see their names", name)
 	}
 	// A key may delete itself, which ends ctx before the answer has come.
 	if err := s.register(context.WithoutCancel(ctx), callerOf(ctx), registry.Change{DeleteKey: name}); err != nil {
@@ -118,5 +118,5 @@ func (s adminService) DeleteKey(ctx context.Context, req *connect.Request[tenure
 }
 
 func shownKey(k registry.Key) *tenurev1.Key {
-	return &tenurev1.Key{Name: k.Name, Role: string(k.Role), Prefixes: k.Prefixes, CreatedAt: wire.Timestamp(k.CreatedAt)}
+	return &tenurev1.Key{Name: k.Name, Role: string(k.Role), Prefixes: k.Prefixes, CreatedAt: protoconv.Timestamp(k.CreatedAt)}
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/route"
-	"github.com/tenure-lease/tenure/internal/server/wire"
 )
 
 // fullMessageBytes ends a page or a batch, well short of the 4 MiB that gRPC
@@ -32,7 +32,7 @@ type share struct {
 
 func (s *Server) shares(caller *access.Caller, prefix string) (shares []share, _ error) {
 	if err := valid.Prefix(prefix); err != nil {
-		return nil, wire.Error(wire.Invalid(err))
+		return nil, protoconv.Error(protoconv.Invalid(err))
 	}
 	prefixes, refusal := caller.Narrow(prefix)
 	for _, prefix := range prefixes {
@@ -40,7 +40,7 @@ func (s *Server) shares(caller *access.Caller, prefix string) (shares []share, _
 			shares = append(shares, share{id, prefix})
 		}
 	}
-	return shares, wire.Error(refusal)
+	return shares, protoconv.Error(refusal)
 }
 
 func (sh share) page(caller *access.Caller, list *replica.List) *route.Call {
@@ -49,10 +49,10 @@ func (sh share) page(caller *access.Caller, list *replica.List) *route.Call {
 }
 
 func (s leaseService) List(ctx context.Context, req *connect.Request[tenurev1.ListRequest]) (*connect.Response[tenurev1.ListResponse], error) {
-	size, sizeErr := wire.PageSize(req.Msg.PageSize)
+	size, sizeErr := protoconv.PageSize(req.Msg.PageSize)
 	after, tokenErr := nameInToken(req.Msg.PageToken)
-	if refusal := wire.Invalid(sizeErr, tokenErr); refusal != nil {
-		return nil, wire.Error(refusal)
+	if refusal := protoconv.Invalid(sizeErr, tokenErr); refusal != nil {
+		return nil, protoconv.Error(refusal)
 	}
 	shares, err := s.shares(callerOf(ctx), req.Msg.Prefix)
 	if err != nil {
@@ -62,7 +62,7 @@ func (s leaseService) List(ctx context.Context, req *connect.Request[tenurev1.Li
 	each := min(size, 2*size/len(s.engine.View().Leaders)+16)
 	calls := make([]*route.Call, len(shares))
 	for i, sh := range shares {
-		calls[i] = sh.page(callerOf(ctx), &replica.List{After: after, Limit: each, Consistency: wire.Consistency(req.Msg.Consistency)})
+		calls[i] = sh.page(callerOf(ctx), &replica.List{After: after, Limit: each, Consistency: protoconv.Consistency(req.Msg.Consistency)})
 	}
 	if err := s.do(ctx, calls...); err != nil {
 		return nil, err

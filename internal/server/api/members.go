@@ -17,8 +17,8 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/route"
-	"github.com/tenure-lease/tenure/internal/server/wire"
 )
 
 const (
@@ -46,7 +46,7 @@ func (s *Server) register(ctx context.Context, caller *access.Caller, change reg
 // is found only if no other has its name.
 func (s *Server) member(ctx context.Context, name string) (node.MemberStatus, error) {
 	if refusal := callerOf(ctx).MayAdminister(); refusal != nil {
-		return node.MemberStatus{}, wire.Error(refusal)
+		return node.MemberStatus{}, protoconv.Error(refusal)
 	}
 	if err := s.catchUp(ctx); err != nil {
 		return node.MemberStatus{}, err
@@ -62,7 +62,7 @@ func (s *Server) member(ctx context.Context, name string) (node.MemberStatus, er
 		}
 	}
 	if found.ID == 0 {
-		return found, wire.Errorf(connect.CodeInvalidArgument, "name is %.100q, which is no member's: give one of %s", name, strings.Join(all, ", "))
+		return found, protoconv.Errorf(connect.CodeInvalidArgument, "name is %.100q, which is no member's: give one of %s", name, strings.Join(all, ", "))
 	}
 	return found, nil
 }
@@ -84,7 +84,7 @@ func (s adminService) RemoveNode(ctx context.Context, req *connect.Request[tenur
 	}
 	err = s.rearrange(ctx, registry.Change{Leave: m.ID},
 		func(view *engine.View) bool { return view.Registry.WasRemoved(m.ID) },
-		wire.Errorf(connect.CodeFailedPrecondition, "%s is leaving, but some range has yet to let it go: that goes on by itself once a majority of the others is up", m.Name))
+		protoconv.Errorf(connect.CodeFailedPrecondition, "%s is leaving, but some range has yet to let it go: that goes on by itself once a majority of the others is up", m.Name))
 	if m.ID == s.engine.View().Self && errors.Is(s.engine.Err(), node.ErrRemoved) {
 		err = nil
 	}
@@ -97,14 +97,14 @@ func (s adminService) Transfer(ctx context.Context, req *connect.Request[tenurev
 		return nil, err
 	}
 	if why := unfitToLead(s.onceHeard(ctx, m)); why != "" {
-		return nil, wire.Errorf(connect.CodeFailedPrecondition, "%s cannot lead: %s", m.Name, why)
+		return nil, protoconv.Errorf(connect.CodeFailedPrecondition, "%s cannot lead: %s", m.Name, why)
 	}
 	leadsAll := func(view *engine.View) bool {
 		return !slices.ContainsFunc(view.Leaders, func(leader registry.NodeID) bool { return leader != m.ID })
 	}
 	favourite := &registry.Favourite{ID: m.ID, Until: clock.WallOf(time.Now().Add(favourFor))}
 	err = s.rearrange(ctx, registry.Change{Favour: favourite}, leadsAll,
-		wire.Errorf(connect.CodeFailedPrecondition, "%s does not lead every range yet: it may be behind, or out of some node's reach, which cluster status shows", m.Name))
+		protoconv.Errorf(connect.CodeFailedPrecondition, "%s does not lead every range yet: it may be behind, or out of some node's reach, which cluster status shows", m.Name))
 	return respond(&tenurev1.TransferResponse{}, err)
 }
 

@@ -9,7 +9,7 @@ import (
 	"connectrpc.com/grpchealth"
 
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
 // stopped returns why the node's core no longer runs, or nothing.
@@ -50,7 +50,7 @@ func (s healthService) Check(_ context.Context, req *grpchealth.CheckRequest) (*
 	switch req.Service {
 	case "", tenurev1connect.LeaseServiceName, tenurev1connect.AdminServiceName, tenurev1connect.BatchServiceName:
 	default:
-		return nil, wire.Errorf(connect.CodeNotFound, "service is %.100q: give %s, or leave it out", req.Service, tenurev1connect.LeaseServiceName)
+		return nil, protoconv.Errorf(connect.CodeNotFound, "service is %.100q: give %s, or leave it out", req.Service, tenurev1connect.LeaseServiceName)
 	}
 	if s.problem() != "" {
 		return &grpchealth.CheckResponse{Status: grpchealth.StatusNotServing}, nil

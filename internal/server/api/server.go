@@ -26,9 +26,9 @@ import (
 	"github.com/tenure-lease/tenure/internal/server/console"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/metrics"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/route"
 	"github.com/tenure-lease/tenure/internal/server/store"
-	"github.com/tenure-lease/tenure/internal/server/wire"
 	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
@@ -134,7 +134,7 @@ func New(config Config) *Server {
 
 // Handler serves the client port.
 func (s *Server) Handler() http.Handler {
-	options := connect.WithHandlerOptions(wire.StrictJSON(), connect.WithReadMaxBytes(valid.MaxRequestBytes), connect.WithCompressMinBytes(compressFrom))
+	options := connect.WithHandlerOptions(protoconv.StrictJSON(), connect.WithReadMaxBytes(valid.MaxRequestBytes), connect.WithCompressMinBytes(compressFrom))
 	counted := connect.WithInterceptors(s.metrics.Interceptor())
 	reflector := grpcreflect.NewStaticReflector(tenurev1connect.LeaseServiceName, tenurev1connect.AdminServiceName, grpchealth.HealthV1ServiceName)
 
@@ -178,7 +178,9 @@ func (s *Server) Close() {
 	s.router.Close()
 }
 
-func errClosing() error { return wire.Errorf(connect.CodeUnavailable, "the node is shutting down") }
+func errClosing() error {
+	return protoconv.Errorf(connect.CodeUnavailable, "the node is shutting down")
+}
 
 // await returns once the node's view is as wanted, or with the cause of ctx's end.
 func (s *Server) await(ctx context.Context, wanted func(*engine.View) bool) error {

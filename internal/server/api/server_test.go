@@ -25,8 +25,8 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/route"
-	"github.com/tenure-lease/tenure/internal/server/wire"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
@@ -166,7 +166,7 @@ func TestLeaderChecksForwardedCallsItself(t *testing.T) {
 		if err := stream.Send(&forwardv1.CallBatch{Calls: []*forwardv1.Call{c.call}}); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := stream.Receive(); err != nil || !wire.Is(got.Answers[0].Refusal, c.want) {
+		if got, err := stream.Receive(); err != nil || !protoconv.Is(got.Answers[0].Refusal, c.want) {
 			t.Errorf("%v: got %v, %v; want code %d", c.call, got, err, c.want)
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/route"
-	"github.com/tenure-lease/tenure/internal/server/wire"
 )
 
 const (
@@ -59,13 +59,13 @@ type page struct {
 func (s leaseService) Watch(ctx context.Context, req *connect.Request[tenurev1.WatchRequest], stream *connect.ServerStream[tenurev1.WatchResponse]) (err error) {
 	defer s.watchers.Add(-1)
 	if s.watchers.Add(1) > int64(s.config.MaxWatchers) {
-		return wire.Errorf(connect.CodeResourceExhausted, "the limit on watchers is reached (--max-watchers)")
+		return protoconv.Errorf(connect.CodeResourceExhausted, "the limit on watchers is reached (--max-watchers)")
 	}
 	shares := []share{{}}
 	if req.Msg.Name == "" {
 		shares, err = s.shares(callerOf(ctx), req.Msg.Prefix)
 	} else if req.Msg.Prefix != "" {
-		err = wire.Errorf(connect.CodeInvalidArgument, "name and prefix are both given: give one")
+		err = protoconv.Errorf(connect.CodeInvalidArgument, "name and prefix are both given: give one")
 	}
 	for err == nil {
 		w := watch{Server: s.Server, caller: callerOf(ctx), name: req.Msg.Name, send: stream.Send}
@@ -186,7 +186,7 @@ func (w *watch) relay(f *feed) error {
 	a := f.poll.Answer()
 	switch {
 	case a.Refusal != nil:
-		return wire.Error(a.Refusal)
+		return protoconv.Error(a.Refusal)
 	case a.Detail.GetMissed():
 		return errLostTrack
 	}

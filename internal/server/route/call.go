@@ -12,7 +12,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
 // Call is one request on its way to a leader and back. It is used once.
@@ -68,11 +68,11 @@ func (c *Call) Refuse(refusal *tenurev1.Refusal) {
 // Answer returns the answer to a call that is done.
 func (c *Call) Answer() *forwardv1.Answer {
 	if c.answer == nil {
-		c.answer = wire.Answer(&c.Core)
+		c.answer = protoconv.Answer(&c.Core)
 	}
-	if c.uncertain && endsSomething(&c.Core) && wire.Is(c.answer.Refusal, connect.CodeFailedPrecondition) {
+	if c.uncertain && endsSomething(&c.Core) && protoconv.Is(c.answer.Refusal, connect.CodeFailedPrecondition) {
 		// "Not current" would be a lie if it was the first attempt that made it so.
-		c.answer.Refusal = wire.Refusef(connect.CodeUnavailable, "the leader changed during the call, which may have taken effect: it is safe to repeat")
+		c.answer.Refusal = protoconv.Refusef(connect.CodeUnavailable, "the leader changed during the call, which may have taken effect: it is safe to repeat")
 	}
 	return c.answer
 }
@@ -97,7 +97,7 @@ func (c *Call) weight() int64 {
 	case *replica.RenewMany:
 		return int64(1 + len(r.Renewals)>>4)
 	case *replica.List:
-		return int64(1 + min(max(r.Limit, 0), wire.MaxPageSize)>>2)
+		return int64(1 + min(max(r.Limit, 0), protoconv.MaxPageSize)>>2)
 	default:
 		return 1
 	}

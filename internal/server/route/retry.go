@@ -7,7 +7,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/server/engine"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
 // retryPause is how long a call waits before it goes again to the node that
@@ -97,7 +97,7 @@ func (r *Router) retry(view *engine.View, now time.Time, pauseOver bool) {
 			c.fail(cancelled)
 		case now.After(c.giveUpAt):
 			r.unplaced.Add(1)
-			c.fail(wire.Refusef(connect.CodeUnavailable, "this node can reach no leader for range %d: a majority of the nodes must be up and connected", c.Core.Range))
+			c.fail(protoconv.Refusef(connect.CodeUnavailable, "this node can reach no leader for range %d: a majority of the nodes must be up and connected", c.Core.Range))
 		case leader != 0 && (leader != c.node || pauseOver):
 			r.send(c, leader, view, now)
 		default:

@@ -17,7 +17,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/engine"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
 // Engine is the node's core, as *engine.Engine runs it.
@@ -151,14 +151,14 @@ func (r *Router) Submit(calls ...*Call) {
 	}
 }
 
-var overloaded = wire.Refusef(connect.CodeResourceExhausted, "too many calls are in flight (--max-calls): try again shortly")
+var overloaded = protoconv.Refusef(connect.CodeResourceExhausted, "too many calls are in flight (--max-calls): try again shortly")
 
 func (r *Router) admit(c *Call, ranges int) *tenurev1.Refusal {
-	if err := wire.Check(&c.Core); err != nil {
-		return wire.Invalid(err)
+	if err := protoconv.Check(&c.Core); err != nil {
+		return protoconv.Invalid(err)
 	}
 	if c.Core.Range < 0 || c.Core.Range >= ranges {
-		return wire.Refusef(connect.CodeInvalidArgument, "range is %d: this cluster has %d", c.Core.Range, ranges)
+		return protoconv.Refusef(connect.CodeInvalidArgument, "range is %d: this cluster has %d", c.Core.Range, ranges)
 	}
 	if refusal := c.Caller.Permit(&c.Core); refusal != nil {
 		return refusal
@@ -187,7 +187,7 @@ func (r *Router) send(c *Call, to registry.NodeID, view *engine.View, now time.T
 	c.node, c.sentAt = to, now
 	switch {
 	case r.ctx.Err() != nil:
-		c.fail(wire.Refusef(connect.CodeUnavailable, "the node is shutting down"))
+		c.fail(protoconv.Refusef(connect.CodeUnavailable, "the node is shutting down"))
 	case to == 0:
 		r.park(c, now)
 	case to == view.Self:
@@ -221,7 +221,7 @@ func (r *Router) answeredHere(c *Call) {
 	signal(r.wake)
 }
 
-var cancelled = wire.Refusef(connect.CodeCanceled, "the call was cancelled")
+var cancelled = protoconv.Refusef(connect.CodeCanceled, "the call was cancelled")
 
 // Cancel ends the waits of calls that have been submitted, which may be done already.
 func (r *Router) Cancel(calls ...*Call) {

@@ -19,7 +19,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
 const (
@@ -143,7 +143,7 @@ func (w *world) start(c *Call) <-chan *Call {
 
 func (w *world) want(done <-chan *Call, code connect.Code) {
 	w.Helper()
-	if refusal := (<-done).Answer().Refusal; !wire.Is(refusal, code) {
+	if refusal := (<-done).Answer().Refusal; !protoconv.Is(refusal, code) {
 		w.Fatalf("got %v, want code %d", refusal, code)
 	}
 }

@@ -1,6 +1,6 @@
-// Package wire turns requests into calls to the core, checks them, and turns
+// Package protoconv turns requests into calls to the core, checks them, and turns
 // the core's replies into messages.
-package wire
+package protoconv
 
 import (
 	"errors"

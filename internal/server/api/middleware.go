@@ -12,7 +12,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
@@ -33,7 +33,7 @@ func (s *Server) front(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if refusal := site.Admit(r); refusal != nil {
 			s.metrics.Denied.Inc()
-			refuse(w, r, wire.Error(refusal))
+			refuse(w, r, protoconv.Error(refusal))
 			return
 		}
 		w.Header().Set(protocol.ClusterHeader, s.cluster)
@@ -49,9 +49,9 @@ func wellFormed(next http.Handler) http.Handler {
 			w.Header().Set("Allow", http.MethodPost)
 			http.Error(w, "calls are made with POST and a JSON body", http.StatusMethodNotAllowed)
 		case !strings.HasPrefix(strings.ToLower(kind), "application/") || strings.Contains(kind, "form-urlencoded"):
-			refuse(w, r, wire.Errorf(connect.CodeInvalidArgument, "Content-Type is %.60q: send the header Content-Type: application/json", kind))
+			refuse(w, r, protoconv.Errorf(connect.CodeInvalidArgument, "Content-Type is %.60q: send the header Content-Type: application/json", kind))
 		case r.ContentLength > valid.MaxRequestBytes:
-			refuse(w, r, wire.Errorf(connect.CodeInvalidArgument, "the request is %d bytes long: the limit is 4 MiB, and a value's is %d bytes", r.ContentLength, valid.MaxValueBytes))
+			refuse(w, r, protoconv.Errorf(connect.CodeInvalidArgument, "the request is %d bytes long: the limit is 4 MiB, and a value's is %d bytes", r.ContentLength, valid.MaxValueBytes))
 		default:
 			next.ServeHTTP(w, r)
 		}
@@ -74,11 +74,11 @@ func (s *Server) withKey(next http.Handler) http.Handler {
 			s.exchange(w, r, next, caller)
 			return
 		}
-		if wire.Is(refusal, connect.CodeUnauthenticated) {
+		if protoconv.Is(refusal, connect.CodeUnauthenticated) {
 			s.metrics.Denied.Inc()
 			w.Header().Set("WWW-Authenticate", "Bearer")
 		}
-		refuse(w, r, wire.Error(refusal))
+		refuse(w, r, protoconv.Error(refusal))
 	})
 }
 

@@ -8,7 +8,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/core/replica"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
 // Session is the calls of one incoming stream: one goroutine submits them, and
@@ -78,7 +78,7 @@ func (s *Session) add(c *Call) {
 		return
 	}
 	if replica.WaitOf(c.Core.Request) > 0 {
-		c.Refuse(wire.Refusef(connect.CodeInvalidArgument, "id %d is that of a call that is still waiting: give each call its own", c.ID))
+		c.Refuse(protoconv.Refusef(connect.CodeInvalidArgument, "id %d is that of a call that is still waiting: give each call its own", c.ID))
 	}
 	s.load += c.weight()
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
-	"github.com/tenure-lease/tenure/internal/server/wire"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
 // batchWeight ends a batch of forwarded calls, near a megabyte.
@@ -105,7 +105,7 @@ func (l *link) nextBatch() *forwardv1.CallBatch {
 	for weight := int64(0); l.sent < l.last && weight < batchWeight; {
 		l.sent++
 		if c := l.pending[l.sent]; c != nil {
-			f := wire.Forward(&c.Core)
+			f := protoconv.Forward(&c.Core)
 			f.Id, f.KeyHash, f.Own = l.sent, c.Caller.Hash, c.Caller.Node
 			batch.Calls, weight = append(batch.Calls, f), weight+c.weight()
 		}
