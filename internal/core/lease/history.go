@@ -2,6 +2,7 @@ package lease
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 )
@@ -18,9 +19,12 @@ const (
 	EndRestored End = 5
 )
 
-func (e End) String() string {
-	return [...]string{"", "released", "expired", "revoked", "forced", "restored"}[e]
-}
+var endNames = [...]string{"", "released", "expired", "revoked", "forced", "restored"}
+
+func (e End) String() string { return endNames[e] }
+
+// EndNamed undoes String. It returns zero for a word that is no end's.
+func EndNamed(name string) End { return End(max(slices.Index(endNames[:], name), 0)) }
 
 // Tenure is one unbroken holding, as history records it.
 type Tenure struct {

@@ -96,3 +96,11 @@ func (a Actor) mayUse(l *Lease) bool {
 func (l *Lease) grantedTo(requestID string, a Actor) bool {
 	return requestID != "" && l.requestID() == requestID && a.mayUse(l)
 }
+
+// Reported returns a lease that another node has described, for the caller to
+// complete. It lacks what only a table knows, so it must never be put in one.
+func Reported(name, holder, value string) *Lease {
+	l := new(Lease)
+	l.setText(name, holder, value, "", "")
+	return l
+}

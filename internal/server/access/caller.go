@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"strings"
 
-	"connectrpc.com/connect"
-
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
-	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/server/protoconv"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
 // Caller is who makes a call. Its key has no name where keys are not in use.
@@ -28,23 +25,23 @@ var (
 
 // Permit refuses a call that the caller may not make, and otherwise records in
 // it who makes it. The call must be well formed.
-func (c *Caller) Permit(call *replica.Call) *tenurev1.Refusal {
+func (c *Caller) Permit(call *replica.Call) error {
 	actor := lease.Actor{Key: c.Name, Admin: c.Role == registry.Admin}
 	switch r := call.Request.(type) {
 	case *replica.Acquire:
 		r.Actor = actor
-		return c.may(registry.Hold, r.Name)
+		return c.MayHold(r.Name)
 	case *replica.Renew:
 		r.Actor = actor
-		return c.may(registry.Hold, r.Name)
+		return c.MayHold(r.Name)
 	case *replica.Release:
 		r.Actor = actor
-		return c.may(registry.Hold, r.Name)
+		return c.MayHold(r.Name)
 	case *replica.RenewMany:
 		r.Actor = actor
 		for i := range r.Renewals {
-			if refusal := c.may(registry.Hold, r.Renewals[i].Name); refusal != nil {
-				return refusal
+			if err := c.MayHold(r.Renewals[i].Name); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -64,18 +61,21 @@ func (c *Caller) Permit(call *replica.Call) *tenurev1.Refusal {
 	}
 }
 
+// MayHold refuses a caller that may not acquire, renew or release a name.
+func (c *Caller) MayHold(name string) error { return c.may(registry.Hold, name) }
+
 // MayAdminister refuses a caller that may not act on the cluster as a whole. A
 // key with prefixes may not, or it could make itself one without.
-func (c *Caller) MayAdminister() *tenurev1.Refusal {
+func (c *Caller) MayAdminister() error {
 	if c.Role == registry.Admin && len(c.Prefixes) > 0 {
-		return protoconv.Refusef(connect.CodePermissionDenied, "the key %q is limited to some names: this call needs an admin key with no prefixes", c.Name)
+		return refusal.Newf(refusal.PermissionDenied, "the key %q is limited to some names: this call needs an admin key with no prefixes", c.Name)
 	}
 	return c.may(registry.Admin, "")
 }
 
 // Narrow returns the prefixes, none within another, of the names under prefix
 // that the caller may read. It refuses if there are none.
-func (c *Caller) Narrow(prefix string) (within []string, _ *tenurev1.Refusal) {
+func (c *Caller) Narrow(prefix string) (within []string, _ error) {
 	if c.covers(prefix) {
 		return []string{prefix}, nil
 	}
@@ -90,12 +90,12 @@ func (c *Caller) Narrow(prefix string) (within []string, _ *tenurev1.Refusal) {
 	return within, nil
 }
 
-func (c *Caller) may(role registry.Role, name string) *tenurev1.Refusal {
+func (c *Caller) may(role registry.Role, name string) error {
 	switch {
 	case rank(c.Role) < rank(role):
-		return protoconv.Refusef(connect.CodePermissionDenied, "the key %q has the role %s: this call needs %s", c.Name, c.Role, role)
+		return refusal.Newf(refusal.PermissionDenied, "the key %q has the role %s: this call needs %s", c.Name, c.Role, role)
 	case !c.covers(name):
-		return protoconv.Refusef(connect.CodePermissionDenied, "the key %q is for names that start with one of %q, and %q does not", c.Name, c.Prefixes, name)
+		return refusal.Newf(refusal.PermissionDenied, "the key %q is for names that start with one of %q, and %q does not", c.Name, c.Prefixes, name)
 	default:
 		return nil
 	}

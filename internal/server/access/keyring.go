@@ -4,12 +4,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/registry"
-	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/server/protoconv"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
 // Keyring looks callers up in a registry. It is safe for concurrent use.
@@ -49,19 +46,19 @@ func (k *Keyring) First(r *registry.Registry) *registry.Key {
 func (k *Keyring) InUse(r *registry.Registry) bool { return k.required || len(r.Keys) > 0 }
 
 // Identify returns the caller whose secret has this hash.
-func (k *Keyring) Identify(r *registry.Registry, hash string) (*Caller, *tenurev1.Refusal) {
+func (k *Keyring) Identify(r *registry.Registry, hash string) (*Caller, error) {
 	switch {
 	case len(r.Members) == 0:
-		return nil, protoconv.Refusef(connect.CodeUnavailable, "this node is still joining its cluster, and does not know who may call")
+		return nil, refusal.Newf(refusal.Unavailable, "this node is still joining its cluster, and does not know who may call")
 	case !k.InUse(r):
 		return anyone, nil
 	case hash == "":
-		return nil, protoconv.Refusef(connect.CodeUnauthenticated, "this server needs an access key: give --key-file, or the header Authorization: Bearer KEY")
+		return nil, refusal.Newf(refusal.Unauthenticated, "this server needs an access key: give --key-file, or the header Authorization: Bearer KEY")
 	}
 	if caller := k.callers(r)[hash]; caller != nil {
 		return caller, nil
 	}
-	return nil, protoconv.Refusef(connect.CodeUnauthenticated, "the access key is not known: it may have been deleted, or be for another cluster")
+	return nil, refusal.Newf(refusal.Unauthenticated, "the access key is not known: it may have been deleted, or be for another cluster")
 }
 
 func (k *Keyring) callers(r *registry.Registry) map[string]*Caller {

@@ -5,87 +5,84 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/tenure-lease/tenure/internal/core/replica"
-	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/route"
+	"github.com/tenure-lease/tenure/internal/server/service"
 )
 
 // leaseService is tenure.v1.LeaseService.
 type leaseService struct{ *Server }
 
-// do makes calls, and returns the first refusal as an error.
-func (s *Server) do(ctx context.Context, calls ...*route.Call) error {
-	if err := s.router.Do(ctx, calls...); err != nil {
-		return err
-	}
-	for _, c := range calls {
-		if refusal := c.Answer().Refusal; refusal != nil {
-			return protoconv.Error(refusal)
-		}
-	}
-	return nil
-}
-
-// unary serves a request that is one call to the core.
-func unary[Req, Res any](ctx context.Context, s *Server, req *connect.Request[Req],
-	convert func(*Req) replica.Request, respond func(*forwardv1.Answer) (*Res, *tenurev1.Refusal),
-) (*connect.Response[Res], error) {
-	c := &route.Call{Caller: callerOf(ctx), Core: replica.Call{Request: convert(req.Msg)}}
-	if err := s.router.Do(ctx, c); err != nil {
+// respond returns the message that convert makes of an answer, unless there is an error.
+func respond[Res any](err error, convert func() *Res) (*connect.Response[Res], error) {
+	if err != nil {
 		return nil, err
 	}
-	res, refusal := respond(c.Answer())
-	if refusal != nil {
-		return nil, protoconv.Error(refusal)
-	}
-	return connect.NewResponse(res), nil
+	return connect.NewResponse(convert()), nil
 }
 
 func (s leaseService) Acquire(ctx context.Context, req *connect.Request[tenurev1.AcquireRequest]) (*connect.Response[tenurev1.AcquireResponse], error) {
-	return unary(ctx, s.Server, req, protoconv.Acquire, func(a *forwardv1.Answer) (*tenurev1.AcquireResponse, *tenurev1.Refusal) {
-		return &tenurev1.AcquireResponse{Lease: a.Lease}, a.Refusal
-	})
+	c, err := s.service.Do(ctx, protoconv.Acquire(req.Msg))
+	return respond(err, func() *tenurev1.AcquireResponse { return &tenurev1.AcquireResponse{Lease: leaseOf(c)} })
 }
 
+func leaseOf(c *route.Call) *tenurev1.Lease { return protoconv.Lease(c.Core.Reply.LeaseStatus) }
+
 func (s leaseService) Renew(ctx context.Context, req *connect.Request[tenurev1.RenewRequest]) (*connect.Response[tenurev1.RenewResponse], error) {
-	return unary(ctx, s.Server, req, protoconv.Renew, func(a *forwardv1.Answer) (*tenurev1.RenewResponse, *tenurev1.Refusal) {
-		return &tenurev1.RenewResponse{Lease: a.Lease}, a.Refusal
-	})
+	c, err := s.service.Do(ctx, protoconv.Renew(req.Msg))
+	return respond(err, func() *tenurev1.RenewResponse { return &tenurev1.RenewResponse{Lease: leaseOf(c)} })
 }
 
 func (s leaseService) Release(ctx context.Context, req *connect.Request[tenurev1.ReleaseRequest]) (*connect.Response[tenurev1.ReleaseResponse], error) {
-	return unary(ctx, s.Server, req, protoconv.Release, func(a *forwardv1.Answer) (*tenurev1.ReleaseResponse, *tenurev1.Refusal) {
-		released, refusal := protoconv.TookEffect(a)
-		return &tenurev1.ReleaseResponse{Released: &released, Cooldown: protoconv.CooldownBegun(a)}, refusal
+	ending, err := service.EndingOf(s.service.Do(ctx, protoconv.Release(req.Msg)))
+	return respond(err, func() *tenurev1.ReleaseResponse {
+		return &tenurev1.ReleaseResponse{Released: &ending.Ended, Cooldown: protoconv.Cooldown(ending.Cooldown)}
 	})
 }
 
 func (s leaseService) Check(ctx context.Context, req *connect.Request[tenurev1.CheckRequest]) (*connect.Response[tenurev1.CheckResponse], error) {
-	return unary(ctx, s.Server, req, protoconv.CheckToken, func(a *forwardv1.Answer) (*tenurev1.CheckResponse, *tenurev1.Refusal) {
-		return &tenurev1.CheckResponse{Lease: a.Lease, Stale: a.Stale}, a.Refusal
-	})
+	c, err := s.service.Do(ctx, protoconv.CheckToken(req.Msg))
+	return respond(err, func() *tenurev1.CheckResponse { return protoconv.CheckResponse(&c.Core) })
 }
 
 func (s leaseService) Get(ctx context.Context, req *connect.Request[tenurev1.GetRequest]) (*connect.Response[tenurev1.GetResponse], error) {
-	return unary(ctx, s.Server, req, protoconv.Get, func(a *forwardv1.Answer) (*tenurev1.GetResponse, *tenurev1.Refusal) {
-		return protoconv.GetResponse(a), a.Refusal
-	})
+	c, err := s.service.Do(ctx, protoconv.Get(req.Msg))
+	return respond(err, func() *tenurev1.GetResponse { return protoconv.GetResponse(&c.Core) })
 }
 
 func (s leaseService) Revoke(ctx context.Context, req *connect.Request[tenurev1.RevokeRequest]) (*connect.Response[tenurev1.RevokeResponse], error) {
-	return unary(ctx, s.Server, req, protoconv.Revoke, func(a *forwardv1.Answer) (*tenurev1.RevokeResponse, *tenurev1.Refusal) {
+	c, err := s.service.Do(ctx, protoconv.Revoke(req.Msg))
+	return respond(err, func() *tenurev1.RevokeResponse {
 		if req.Msg.Force {
-			return &tenurev1.RevokeResponse{}, a.Refusal
+			return &tenurev1.RevokeResponse{}
 		}
-		return &tenurev1.RevokeResponse{Lease: a.Lease}, a.Refusal
+		return &tenurev1.RevokeResponse{Lease: leaseOf(c)}
 	})
 }
 
 func (s leaseService) Reset(ctx context.Context, req *connect.Request[tenurev1.ResetRequest]) (*connect.Response[tenurev1.ResetResponse], error) {
-	return unary(ctx, s.Server, req, protoconv.Reset, func(a *forwardv1.Answer) (*tenurev1.ResetResponse, *tenurev1.Refusal) {
-		ended, refusal := protoconv.TookEffect(a)
-		return &tenurev1.ResetResponse{Ended: &ended}, refusal
+	ending, err := service.EndingOf(s.service.Do(ctx, protoconv.Reset(req.Msg)))
+	return respond(err, func() *tenurev1.ResetResponse { return &tenurev1.ResetResponse{Ended: &ending.Ended} })
+}
+
+func (s leaseService) List(ctx context.Context, req *connect.Request[tenurev1.ListRequest]) (*connect.Response[tenurev1.ListResponse], error) {
+	page, err := s.service.List(ctx, protoconv.List(req.Msg))
+	return respond(err, func() *tenurev1.ListResponse {
+		return &tenurev1.ListResponse{Leases: protoconv.Each(page.Leases, protoconv.Lease), NextPageToken: page.NextPageToken, Stale: page.Stale}
 	})
+}
+
+func (s leaseService) History(ctx context.Context, req *connect.Request[tenurev1.HistoryRequest]) (*connect.Response[tenurev1.HistoryResponse], error) {
+	page, err := s.service.History(ctx, protoconv.History(req.Msg))
+	return respond(err, func() *tenurev1.HistoryResponse {
+		return &tenurev1.HistoryResponse{
+			Tenures: protoconv.Each(page.Tenures, protoconv.Tenure), NextPageToken: page.NextPageToken, IncompleteBefore: protoconv.Timestamp(page.IncompleteBefore),
+		}
+	})
+}
+
+func (s leaseService) Watch(ctx context.Context, req *connect.Request[tenurev1.WatchRequest], stream *connect.ServerStream[tenurev1.WatchResponse]) error {
+	subject := service.Subject{Name: req.Msg.Name, Prefix: req.Msg.Prefix}
+	return s.service.Watch(ctx, subject, func(e service.Event) error { return stream.Send(protoconv.Event(e)) })
 }

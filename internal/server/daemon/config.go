@@ -10,7 +10,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/server/access"
-	"github.com/tenure-lease/tenure/internal/server/api"
+	"github.com/tenure-lease/tenure/internal/server/service"
 	"github.com/tenure-lease/tenure/internal/server/store"
 	"github.com/tenure-lease/tenure/internal/server/tokenfloor"
 	"github.com/tenure-lease/tenure/internal/transport/dial"
@@ -76,8 +76,8 @@ func Defaults() Config {
 		MaxLeases:       5_000_000,
 		MaxCooldowns:    1_000_000,
 		MaxWaiters:      100_000,
-		MaxWatchers:     api.DefaultMaxWatchers,
-		MaxCalls:        api.DefaultMaxCalls,
+		MaxWatchers:     service.DefaultMaxWatchers,
+		MaxCalls:        service.DefaultMaxCalls,
 		MaxConnections:  10_000,
 		MaxInFlight:     65_536,
 		SnapshotBytes:   32 << 20,

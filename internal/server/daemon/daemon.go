@@ -13,10 +13,10 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/logqueue"
-	"github.com/tenure-lease/tenure/internal/server/api"
 	"github.com/tenure-lease/tenure/internal/server/bootstrap"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/peer"
+	"github.com/tenure-lease/tenure/internal/server/service"
 	"github.com/tenure-lease/tenure/internal/server/store"
 	"github.com/tenure-lease/tenure/internal/transport/tlsfiles"
 )
@@ -46,7 +46,7 @@ type Daemon struct {
 	store          *store.Store
 	bootstrap      *bootstrap.Bootstrap
 	transport      *peer.Transport
-	server         *api.Server
+	service        *service.Service
 	engine         atomic.Pointer[engine.Engine]
 
 	// ctx ends, with the reason, when the node is to stop.
@@ -113,8 +113,8 @@ func (d *Daemon) handOver(e *engine.Engine) {
 // dismantle stops each part before those that it uses.
 func (d *Daemon) dismantle() error {
 	defer d.logs.Flush()
-	if d.server != nil {
-		d.server.Close()
+	if d.service != nil {
+		d.service.Close()
 	}
 	ports := slices.DeleteFunc([]*port{d.clients, d.peers}, func(p *port) bool { return p == nil })
 	for _, p := range ports {

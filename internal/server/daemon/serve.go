@@ -1,39 +1,60 @@
 package daemon
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/server/api"
+	"github.com/tenure-lease/tenure/internal/server/backup"
 	"github.com/tenure-lease/tenure/internal/server/bootstrap"
 	"github.com/tenure-lease/tenure/internal/server/engine"
+	"github.com/tenure-lease/tenure/internal/server/metrics"
 	"github.com/tenure-lease/tenure/internal/server/peer"
+	"github.com/tenure-lease/tenure/internal/server/service"
+	"github.com/tenure-lease/tenure/internal/server/store"
 )
 
 // serve opens both ports to a running engine.
 func (d *Daemon) serve(e *engine.Engine, settings node.Config, logged *registry.Registry) {
 	c := &d.config
 	advertised, _, _ := net.SplitHostPort(c.Advertise)
-	d.server = api.New(api.Config{
-		Engine: e, Store: d.store, Node: settings, Peer: d.reach,
+	d.service = service.New(service.Config{
+		Engine: e, Node: settings, Archive: archive{d.store}, Peers: api.Peers(d.reach),
 		AdminKey: c.AdminKey, RequireKeys: d.exposed != nil, Logged: logged,
-		Loopback: d.clients.listener.Addr().(*net.TCPAddr).IP.IsLoopback(), Hosts: []string{advertised},
-		MaxWatchers: c.MaxWatchers, MaxCalls: c.MaxCalls,
-		Version: c.Version, Collectors: d.collectors(), DescribeHost: d.describeHost, Log: c.Log,
+		MaxWatchers: c.MaxWatchers, MaxCalls: c.MaxCalls, Log: c.Log,
 	})
-	d.clients.handle(d.server.Handler())
+	server := api.New(api.Config{
+		Service: d.service, Metrics: metrics.New(d.service, c.Version, d.collectors()...), Peers: d.reach, DescribeHost: d.describeHost,
+		Loopback: d.clients.listener.Addr().(*net.TCPAddr).IP.IsLoopback(), Hosts: []string{advertised},
+	})
+	d.clients.handle(server.Handler())
 	forwarded := http.NewServeMux()
-	forwarded.Handle(d.server.PeerHandler())
+	forwarded.Handle(server.PeerHandler())
 	d.servePeers(d.transport.Handler(forwarded))
 	d.bootstrap.Admit(bootstrap.Cluster{
-		Join:    d.server.Join,
+		Join:    server.Join,
 		Members: func() []registry.Member { return e.View().Registry.Members },
 	})
+}
+
+// archive is the store as the service reads it.
+type archive struct{ store *store.Store }
+
+func (a archive) Search(ctx context.Context, rangeID int, q service.Search) (service.Found, error) {
+	page, err := a.store.History(ctx, store.Query{Range: rangeID, Name: q.Name, At: q.At, Below: q.Below, Limit: q.Limit})
+	return service.Found(page), err
+}
+
+func (a archive) WriteBackup(ctx context.Context, w io.Writer, images []*lease.Image) error {
+	return backup.Write(ctx, w, images, a.store)
 }
 
 func (d *Daemon) reach(id registry.NodeID) (*http.Client, string, error) {

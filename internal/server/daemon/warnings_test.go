@@ -85,7 +85,7 @@ func TestANodeWithExpiredCertificatesSaysSoEverywhere(t *testing.T) {
 
 	scrape := func() string {
 		reply := httptest.NewRecorder()
-		n.server.Handler().ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "http://127.0.0.1/metrics", nil))
+		n.clients.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "http://127.0.0.1/metrics", nil))
 		text, _ := io.ReadAll(reply.Body)
 		return string(text)
 	}

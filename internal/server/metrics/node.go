@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"sync/atomic"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tenure-lease/tenure/internal/core/node"
@@ -8,32 +10,38 @@ import (
 )
 
 // nodeCollector reads the node's status at each scrape.
-type nodeCollector struct{ Sources }
+type nodeCollector struct {
+	source  Source
+	version string
+	foreign *atomic.Uint64
+}
 
 // Describe sends nothing, which lets the series follow the members.
 func (nodeCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
-	s, view := sink(out), c.Engine.View()
-	s.gauge("build_info", "Always 1.", 1, "version", c.Version)
+	s, view, stats := sink(out), c.source.View(), c.source.Stats()
+	s.gauge("build_info", "Always 1.", 1, "version", c.version)
 	s.health(view.Status)
 	s.members(view.Status)
 	s.work(view.Counters)
 	s.counter("messages_dropped_total", "Malformed or foreign messages that the core dropped.", view.Dropped)
 
-	calls := c.Router.Stats()
-	s.usage("leases", view.Usage.Leases, c.Limits.Leases)
-	s.usage("cooldowns", view.Usage.Cooldowns, c.Limits.Cooldowns)
-	s.usage("waiters", view.Usage.Waiters, c.Limits.Waiters)
-	s.usage("in_flight", view.Usage.InFlight, c.Limits.InFlight)
-	s.usage("calls", int(calls.InFlight), c.MaxCalls)
-	s.usage("watchers", int(c.Watchers()), c.MaxWatchers)
+	calls := stats.Calls
+	s.usage("leases", view.Usage.Leases, stats.Limits.Leases)
+	s.usage("cooldowns", view.Usage.Cooldowns, stats.Limits.Cooldowns)
+	s.usage("waiters", view.Usage.Waiters, stats.Limits.Waiters)
+	s.usage("in_flight", view.Usage.InFlight, stats.Limits.InFlight)
+	s.usage("calls", int(calls.InFlight), stats.MaxCalls)
+	s.usage("watchers", stats.Watchers, stats.MaxWatchers)
 	s.gauge("leases", "Leases that are held, over all ranges.", float64(view.Usage.Leases))
 	s.counter("calls_forwarded_total", "Calls sent on to a leader on another node.", calls.Forwarded)
 	s.counter("calls_exhausted_total", "Calls refused at a limit.", calls.Shed+view.Counters.Exhausted)
-	s.counter("calls_leaderless_total", "Calls refused because no leader was found in time.", calls.Unplaced)
+	s.counter("calls_leaderless_total", "Calls refused because no leader was found in time.", calls.Leaderless)
+	s.counter("requests_denied_total", "Requests turned away for a missing or unknown key, or a foreign Host or Origin.", stats.Unauthenticated+c.foreign.Load())
+	s.counter("watch_resets_total", "Times that a watcher was given the present state afresh.", stats.WatchResets)
 
-	disk := c.Engine.DiskStats()
+	disk := stats.Disk
 	s.counter("disk_writes_total", "Synced writes to the data directory.", disk.Writes)
 	s.send(prometheus.CounterValue, "disk_write_seconds_total", "Time spent in synced writes.", disk.Total.Seconds())
 	s.gauge("disk_slowest_write_seconds", "The slowest synced write of the last five to ten minutes.", disk.Slowest.Seconds())

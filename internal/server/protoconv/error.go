@@ -1,47 +1,47 @@
-// Package protoconv turns requests into calls to the core, checks them, and turns
-// the core's replies into messages.
+// Package protoconv converts between the service's plain types and protobuf
+// messages, for clients and for peers. It decides nothing.
 package protoconv
 
 import (
 	"errors"
-	"fmt"
 
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
-// Refusef makes a refusal.
-func Refusef(code connect.Code, format string, args ...any) *tenurev1.Refusal {
-	return &tenurev1.Refusal{Code: uint32(code), Message: fmt.Sprintf(format, args...)}
-}
-
-// Errorf makes an error that carries its refusal as a detail.
-func Errorf(code connect.Code, format string, args ...any) error {
-	return Error(Refusef(code, format, args...))
-}
-
-// Error returns r as an error that carries it as a detail, or nil for nil.
-func Error(r *tenurev1.Refusal) error {
+// Refusal converts the error of a call. It is nil for nil.
+func Refusal(err error) *tenurev1.Refusal {
+	r := refusal.As(err)
 	if r == nil {
 		return nil
 	}
-	err := connect.NewError(connect.Code(r.Code), errors.New(r.Message))
-	if detail, detailErr := connect.NewErrorDetail(r); detailErr == nil {
-		err.AddDetail(detail)
+	return &tenurev1.Refusal{Code: uint32(r.Code), Message: r.Message, Held: Lease(r.Held), Cooldown: Cooldown(r.Cooldown)}
+}
+
+func parseRefusal(r *tenurev1.Refusal) error {
+	return &refusal.Error{Code: refusal.Code(r.Code), Message: r.Message, Held: parseLease(r.Held), Cooldown: parseCooldown(r.Cooldown)}
+}
+
+// Error turns a refusal into a Connect error that carries it as a detail. Any
+// other error is returned as it is.
+func Error(err error) error {
+	r, ok := errors.AsType[*refusal.Error](err)
+	if !ok {
+		return err
+	}
+	converted := connect.NewError(connect.Code(r.Code), errors.New(r.Message))
+	if detail, err := connect.NewErrorDetail(Refusal(r)); err == nil {
+		converted.AddDetail(detail)
+	}
+	return converted
+}
+
+// ParseError turns an error that a peer sent into a refusal. Any other is returned as it is.
+func ParseError(err error) error {
+	if sent, ok := errors.AsType[*connect.Error](err); ok && connect.IsWireError(sent) {
+		return &refusal.Error{Code: refusal.Code(sent.Code()), Message: sent.Message()}
 	}
 	return err
 }
-
-// Invalid returns the first of errs that is not nil as a refusal of bad input, or nil.
-func Invalid(errs ...error) *tenurev1.Refusal {
-	for _, err := range errs {
-		if err != nil {
-			return Refusef(connect.CodeInvalidArgument, "%v", err)
-		}
-	}
-	return nil
-}
-
-// Is reports whether r is a refusal with this code.
-func Is(r *tenurev1.Refusal, code connect.Code) bool { return r.GetCode() == uint32(code) }

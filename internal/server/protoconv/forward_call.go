@@ -7,6 +7,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
+	"github.com/tenure-lease/tenure/internal/server/route"
 )
 
 // The kinds of forwarded call. Nodes of different versions exchange them, so they never change.
@@ -26,13 +27,11 @@ const (
 	opShortenHoldOff = 14
 )
 
-// Forward returns c as it travels to a leader. Its actor is left out: the
+// Forwarded fills in f with c as it travels to a leader. Its actor is left out: the
 // leader works that out from the key.
-func Forward(c *replica.Call) *forwardv1.Call {
-	f := &forwardv1.Call{
-		Range: uint32(c.Range), Name: c.Request.Subject(),
-		Consistency: uint32(replica.ConsistencyOf(c.Request)), Wait: int64(replica.WaitOf(c.Request)),
-	}
+func Forwarded(f *forwardv1.Call, c *replica.Call) {
+	f.Range, f.Name = uint32(c.Range), c.Request.Subject()
+	f.Consistency, f.Wait = uint32(replica.ConsistencyOf(c.Request)), int64(replica.WaitOf(c.Request))
 	if command := replica.CommandOf(c.Request); command != nil {
 		f.AddedFields = lease.AddedFields(command)
 	}
@@ -71,11 +70,10 @@ func Forward(c *replica.Call) *forwardv1.Call {
 	case *replica.History:
 		f.Op = opHistory
 	}
-	return f
 }
 
-// Forwarded fills in a call that another node has sent. It has yet to pass Check.
-func Forwarded(c *replica.Call, f *forwardv1.Call) (err error) {
+// ParseForwarded fills in a call that another node has sent. It has yet to be checked.
+func ParseForwarded(c *replica.Call, f *forwardv1.Call) (err error) {
 	c.Range = int(f.Range)
 	if c.Request, err = forwardedRequest(f); err != nil {
 		return err
@@ -120,6 +118,6 @@ func forwardedRequest(f *forwardv1.Call) (replica.Request, error) {
 	case opHistory:
 		return &replica.History{Name: f.Name}, nil
 	default:
-		return nil, ErrUnknownCall
+		return nil, route.ErrUnknownCall
 	}
 }

@@ -1,27 +1,23 @@
 package protoconv
 
 import (
-	"crypto/rand"
 	"fmt"
+	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/service"
 )
 
-// The functions here make a request of the core from a message. It has yet to pass Check.
+// The functions here make a request of the core from a message. It has yet to be checked.
 
-// Acquire gives a request with no id a random one, so that it is safe to repeat
-// after a change of leader.
+// Acquire converts a claim.
 func Acquire(r *tenurev1.AcquireRequest) replica.Request {
-	a := &replica.Acquire{Wait: r.GetWait().AsDuration(), KeepPlace: r.GetKeepPlace(), Claim: lease.Claim{
+	return &replica.Acquire{Wait: r.GetWait().AsDuration(), KeepPlace: r.GetKeepPlace(), Claim: lease.Claim{
 		Name: r.GetName(), RequestID: r.GetRequestId(), TTL: r.GetTtl().AsDuration(), Slots: int(r.GetSlots()),
 		Holder: r.GetHolder(), Value: r.GetValue(), Waited: r.GetWaited().AsDuration(),
 	}}
-	if a.RequestID == "" {
-		a.RequestID, a.KeepPlace = rand.Text(), false
-	}
-	return a
 }
 
 // Renew converts a renewal of one lease.
@@ -58,17 +54,33 @@ func Reset(r *tenurev1.ResetRequest) replica.Request { return &replica.Reset{Nam
 
 // CheckToken converts a check of a token.
 func CheckToken(r *tenurev1.CheckRequest) replica.Request {
-	return &replica.Check{Name: r.GetName(), Token: lease.Token(r.GetToken()), Consistency: Consistency(r.GetConsistency())}
+	return &replica.Check{Name: r.GetName(), Token: lease.Token(r.GetToken()), Consistency: consistency(r.GetConsistency())}
 }
 
 // Get converts a read of one name.
 func Get(r *tenurev1.GetRequest) replica.Request {
-	return &replica.Get{Name: r.GetName(), Consistency: Consistency(r.GetConsistency())}
+	return &replica.Get{Name: r.GetName(), Consistency: consistency(r.GetConsistency())}
 }
 
-// Consistency converts c. A leader that makes no use of its lease serves ByLease
+// List converts a request for a page of leases.
+func List(r *tenurev1.ListRequest) service.ListQuery {
+	return service.ListQuery{Prefix: r.Prefix, Consistency: consistency(r.Consistency), Paging: service.Paging{PageSize: int(r.PageSize), PageToken: r.PageToken}}
+}
+
+// History converts a request for a page of tenures.
+func History(r *tenurev1.HistoryRequest) service.HistoryQuery {
+	q := service.HistoryQuery{Name: r.Name, Paging: service.Paging{PageSize: int(r.PageSize), PageToken: r.PageToken}}
+	if r.At.IsValid() {
+		q.At = new(r.At.AsTime())
+	} else if r.At != nil {
+		q.At = new(time.Time) // The service refuses it.
+	}
+	return q
+}
+
+// consistency converts c. A leader that makes no use of its lease serves ByLease
 // by a round trip, so that is the default everywhere.
-func Consistency(c tenurev1.Consistency) replica.Consistency {
+func consistency(c tenurev1.Consistency) replica.Consistency {
 	switch c {
 	case tenurev1.Consistency_unspecified, tenurev1.Consistency_lease:
 		return replica.ByLease
@@ -77,6 +89,6 @@ func Consistency(c tenurev1.Consistency) replica.Consistency {
 	case tenurev1.Consistency_stale:
 		return replica.Stale
 	default:
-		return replica.Stale + 1 // Check refuses it.
+		return replica.Stale + 1 // The service refuses it.
 	}
 }

@@ -4,15 +4,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"connectrpc.com/connect"
-
+	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/names"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
-	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
-	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
-	"github.com/tenure-lease/tenure/internal/server/protoconv"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
 // Call is one request on its way to a leader and back. It is used once.
@@ -27,8 +24,12 @@ type Call struct {
 	// Done is called once, on any goroutine. It must not block or use the router.
 	Done func(*Call)
 
-	// answer is nil if the answer is still in Core.Reply.
-	answer *forwardv1.Answer
+	// Codes has a refusal.Code for each lease of a RenewMany, once Err has returned nil.
+	Codes []byte
+
+	// settled says that err and Codes are final, and not to be read off Core.Reply.
+	settled bool
+	err     error
 	// charged is the budget that the call's weight was added to.
 	charged *atomic.Int64
 	// What it first asked for, and when: each attempt waits for what is left.
@@ -38,8 +39,8 @@ type Call struct {
 	// The router's mutex guards the rest.
 	place     place
 	node      registry.NodeID // where it was last sent
-	link      *link
-	linkID    uint64
+	stream    *peerStream
+	streamID  uint64
 	sentAt    time.Time
 	giveUpAt  time.Time
 	cancelled bool
@@ -53,28 +54,42 @@ type place uint8
 const (
 	nowhere place = iota
 	inEngine
-	onLink
-	parked
+	atPeer
+	awaitingLeader
 )
 
-// Refuse settles a call that has yet to be submitted, unless refusal is nil.
-// Submitting it then only hands it back.
-func (c *Call) Refuse(refusal *tenurev1.Refusal) {
-	if refusal != nil && c.answer == nil {
-		c.answer = &forwardv1.Answer{Refusal: refusal}
+// Refuse settles a call, unless err is nil. Submitting it then only hands it back.
+func (c *Call) Refuse(err error) {
+	if err != nil && !c.settled {
+		c.settled, c.err = true, err
 	}
 }
 
-// Answer returns the answer to a call that is done.
-func (c *Call) Answer() *forwardv1.Answer {
-	if c.answer == nil {
-		c.answer = protoconv.Answer(&c.Core)
+// Err returns why a call that is done was refused. If it returns nil, the
+// answer is in Core's reply and in the request's result.
+func (c *Call) Err() error {
+	if !c.settled {
+		c.settle()
 	}
-	if c.uncertain && endsSomething(&c.Core) && protoconv.Is(c.answer.Refusal, connect.CodeFailedPrecondition) {
+	if c.uncertain && endsSomething(&c.Core) && refusal.CodeOf(c.err) == refusal.FailedPrecondition {
 		// "Not current" would be a lie if it was the first attempt that made it so.
-		c.answer.Refusal = protoconv.Refusef(connect.CodeUnavailable, "the leader changed during the call, which may have taken effect: it is safe to repeat")
+		c.err = refusal.Newf(refusal.Unavailable, "the leader changed during the call, which may have taken effect: it is safe to repeat")
 	}
-	return c.answer
+	return c.err
+}
+
+// settle reads the reply of this node's core. It is left until the answer is
+// wanted, so that the engine's goroutine does not pay for it.
+func (c *Call) settle() {
+	c.settled = true
+	if c.Core.Reply.Outcome != lease.OK {
+		c.err = refusal.ForReply(c.Core.Request, &c.Core.Reply)
+	} else if many, ok := c.Core.Request.(*replica.RenewMany); ok {
+		c.Codes = make([]byte, len(many.Renewals))
+		for i := range many.Renewals {
+			c.Codes[i] = byte(refusal.ForOutcome(many.Renewals[i].Outcome))
+		}
+	}
 }
 
 // AnsweredBy returns the node that answered a call that is done.
@@ -97,7 +112,7 @@ func (c *Call) weight() int64 {
 	case *replica.RenewMany:
 		return int64(1 + len(r.Renewals)>>4)
 	case *replica.List:
-		return int64(1 + min(max(r.Limit, 0), protoconv.MaxPageSize)>>2)
+		return int64(1 + min(max(r.Limit, 0), MaxPageSize)>>2)
 	default:
 		return 1
 	}
@@ -143,8 +158,8 @@ func (c *Call) finish() {
 	c.Done(c)
 }
 
-func (c *Call) fail(refusal *tenurev1.Refusal) {
-	c.place, c.answer = nowhere, &forwardv1.Answer{Refusal: refusal}
+func (c *Call) fail(err error) {
+	c.place, c.settled, c.err = nowhere, true, err
 	c.finish()
 }
 
@@ -172,7 +187,7 @@ func (c *Call) split(ranges int) (parts []*Call) {
 		id := names.Range(r.Name, ranges)
 		places[id] = append(places[id], i)
 	}
-	c.answer = &forwardv1.Answer{Codes: make([]byte, len(whole.Renewals))}
+	c.settled, c.Codes = true, make([]byte, len(whole.Renewals))
 	var unanswered atomic.Int32
 	for id, places := range places {
 		if places == nil {
@@ -184,7 +199,7 @@ func (c *Call) split(ranges int) (parts []*Call) {
 			some.Renewals = append(some.Renewals, whole.Renewals[i])
 		}
 		part.Done = func(part *Call) {
-			mergeCodes(c.answer.Codes, places, part.Answer())
+			mergeCodes(c.Codes, places, part)
 			if unanswered.Add(-1) == 0 {
 				c.finish()
 			}
@@ -195,15 +210,16 @@ func (c *Call) split(ranges int) (parts []*Call) {
 	return parts
 }
 
-func mergeCodes(into []byte, places []int, a *forwardv1.Answer) {
+func mergeCodes(into []byte, places []int, part *Call) {
+	code := refusal.CodeOf(part.Err())
 	for n, i := range places {
 		switch {
-		case a.Refusal != nil:
-			into[i] = byte(a.Refusal.Code)
-		case len(a.Codes) == len(places):
-			into[i] = a.Codes[n]
+		case code != refusal.OK:
+			into[i] = byte(code)
+		case len(part.Codes) == len(places):
+			into[i] = part.Codes[n]
 		default:
-			into[i] = byte(connect.CodeUnavailable)
+			into[i] = byte(refusal.Unavailable)
 		}
 	}
 }

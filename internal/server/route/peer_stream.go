@@ -7,16 +7,34 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/registry"
-	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
-	"github.com/tenure-lease/tenure/internal/server/protoconv"
 )
 
 // batchWeight ends a batch of forwarded calls, near a megabyte.
 const batchWeight = 1024
 
-// link is the stream to one peer. The router's mutex guards it, and the
+// Stream carries calls to a peer, and their answers back. One goroutine adds and
+// flushes, and another receives.
+type Stream interface {
+	// Add copies a call into the next batch. It must not block, or keep c.
+	Add(id uint64, c *Call)
+	// Flush sends the batch, with the ids of waits that are no longer wanted.
+	Flush(cancels []uint64, hlc clock.Wall) error
+	// Receive returns answers that are valid until it is next called.
+	Receive() (_ []Answer, hlc clock.Wall, _ error)
+}
+
+// Answer is a peer's answer to the call that has the same id.
+type Answer struct {
+	ID uint64
+	// NotLeader and Uncertain are as in a replica.Reply.
+	NotLeader, Uncertain bool
+	// Body puts the rest in the call: a refusal, or else its reply and result.
+	Body interface{ Fill(*Call) }
+}
+
+// peerStream is the stream to one peer. The router's mutex guards it, and the
 // router's limits bound it.
-type link struct {
+type peerStream struct {
 	router *Router
 	to     registry.NodeID
 	close  context.CancelFunc
@@ -28,119 +46,131 @@ type link struct {
 	cancels    []uint64
 }
 
-func (r *Router) linkTo(to registry.NodeID) *link {
-	l := r.links[to]
-	if l == nil {
+func (r *Router) streamTo(to registry.NodeID) *peerStream {
+	s := r.streams[to]
+	if s == nil {
 		ctx, cancel := context.WithCancel(r.ctx)
-		l = &link{router: r, to: to, close: cancel, wake: make(chan struct{}, 1), pending: map[uint64]*Call{}}
-		r.links[to] = l
-		r.running.Go(func() { l.run(ctx) })
+		s = &peerStream{router: r, to: to, close: cancel, wake: make(chan struct{}, 1), pending: map[uint64]*Call{}}
+		r.streams[to] = s
+		r.running.Go(func() { s.run(ctx) })
 	}
-	return l
+	return s
 }
 
-// drop closes l, and parks its calls.
-func (r *Router) drop(l *link, now time.Time) {
-	l.close()
-	if r.links[l.to] == l {
-		delete(r.links, l.to)
+// drop closes s, and keeps its calls for another attempt.
+func (r *Router) drop(s *peerStream, now time.Time) {
+	s.close()
+	if r.streams[s.to] == s {
+		delete(r.streams, s.to)
 	}
-	for _, c := range l.pending {
-		l.takeBack(c, now)
-	}
-}
-
-func (l *link) enqueue(c *Call) {
-	l.last++
-	c.place, c.link, c.linkID = onLink, l, l.last
-	l.pending[l.last] = c
-	signal(l.wake)
-}
-
-func (l *link) withdraw(c *Call) {
-	delete(l.pending, c.linkID)
-	if c.linkID <= l.sent && c.wait > 0 {
-		l.cancels = append(l.cancels, c.linkID)
-		signal(l.wake)
+	for _, c := range s.pending {
+		s.takeBack(c, now)
 	}
 }
 
-func (l *link) takeBack(c *Call, now time.Time) {
-	l.withdraw(c)
-	c.uncertain = c.uncertain || c.linkID <= l.sent
-	l.router.park(c, now)
+func (s *peerStream) enqueue(c *Call) {
+	s.last++
+	c.place, c.stream, c.streamID = atPeer, s, s.last
+	s.pending[s.last] = c
+	signal(s.wake)
 }
 
-func (l *link) run(ctx context.Context) {
-	r := l.router
-	if stream, err := r.Open(ctx, l.to); err == nil {
-		r.running.Go(func() { l.send(ctx, stream) })
-		l.receive(stream)
+func (s *peerStream) withdraw(c *Call) {
+	delete(s.pending, c.streamID)
+	if c.streamID <= s.sent && c.wait > 0 {
+		s.cancels = append(s.cancels, c.streamID)
+		signal(s.wake)
+	}
+}
+
+func (s *peerStream) takeBack(c *Call, now time.Time) {
+	s.withdraw(c)
+	c.uncertain = c.uncertain || c.streamID <= s.sent
+	s.router.awaitLeader(c, now)
+}
+
+func (s *peerStream) run(ctx context.Context) {
+	r := s.router
+	if stream, err := r.Open(ctx, s.to); err == nil {
+		r.running.Go(func() { s.send(ctx, stream) })
+		s.receive(stream)
 	}
 	r.mu.Lock()
 	defer r.unlock()
-	r.drop(l, time.Now())
+	r.drop(s, time.Now())
 }
 
-func (l *link) send(ctx context.Context, stream Stream) {
+func (s *peerStream) send(ctx context.Context, stream Stream) {
 	// The first message opens the stream, so that a peer that is down leaves no
 	// call in doubt, and so that the receiver is never left waiting for one.
-	batch := &forwardv1.CallBatch{}
-	for stream.Send(batch) == nil {
+	var cancels []uint64
+	for stream.Flush(cancels, s.router.HLC()) == nil {
 		select {
-		case <-l.wake:
+		case <-s.wake:
 		case <-ctx.Done():
 			return
 		}
 		runtime.Gosched() // Whoever is about to add a call goes first.
-		batch = l.nextBatch()
+		cancels = s.fillBatch(stream)
 	}
 }
 
-func (l *link) nextBatch() *forwardv1.CallBatch {
-	l.router.mu.Lock()
-	defer l.router.unlock()
-	batch := &forwardv1.CallBatch{Cancels: l.cancels, Hlc: int64(l.router.HLC())}
-	l.cancels = nil
-	for weight := int64(0); l.sent < l.last && weight < batchWeight; {
-		l.sent++
-		if c := l.pending[l.sent]; c != nil {
-			f := protoconv.Forward(&c.Core)
-			f.Id, f.KeyHash, f.Own = l.sent, c.Caller.Hash, c.Caller.Node
-			batch.Calls, weight = append(batch.Calls, f), weight+c.weight()
+func (s *peerStream) fillBatch(stream Stream) (cancels []uint64) {
+	s.router.mu.Lock()
+	defer s.router.unlock()
+	cancels, s.cancels = s.cancels, nil
+	for weight := int64(0); s.sent < s.last && weight < batchWeight; {
+		s.sent++
+		if c := s.pending[s.sent]; c != nil {
+			stream.Add(s.sent, c)
+			weight += c.weight()
 		}
 	}
-	if l.sent < l.last {
-		signal(l.wake)
+	if s.sent < s.last {
+		signal(s.wake)
 	}
-	return batch
+	return cancels
 }
 
-func (l *link) receive(stream Stream) {
-	r := l.router
+func (s *peerStream) receive(stream Stream) {
+	var calls []*Call
 	for {
-		batch, err := stream.Receive()
+		answers, hlc, err := stream.Receive()
 		if err != nil {
 			return
 		}
-		r.Observe(clock.Wall(batch.Hlc))
-		r.mu.Lock()
-		for _, a := range batch.Answers {
-			if c := l.pending[a.Id]; c != nil {
-				delete(l.pending, a.Id)
-				l.answered(c, a)
+		s.router.Observe(hlc)
+		calls = s.match(answers, calls[:0])
+		// An answer can be large, so it is read without the router's mutex.
+		for i, c := range calls {
+			if c != nil {
+				answers[i].Body.Fill(c)
+				c.settled = true
+				c.finish()
 			}
 		}
-		r.unlock()
+		clear(calls)
+		clear(answers)
 	}
 }
 
-func (l *link) answered(c *Call, a *forwardv1.Answer) {
-	if a.NotLeader {
-		c.uncertain = c.uncertain || a.Uncertain
-		l.router.park(c, time.Now())
-		return
+// match appends the call that each answer finishes, or nil if it finishes none.
+func (s *peerStream) match(answers []Answer, calls []*Call) []*Call {
+	s.router.mu.Lock()
+	defer s.router.unlock()
+	for _, a := range answers {
+		c := s.pending[a.ID]
+		delete(s.pending, a.ID)
+		switch {
+		case c == nil:
+		case a.NotLeader:
+			c.uncertain = c.uncertain || a.Uncertain
+			s.router.awaitLeader(c, time.Now())
+			c = nil
+		default:
+			c.place = nowhere
+		}
+		calls = append(calls, c)
 	}
-	c.place, c.answer = nowhere, a
-	c.finish()
+	return calls
 }

@@ -4,10 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/tenure-lease/tenure/internal/server/engine"
-	"github.com/tenure-lease/tenure/internal/server/protoconv"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
 // retryPause is how long a call waits before it goes again to the node that
@@ -15,20 +13,20 @@ import (
 // holds, which after an orderly hand-over leaves no call in doubt.
 const retryPause = 10 * time.Millisecond
 
-// park keeps a call until its range has a leader that may take it.
-func (r *Router) park(c *Call, now time.Time) {
+// awaitLeader keeps a call until its range has a leader that may take it.
+func (r *Router) awaitLeader(c *Call, now time.Time) {
 	// A waiter that a leader had taken is meeting a new outage, not the last one.
 	if c.giveUpAt.IsZero() || now.Sub(c.began) < c.wait && now.Sub(c.sentAt) > r.Patience/3 {
 		c.giveUpAt = now.Add(r.Patience)
 	}
-	c.place = parked
-	if r.parked = append(r.parked, c); len(r.parked) == 1 {
+	c.place = awaitingLeader
+	if r.retries = append(r.retries, c); len(r.retries) == 1 {
 		signal(r.wake)
 	}
 }
 
-// tend moves calls on when leaders change, and gives up on them in the end.
-func (r *Router) tend() {
+// retryLoop moves calls on when leaders change, and gives up on them in the end.
+func (r *Router) retryLoop() {
 	var pause, reclaim <-chan time.Time
 	view := r.Engine.View()
 	for r.ctx.Err() == nil {
@@ -53,7 +51,7 @@ func (r *Router) tend() {
 			r.reclaim(now)
 		}
 		r.retry(r.Engine.View(), now, pauseOver)
-		if pause == nil && len(r.parked) > 0 {
+		if pause == nil && len(r.retries) > 0 {
 			pause = time.After(retryPause)
 		}
 		r.unlock()
@@ -67,7 +65,7 @@ func (r *Router) takeReturned(now time.Time) {
 	r.returnedMu.Unlock()
 	for _, c := range returned {
 		c.uncertain = c.uncertain || c.Core.Reply.Uncertain
-		r.park(c, now)
+		r.awaitLeader(c, now)
 	}
 }
 
@@ -75,34 +73,34 @@ func (r *Router) takeReturned(now time.Time) {
 // or been cut off would sit on them.
 func (r *Router) reclaim(now time.Time) {
 	leaders := r.Engine.View().Leaders
-	for to, l := range r.links {
-		for _, c := range l.pending {
+	for to, s := range r.streams {
+		for _, c := range s.pending {
 			if leaders[c.Core.Range] != to {
-				l.takeBack(c, now)
+				s.takeBack(c, now)
 			}
 		}
 		if !slices.Contains(leaders, to) {
 			// Closing the stream also ends the waits that it carried.
-			r.drop(l, now)
+			r.drop(s, now)
 		}
 	}
 }
 
 func (r *Router) retry(view *engine.View, now time.Time, pauseOver bool) {
-	calls := r.parked
-	r.parked = calls[:0]
+	calls := r.retries
+	r.retries = calls[:0]
 	for _, c := range calls {
 		switch leader := view.Leaders[c.Core.Range]; {
 		case c.cancelled:
 			c.fail(cancelled)
 		case now.After(c.giveUpAt):
-			r.unplaced.Add(1)
-			c.fail(protoconv.Refusef(connect.CodeUnavailable, "this node can reach no leader for range %d: a majority of the nodes must be up and connected", c.Core.Range))
+			r.leaderless.Add(1)
+			c.fail(refusal.Newf(refusal.Unavailable, "this node can reach no leader for range %d: a majority of the nodes must be up and connected", c.Core.Range))
 		case leader != 0 && (leader != c.node || pauseOver):
 			r.send(c, leader, view, now)
 		default:
-			r.parked = append(r.parked, c)
+			r.retries = append(r.retries, c)
 		}
 	}
-	clear(calls[len(r.parked):])
+	clear(calls[len(r.retries):])
 }

@@ -4,20 +4,18 @@
 package route
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
-	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
-	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/engine"
-	"github.com/tenure-lease/tenure/internal/server/protoconv"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
 // Engine is the node's core, as *engine.Engine runs it.
@@ -27,12 +25,6 @@ type Engine interface {
 	View() *engine.View
 	HLC() clock.Wall
 	Observe(clock.Wall)
-}
-
-// Stream is the caller's side of ForwardService.Calls.
-type Stream interface {
-	Send(*forwardv1.CallBatch) error
-	Receive() (*forwardv1.AnswerBatch, error)
 }
 
 // Config is what a router is made from.
@@ -57,16 +49,16 @@ type Router struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	prompt, waiting           atomic.Int64
-	forwarded, shed, unplaced atomic.Uint64
+	inFlight, waiting           atomic.Int64
+	forwarded, shed, leaderless atomic.Uint64
 	// heard is the latest hybrid time from a client or a peer, which the engine
 	// may have yet to take in.
 	heard atomic.Int64
 
-	mu     sync.Mutex
-	links  map[registry.NodeID]*link
-	parked []*Call
-	local  []*replica.Call // for the engine, once the mutex is about to be freed
+	mu      sync.Mutex
+	streams map[registry.NodeID]*peerStream
+	retries []*Call         // those that wait for a leader
+	local   []*replica.Call // for the engine, once the mutex is about to be freed
 
 	// returned has a mutex of its own, because the engine may hand a call back
 	// while it is being given one.
@@ -78,16 +70,16 @@ type Router struct {
 // Stats counts a router's work.
 type Stats struct {
 	InFlight, Waiting int64
-	// Forwarded went to another node, Shed were refused for load, and Unplaced
+	// Forwarded went to another node, Shed were refused for load, and Leaderless
 	// found no leader in time.
-	Forwarded, Shed, Unplaced uint64
+	Forwarded, Shed, Leaderless uint64
 }
 
 // New starts a router.
 func New(config Config) *Router {
-	r := &Router{Config: config, links: map[registry.NodeID]*link{}, wake: make(chan struct{}, 1)}
+	r := &Router{Config: config, streams: map[registry.NodeID]*peerStream{}, wake: make(chan struct{}, 1)}
 	r.ctx, r.stop = context.WithCancel(context.Background())
-	r.running.Go(r.tend)
+	r.running.Go(r.retryLoop)
 	return r
 }
 
@@ -101,7 +93,7 @@ func (r *Router) Close() {
 
 // Stats returns the figures so far.
 func (r *Router) Stats() Stats {
-	return Stats{r.prompt.Load(), r.waiting.Load(), r.forwarded.Load(), r.shed.Load(), r.unplaced.Load()}
+	return Stats{r.inFlight.Load(), r.waiting.Load(), r.forwarded.Load(), r.shed.Load(), r.leaderless.Load()}
 }
 
 // Observe takes a hybrid time, so that later calls are dated after it on
@@ -126,11 +118,11 @@ func (r *Router) Submit(calls ...*Call) {
 	ranges := len(view.Leaders)
 	admitted := make([]*Call, 0, len(calls))
 	for _, c := range calls {
-		if c.answer == nil {
-			c.Refuse(r.admit(c, ranges))
+		if !c.settled {
+			c.Refuse(r.admit(c, view))
 		}
 		switch {
-		case c.answer != nil:
+		case c.settled:
 			c.finish()
 		case c.setRange(ranges):
 			admitted = append(admitted, c)
@@ -151,19 +143,23 @@ func (r *Router) Submit(calls ...*Call) {
 	}
 }
 
-var overloaded = protoconv.Refusef(connect.CodeResourceExhausted, "too many calls are in flight (--max-calls): try again shortly")
+var overloaded = refusal.Newf(refusal.ResourceExhausted, "too many calls are in flight (--max-calls): try again shortly")
 
-func (r *Router) admit(c *Call, ranges int) *tenurev1.Refusal {
-	if err := protoconv.Check(&c.Core); err != nil {
-		return protoconv.Invalid(err)
+func (r *Router) admit(c *Call, view *engine.View) error {
+	if err := check(&c.Core); err != nil {
+		return refusal.Invalid(err)
 	}
-	if c.Core.Range < 0 || c.Core.Range >= ranges {
-		return protoconv.Refusef(connect.CodeInvalidArgument, "range is %d: this cluster has %d", c.Core.Range, ranges)
+	if ranges := len(view.Leaders); c.Core.Range < 0 || c.Core.Range >= ranges {
+		return refusal.Newf(refusal.InvalidArgument, "range is %d: this cluster has %d", c.Core.Range, ranges)
 	}
-	if refusal := c.Caller.Permit(&c.Core); refusal != nil {
-		return refusal
+	if err := cmp.Or(c.Caller.Permit(&c.Core), checkVersion(c.Core.Request, view.Status)); err != nil {
+		return err
 	}
-	budget, limit := &r.prompt, r.MaxCalls
+	if a, ok := c.Core.Request.(*replica.Acquire); ok && a.RequestID == "" {
+		// With an id, it is safe to repeat after a change of leader.
+		a.RequestID, a.KeepPlace = rand.Text(), false
+	}
+	budget, limit := &r.inFlight, r.MaxCalls
 	switch _, isPoll := c.Core.Request.(*replica.Poll); {
 	case isPoll:
 		return nil // The limit on watchers bounds these.
@@ -181,20 +177,20 @@ func (r *Router) admit(c *Call, ranges int) *tenurev1.Refusal {
 	return nil
 }
 
-// send makes an attempt at a node, or parks the call if there is none.
+// send makes an attempt at a node, or keeps the call if there is none.
 func (r *Router) send(c *Call, to registry.NodeID, view *engine.View, now time.Time) {
 	c.setWait(now)
 	c.node, c.sentAt = to, now
 	switch {
 	case r.ctx.Err() != nil:
-		c.fail(protoconv.Refusef(connect.CodeUnavailable, "the node is shutting down"))
+		c.fail(refusal.Closing)
 	case to == 0:
-		r.park(c, now)
+		r.awaitLeader(c, now)
 	case to == view.Self:
 		c.place = inEngine
 		r.local = append(r.local, &c.Core)
 	default:
-		r.linkTo(to).enqueue(c)
+		r.streamTo(to).enqueue(c)
 		r.forwarded.Add(1)
 	}
 }
@@ -221,7 +217,7 @@ func (r *Router) answeredHere(c *Call) {
 	signal(r.wake)
 }
 
-var cancelled = protoconv.Refusef(connect.CodeCanceled, "the call was cancelled")
+var cancelled = refusal.Newf(refusal.Canceled, "the call was cancelled")
 
 // Cancel ends the waits of calls that have been submitted, which may be done already.
 func (r *Router) Cancel(calls ...*Call) {
@@ -232,10 +228,10 @@ func (r *Router) Cancel(calls ...*Call) {
 		switch c.place {
 		case inEngine:
 			r.Engine.Cancel(&c.Core)
-		case onLink:
-			c.link.withdraw(c)
+		case atPeer:
+			c.stream.withdraw(c)
 			c.fail(cancelled)
-		case parked, nowhere: // A parked call is dropped when it is next looked at.
+		case awaitingLeader, nowhere: // A call that waits for a leader is dropped when it is next looked at.
 		}
 	}
 }

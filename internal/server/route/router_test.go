@@ -3,23 +3,22 @@ package route
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
-	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
-	"github.com/tenure-lease/tenure/internal/server/protoconv"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
 const (
@@ -43,9 +42,9 @@ type world struct {
 
 type peer struct {
 	ctx     context.Context
-	calls   chan *forwardv1.Call
+	calls   chan sent
 	cancels chan uint64
-	answers chan *forwardv1.Answer
+	answers chan Answer
 }
 
 func inWorld(t *testing.T, leader registry.NodeID, story func(*world)) {
@@ -88,7 +87,7 @@ func (w *world) open(ctx context.Context, to registry.NodeID) (Stream, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.peers[to] = &peer{ctx, make(chan *forwardv1.Call, 100), make(chan uint64, 100), make(chan *forwardv1.Answer)}
+	w.peers[to] = &peer{ctx, make(chan sent, 100), make(chan uint64, 100), make(chan Answer)}
 	return w.peers[to], nil
 }
 
@@ -103,22 +102,37 @@ func (w *world) peer(id registry.NodeID) *peer {
 	return w.peers[id]
 }
 
-func (p *peer) Send(batch *forwardv1.CallBatch) error {
-	for _, c := range batch.Calls {
-		p.calls <- c
+// sent is a call as it was when it left.
+type sent struct {
+	ID           uint64
+	Wait, Waited time.Duration
+}
+
+type granted struct{}
+
+func (granted) Fill(c *Call) { c.Core.Reply = replica.Reply{} }
+
+func (p *peer) Add(id uint64, c *Call) {
+	s := sent{ID: id}
+	if a, ok := c.Core.Request.(*replica.Acquire); ok {
+		s.Wait, s.Waited = a.Wait, a.Waited
 	}
-	for _, id := range batch.Cancels {
+	p.calls <- s
+}
+
+func (p *peer) Flush(cancels []uint64, _ clock.Wall) error {
+	for _, id := range cancels {
 		p.cancels <- id
 	}
 	return nil
 }
 
-func (p *peer) Receive() (*forwardv1.AnswerBatch, error) {
+func (p *peer) Receive() ([]Answer, clock.Wall, error) {
 	select {
 	case a := <-p.answers:
-		return &forwardv1.AnswerBatch{Answers: []*forwardv1.Answer{a}}, nil
+		return []Answer{a}, 0, nil
 	case <-p.ctx.Done():
-		return nil, p.ctx.Err()
+		return nil, 0, p.ctx.Err()
 	}
 }
 
@@ -141,10 +155,10 @@ func (w *world) start(c *Call) <-chan *Call {
 	return done
 }
 
-func (w *world) want(done <-chan *Call, code connect.Code) {
+func (w *world) want(done <-chan *Call, code refusal.Code) {
 	w.Helper()
-	if refusal := (<-done).Answer().Refusal; !protoconv.Is(refusal, code) {
-		w.Fatalf("got %v, want code %d", refusal, code)
+	if err := (<-done).Err(); refusal.CodeOf(err) != code {
+		w.Fatalf("got %v, want code %d", err, code)
 	}
 }
 
@@ -153,7 +167,7 @@ func TestGivesUpWithoutALeaderThatAnswers(t *testing.T) {
 		for _, wait := range []time.Duration{0, time.Hour} {
 			inWorld(t, leader, func(w *world) {
 				began := time.Now()
-				w.want(w.start(acquire(wait)), connect.CodeUnavailable)
+				w.want(w.start(acquire(wait)), refusal.Unavailable)
 				if took, stats := time.Since(began), w.router.Stats(); took < patience || took > patience+2*retryPause || stats.InFlight+stats.Waiting != 0 {
 					w.Errorf("leader %d, wait %v: gave up after %v with %+v", leader, wait, took, stats)
 				}
@@ -186,11 +200,11 @@ func TestWaiterKeepsItsWaitThroughFrozenLeaders(t *testing.T) {
 			time.Sleep(time.Second)
 			w.elect(next)
 			f := <-w.peer(next).calls
-			if waited := time.Duration(f.Waited); waited.Truncate(time.Minute) != time.Duration(i+1)*10*time.Minute || waited+time.Duration(f.Wait) != time.Hour {
-				w.Fatalf("the retry has waited %v, and may wait %v", waited, time.Duration(f.Wait))
+			if waited := f.Waited; waited.Truncate(time.Minute) != time.Duration(i+1)*10*time.Minute || waited+f.Wait != time.Hour {
+				w.Fatalf("the retry has waited %v, and may wait %v", waited, f.Wait)
 			}
 			if next == second {
-				w.peer(next).answers <- &forwardv1.Answer{Id: f.Id}
+				w.peer(next).answers <- Answer{ID: f.ID, Body: granted{}}
 			}
 		}
 		w.want(done, 0)
@@ -198,12 +212,12 @@ func TestWaiterKeepsItsWaitThroughFrozenLeaders(t *testing.T) {
 }
 
 func TestReleaseInDoubtIsNotCalledStale(t *testing.T) {
-	for uncertain, code := range map[bool]connect.Code{true: connect.CodeUnavailable, false: connect.CodeFailedPrecondition} {
+	for uncertain, code := range map[bool]refusal.Code{true: refusal.Unavailable, false: refusal.FailedPrecondition} {
 		inWorld(t, second, func(w *world) {
 			done := w.start(release())
 			p := w.peer(second)
 			w.elect(self)
-			p.answers <- &forwardv1.Answer{Id: (<-p.calls).Id, NotLeader: true, Uncertain: uncertain}
+			p.answers <- Answer{ID: (<-p.calls).ID, NotLeader: true, Uncertain: uncertain}
 			w.answerHere(replica.Reply{Outcome: lease.NotCurrent})
 			w.want(done, code)
 		})
@@ -216,19 +230,19 @@ func TestForwardedCallGoesNoFurther(t *testing.T) {
 		c.Forwarded = true
 		done := w.start(c)
 		w.answerHere(replica.Reply{Outcome: replica.NotLeader})
-		if a := (<-done).Answer(); !a.NotLeader {
+		if a := (<-done).Core.Reply; a.Outcome != replica.NotLeader {
 			w.Errorf("got %v", a)
 		}
 	})
 }
 
-func TestClosedSessionCancelsItsWaitersAtTheLeader(t *testing.T) {
+func TestClosedPipelineCancelsItsWaitersAtTheLeader(t *testing.T) {
 	inWorld(t, second, func(w *world) {
-		s := w.router.NewSession(maxCalls)
+		s := w.router.NewPipeline(maxCalls)
 		s.Submit(w.Context(), nil, []*Call{acquire(time.Hour)})
 		p := w.peer(second)
 		s.Close()
-		if sent, cancelled := (<-p.calls).Id, <-p.cancels; sent != cancelled || w.router.Stats().Waiting != 0 {
+		if sent, cancelled := (<-p.calls).ID, <-p.cancels; sent != cancelled || w.router.Stats().Waiting != 0 {
 			w.Errorf("sent %d, cancelled %d, left %+v", sent, cancelled, w.router.Stats())
 		}
 	})
@@ -239,21 +253,21 @@ func TestRenewalsPassWhenClaimsAreShed(t *testing.T) {
 		for range maxCalls {
 			w.start(acquire(0))
 		}
-		w.want(w.start(acquire(0)), connect.CodeResourceExhausted)
+		w.want(w.start(acquire(0)), refusal.ResourceExhausted)
 		for range maxCalls / 2 {
 			w.start(renew())
 			w.start(release())
 		}
-		w.want(w.start(renew()), connect.CodeResourceExhausted)
+		w.want(w.start(renew()), refusal.ResourceExhausted)
 		if len(w.here) != 2*maxCalls {
 			w.Errorf("%d calls reached the engine, want %d", len(w.here), 2*maxCalls)
 		}
 	})
 }
 
-func TestSessionStopsReadingUntilAnswersAreTaken(t *testing.T) {
+func TestPipelineStopsReadingUntilAnswersAreTaken(t *testing.T) {
 	inWorld(t, self, func(w *world) {
-		s := w.router.NewSession(1)
+		s := w.router.NewPipeline(1)
 		var submitted atomic.Int32
 		go func() {
 			for range 5 {
@@ -278,6 +292,26 @@ func TestHybridTimeFarAheadIsNotPassedOn(t *testing.T) {
 		w.router.Observe(now.Add(time.Minute))
 		if got := w.router.HLC(); got != now {
 			w.Errorf("got %d, want %d", got, now)
+		}
+	})
+}
+
+func TestCommandThatIsTooNewIsRefusedAtTheDoor(t *testing.T) {
+	inWorld(t, self, func(w *world) {
+		w.view.Store(&engine.View{Outdated: w.outdated, Status: &node.Status{
+			Self: self, Leaders: []registry.NodeID{self}, Version: version.First,
+			Members: []node.MemberStatus{{Member: registry.Member{Name: "old"}, Reachable: true, Knows: version.First}},
+		}})
+		asNode := func(r replica.Request) *Call { return &Call{Caller: access.Node, Core: replica.Call{Request: r}} }
+		err := (<-w.start(asNode(&replica.ShortenHoldOff{}))).Err()
+		if refusal.CodeOf(err) != refusal.Unimplemented || !strings.HasSuffix(err.Error(), "upgrade old") || len(w.here) > 0 {
+			w.Errorf("got %v, and %d calls reached the engine", err, len(w.here))
+		}
+		join := &replica.Register{Change: &registry.Change{Join: &registry.Member{ID: 9}}, JoinerKnows: version.Latest}
+		done := w.start(asNode(join))
+		w.answerHere(replica.Reply{})
+		if w.want(done, refusal.OK); join.JoinerKnows != version.Latest {
+			w.Errorf("the joiner now knows %d", join.JoinerKnows)
 		}
 	})
 }

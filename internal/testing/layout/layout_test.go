@@ -94,6 +94,22 @@ func TestNobodyCompilesWhatTheyDoNotUse(t *testing.T) {
 	}
 }
 
+// Raft's own messages are protobuf, so that library is banned only as a direct import.
+func TestServiceLayerKnowsNoProtocol(t *testing.T) {
+	for _, dep := range list(t, "internal/server/service", `{{join .Deps "\n"}}`) {
+		if dep == "net/http" || strings.HasPrefix(dep, "connectrpc.com/") || strings.HasPrefix(dep, module+"/internal/gen/") {
+			t.Errorf("the service layer depends on %s", dep)
+		}
+	}
+	for _, pkg := range []string{"service", "route", "access", "refusal"} {
+		for _, path := range imports(t, "internal/server/"+pkg) {
+			if strings.Contains(path, "protobuf") {
+				t.Errorf("%s imports %s", pkg, path)
+			}
+		}
+	}
+}
+
 func TestShardUsesOnlyPublicPackages(t *testing.T) {
 	for _, path := range imports(t, "shard") {
 		if strings.HasPrefix(path, module+"/internal/") {

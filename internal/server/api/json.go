@@ -1,4 +1,4 @@
-package protoconv
+package api
 
 import (
 	"bytes"
@@ -15,9 +15,9 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// StrictJSON makes a handler refuse unknown fields, say in plain words what is
+// strictJSON makes a handler refuse unknown fields, say in plain words what is
 // wrong with a request, and write out empty lists.
-func StrictJSON() connect.HandlerOption {
+func strictJSON() connect.HandlerOption {
 	return connect.WithHandlerOptions(connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")))
 }
 

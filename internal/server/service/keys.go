@@ -1,4 +1,4 @@
-package api
+package service
 
 import (
 	"context"
@@ -6,13 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/tenure-lease/tenure/internal/core/registry"
-	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
-	"github.com/tenure-lease/tenure/internal/server/protoconv"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
 // keysPause is the time between tries at learning the cluster's keys.
@@ -20,11 +17,11 @@ const keysPause = 100 * time.Millisecond
 
 // learnKeys catches up with the cluster's keys as soon as there is a leader, and
 // records the server's first key if there are none.
-func (s *Server) learnKeys(ctx context.Context) {
+func (s *Service) learnKeys(ctx context.Context) {
 	for s.await(ctx, func(view *engine.View) bool { return view.Leaders[0] != 0 }) == nil {
 		if keys, err := s.currentKeys(ctx); err == nil {
 			s.keysCaughtUp.Store(true)
-			if _, refusal := s.keyring.Identify(keys, access.Hash(s.config.AdminKey)); refusal != nil && s.config.AdminKey != "" {
+			if _, err := s.keyring.Identify(keys, access.Hash(s.config.AdminKey)); err != nil && s.config.AdminKey != "" {
 				s.config.Log.Warn("the key in --admin-key-file is not used: the cluster has keys already, and it is not one of them")
 			}
 			return
@@ -39,7 +36,7 @@ func (s *Server) learnKeys(ctx context.Context) {
 
 // currentKeys returns a registry that is up to date and has the first key, if
 // the cluster was waiting for one.
-func (s *Server) currentKeys(ctx context.Context) (*registry.Registry, error) {
+func (s *Service) currentKeys(ctx context.Context) (*registry.Registry, error) {
 	// An old copy with no keys must not bring back a first key that was deleted.
 	if err := s.catchUp(ctx); err != nil {
 		return nil, err
@@ -56,67 +53,69 @@ func (s *Server) currentKeys(ctx context.Context) (*registry.Registry, error) {
 }
 
 // keysToManage is currentKeys for a caller who may manage them.
-func (s *Server) keysToManage(ctx context.Context) (*registry.Registry, error) {
-	if refusal := callerOf(ctx).MayAdminister(); refusal != nil {
-		return nil, protoconv.Error(refusal)
+func (s *Service) keysToManage(ctx context.Context) (*registry.Registry, error) {
+	if err := callerOf(ctx).MayAdminister(); err != nil {
+		return nil, err
 	}
 	keys, err := s.currentKeys(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return keys, s.recheck(exchangeOf(ctx)) // Catching up may have brought news of the caller's own key.
+	return keys, s.recheck(callerOf(ctx)) // Catching up may have brought news of the caller's own key.
 }
 
-func (s adminService) CreateKey(ctx context.Context, req *connect.Request[tenurev1.CreateKeyRequest]) (*connect.Response[tenurev1.CreateKeyResponse], error) {
+// CreateKey adds a key. Its secret is returned this once.
+func (s *Service) CreateKey(ctx context.Context, name string, role registry.Role, prefixes []string) (_ *registry.Key, secret string, _ error) {
 	keys, err := s.keysToManage(ctx)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	key, secret, err := access.NewKey(req.Msg.Name, registry.Role(req.Msg.Role), req.Msg.Prefixes)
+	key, secret, err := access.NewKey(name, role, prefixes)
 	if err != nil {
-		return nil, protoconv.Error(protoconv.Invalid(err))
+		return nil, "", refusal.Invalid(err)
 	}
 	if len(keys.Keys) == 0 {
 		// The first key locks everyone else out for good, which no mere caller may do.
-		return nil, protoconv.Errorf(connect.CodeFailedPrecondition, "this cluster does not use keys: restart a server with --admin-key-file to give it a first one")
+		return nil, "", refusal.Newf(refusal.FailedPrecondition, "this cluster does not use keys: restart a server with --admin-key-file to give it a first one")
 	}
 	if err := s.register(ctx, callerOf(ctx), registry.Change{AddKey: &key}); err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	s.config.Log.Info("a key was created", "key", key.Name, "role", key.Role, "by", callerOf(ctx).Name)
-	return connect.NewResponse(&tenurev1.CreateKeyResponse{Key: shownKey(key), Secret: secret}), nil
+	return &key, secret, nil
 }
 
-func (s adminService) ListKeys(ctx context.Context, _ *connect.Request[tenurev1.ListKeysRequest]) (*connect.Response[tenurev1.ListKeysResponse], error) {
+// ListKeys returns the keys in order of name.
+func (s *Service) ListKeys(ctx context.Context) ([]registry.Key, error) {
 	keys, err := s.keysToManage(ctx)
 	if err != nil {
 		return nil, err
 	}
-	res := &tenurev1.ListKeysResponse{}
-	for _, key := range keys.Keys {
-		res.Keys = append(res.Keys, shownKey(key))
-	}
-	slices.SortFunc(res.Keys, func(a, b *tenurev1.Key) int { return strings.Compare(a.Name, b.Name) })
-	return connect.NewResponse(res), nil
+	return slices.SortedFunc(slices.Values(keys.Keys), func(a, b registry.Key) int { return strings.Compare(a.Name, b.Name) }), nil
 }
 
-func (s adminService) DeleteKey(ctx context.Context, req *connect.Request[tenurev1.DeleteKeyRequest]) (*connect.Response[tenurev1.DeleteKeyResponse], error) {
+// keyToManage finds the key that an administrator has named.
+func (s *Service) keyToManage(ctx context.Context, name string) (registry.Key, error) {
 	keys, err := s.keysToManage(ctx)
 	if err != nil {
-		return nil, err
+		return registry.Key{}, err
 	}
-	name := req.Msg.Name
-	if _, ok := keys.Key(name); !ok {
-		return nil, protoconv.Errorf(connect.CodeInvalidArgument, "name is %.100q, which is no key's: list the keys to see their names", name)
+	key, ok := keys.Key(name)
+	if !ok {
+		return key, refusal.Newf(refusal.InvalidArgument, "name is %.100q, which is no key's: list the keys to see their names", name)
+	}
+	return key, nil
+}
+
+// DeleteKey removes a key, which ends its sessions on every node.
+func (s *Service) DeleteKey(ctx context.Context, name string) error {
+	if _, err := s.keyToManage(ctx, name); err != nil {
+		return err
 	}
 	// A key may delete itself, which ends ctx before the answer has come.
 	if err := s.register(context.WithoutCancel(ctx), callerOf(ctx), registry.Change{DeleteKey: name}); err != nil {
-		return nil, err
+		return err
 	}
 	s.config.Log.Info("a key was deleted", "key", name, "by", callerOf(ctx).Name)
-	return connect.NewResponse(&tenurev1.DeleteKeyResponse{}), nil
-}
-
-func shownKey(k registry.Key) *tenurev1.Key {
-	return &tenurev1.Key{Name: k.Name, Role: string(k.Role), Prefixes: k.Prefixes, CreatedAt: protoconv.Timestamp(k.CreatedAt)}
+	return nil
 }

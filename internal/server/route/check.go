@@ -1,4 +1,4 @@
-package protoconv
+package route
 
 import (
 	"cmp"
@@ -7,23 +7,26 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/names"
+	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/valid"
+	"github.com/tenure-lease/tenure/internal/core/version"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
 const (
 	// maxWait keeps the core's arithmetic on instants far from overflow.
 	maxWait = 10 * 365 * 24 * time.Hour
 	// MaxPageSize is the most leases or tenures in one reply.
-	MaxPageSize     = 1000
-	defaultPageSize = 100
+	MaxPageSize = 1000
 )
 
-// Check says what is wrong with a call, if anything. The core trusts its input,
+// check says what is wrong with a call, if anything. The core trusts its input,
 // and a logged command that panics does so on every node, so no call may go
 // round this.
-func Check(c *replica.Call) error {
+func check(c *replica.Call) error {
 	if replica.ConsistencyOf(c.Request) > replica.Stale {
 		return errors.New("consistency is unknown: give lease, index or stale")
 	}
@@ -119,10 +122,21 @@ func checkRelease(c *replica.Release) error {
 	}
 }
 
-// PageSize returns how many items a request asks for.
-func PageSize(asked int32) (int, error) {
-	if asked < 0 || asked > MaxPageSize {
-		return 0, fmt.Errorf("pageSize is %d: give 1 to %d, or leave it out", asked, MaxPageSize)
+// checkVersion refuses a command that the cluster may not log yet. The leader
+// checks too, but one that runs old code would ignore a field that it does not know.
+func checkVersion(r replica.Request, view *node.Status) error {
+	command := replica.CommandOf(r)
+	if view.Version >= version.Latest || command == nil {
+		return nil
 	}
-	return cmp.Or(int(asked), defaultPageSize), nil
+	if register, ok := command.(*lease.Register); ok {
+		// A node may join a cluster that is too old to record what it knows.
+		without := *register
+		without.JoinerKnows, command = 0, &without
+	}
+	needs := lease.Needs(command)
+	if needs <= max(view.Version, version.First) {
+		return nil
+	}
+	return refusal.ForReply(r, new(view.Lacking(needs)))
 }

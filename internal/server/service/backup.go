@@ -1,18 +1,15 @@
-package api
+package service
 
 import (
 	"cmp"
 	"context"
+	"io"
 	"time"
-
-	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
-	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
-	"github.com/tenure-lease/tenure/internal/server/backup"
-	"github.com/tenure-lease/tenure/internal/server/protoconv"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
 )
 
@@ -23,9 +20,10 @@ const (
 	catchUpPause    = 5 * time.Millisecond
 )
 
-func (s adminService) Backup(ctx context.Context, _ *connect.Request[tenurev1.BackupRequest], stream *connect.ServerStream[tenurev1.BackupResponse]) error {
-	if refusal := callerOf(ctx).MayAdminister(); refusal != nil {
-		return protoconv.Error(refusal)
+// Backup writes a backup file to w.
+func (s *Service) Backup(ctx context.Context, w io.Writer) error {
+	if err := callerOf(ctx).MayAdminister(); err != nil {
+		return err
 	}
 	// Backups take turns, since each keeps a version of every table alive.
 	if err := takeTurn(ctx, s.backups); err != nil {
@@ -37,57 +35,46 @@ func (s adminService) Backup(ctx context.Context, _ *connect.Request[tenurev1.Ba
 		return err
 	}
 	// Catching up may have brought news of the caller's own key.
-	if err := s.recheck(exchangeOf(ctx)); err != nil {
+	if err := s.recheck(callerOf(ctx)); err != nil {
 		return err
 	}
-	if err := backup.Write(ctx, backupWriter{stream}, images, s.config.Store); err != nil {
-		return cmp.Or(context.Cause(ctx), protoconv.Errorf(connect.CodeInternal, "writing the backup: %v", err))
+	if err := s.config.Archive.WriteBackup(ctx, w, images); err != nil {
+		return cmp.Or(context.Cause(ctx), refusal.Newf(refusal.Internal, "writing the backup: %v", err))
 	}
 	return nil
 }
 
-type backupWriter struct {
-	stream *connect.ServerStream[tenurev1.BackupResponse]
-}
-
-func (w backupWriter) Write(data []byte) (int, error) {
-	if err := w.stream.Send(&tenurev1.BackupResponse{Data: data}); err != nil {
-		return 0, err
-	}
-	return len(data), nil
-}
-
 // catchUp returns once this node's registry has every change that was
 // acknowledged before the call.
-func (s *Server) catchUp(ctx context.Context) error {
+func (s *Service) catchUp(ctx context.Context) error {
 	_, err := s.freeze(ctx, 1)
 	return err
 }
 
 // freeze returns this node's images of the first ranges, each with all that was
 // acknowledged before the call.
-func (s *Server) freeze(ctx context.Context, ranges int) ([]*lease.Image, error) {
+func (s *Service) freeze(ctx context.Context, ranges int) ([]*lease.Image, error) {
 	reads := make([]*route.Call, ranges)
 	for id := range reads {
-		reads[id] = share{rangeID: id}.page(access.Node, &replica.List{Limit: 1, Consistency: replica.ByIndex})
+		reads[id] = partition{rangeID: id}.list(access.Node, &replica.List{Limit: 1, Consistency: replica.ByIndex})
 	}
 	if err := s.do(ctx, reads...); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, catchUpTimeouts*s.config.Node.ElectionTimeout,
-		protoconv.Errorf(connect.CodeUnavailable, "this node is too far behind the leader: ask another, or try again"))
+		refusal.Newf(refusal.Unavailable, "this node is too far behind the leader: ask another, or try again"))
 	defer cancel()
 	images := make([]*lease.Image, ranges)
 	for id, read := range reads {
 		var err error
-		if images[id], err = s.freezeRange(ctx, id, read.Answer().Detail.GetApplied()); err != nil {
+		if images[id], err = s.freezeRange(ctx, id, pageOf(read).Applied); err != nil {
 			return nil, err
 		}
 	}
 	return images, nil
 }
 
-func (s *Server) freezeRange(ctx context.Context, id int, applied uint64) (*lease.Image, error) {
+func (s *Service) freezeRange(ctx context.Context, id int, applied uint64) (*lease.Image, error) {
 	freeze, done := &replica.Freeze{Applied: applied}, make(chan *replica.Call, 1)
 	submit := time.NewTimer(0)
 	defer submit.Stop()
@@ -102,7 +89,7 @@ func (s *Server) freezeRange(ctx context.Context, id int, applied uint64) (*leas
 			case replica.Behind:
 				submit.Reset(catchUpPause)
 			default:
-				return nil, errClosing()
+				return nil, refusal.Closing
 			}
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)

@@ -1,4 +1,4 @@
-package api
+package service
 
 import (
 	"context"
@@ -7,17 +7,14 @@ import (
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/version"
-	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
-	"github.com/tenure-lease/tenure/internal/server/protoconv"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
 )
 
@@ -33,25 +30,25 @@ const (
 // Join adds a node whose code knows a version, on whichever node leads range 0.
 // Its error is failed_precondition if that is refused, and unavailable if it
 // may be tried again.
-func (s *Server) Join(ctx context.Context, m registry.Member, knows version.Number) error {
+func (s *Service) Join(ctx context.Context, m registry.Member, knows version.Number) error {
 	join := &replica.Register{Change: &registry.Change{Join: &m}, JoinerKnows: knows}
 	return s.do(ctx, &route.Call{Caller: access.Node, Core: replica.Call{Request: join}})
 }
 
-func (s *Server) register(ctx context.Context, caller *access.Caller, change registry.Change) error {
+func (s *Service) register(ctx context.Context, caller *access.Caller, change registry.Change) error {
 	return s.do(ctx, &route.Call{Caller: caller, Core: replica.Call{Request: &replica.Register{Change: &change}}})
 }
 
 // member finds the member that an administrator has named. One that is leaving
 // is found only if no other has its name.
-func (s *Server) member(ctx context.Context, name string) (node.MemberStatus, error) {
-	if refusal := callerOf(ctx).MayAdminister(); refusal != nil {
-		return node.MemberStatus{}, protoconv.Error(refusal)
+func (s *Service) member(ctx context.Context, name string) (node.MemberStatus, error) {
+	if err := callerOf(ctx).MayAdminister(); err != nil {
+		return node.MemberStatus{}, err
 	}
 	if err := s.catchUp(ctx); err != nil {
 		return node.MemberStatus{}, err
 	}
-	if err := s.recheck(exchangeOf(ctx)); err != nil {
+	if err := s.recheck(callerOf(ctx)); err != nil {
 		return node.MemberStatus{}, err
 	}
 	var found node.MemberStatus
@@ -62,13 +59,13 @@ func (s *Server) member(ctx context.Context, name string) (node.MemberStatus, er
 		}
 	}
 	if found.ID == 0 {
-		return found, protoconv.Errorf(connect.CodeInvalidArgument, "name is %.100q, which is no member's: give one of %s", name, strings.Join(all, ", "))
+		return found, refusal.Newf(refusal.InvalidArgument, "name is %.100q, which is no member's: give one of %s", name, strings.Join(all, ", "))
 	}
 	return found, nil
 }
 
 // rearrange makes a change, and waits until the view shows its effect or late is due.
-func (s *Server) rearrange(ctx context.Context, change registry.Change, done func(*engine.View) bool, late error) error {
+func (s *Service) rearrange(ctx context.Context, change registry.Change, done func(*engine.View) bool, late error) error {
 	if err := s.register(ctx, callerOf(ctx), change); err != nil {
 		return err
 	}
@@ -77,40 +74,41 @@ func (s *Server) rearrange(ctx context.Context, change registry.Change, done fun
 	return s.await(ctx, done)
 }
 
-func (s adminService) RemoveNode(ctx context.Context, req *connect.Request[tenurev1.RemoveNodeRequest]) (*connect.Response[tenurev1.RemoveNodeResponse], error) {
-	m, err := s.member(ctx, req.Msg.Name)
+// RemoveNode returns once the named member has left every range.
+func (s *Service) RemoveNode(ctx context.Context, name string) error {
+	m, err := s.member(ctx, name)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	err = s.rearrange(ctx, registry.Change{Leave: m.ID},
 		func(view *engine.View) bool { return view.Registry.WasRemoved(m.ID) },
-		protoconv.Errorf(connect.CodeFailedPrecondition, "%s is leaving, but some range has yet to let it go: that goes on by itself once a majority of the others is up", m.Name))
+		refusal.Newf(refusal.FailedPrecondition, "%s is leaving, but some range has yet to let it go: that goes on by itself once a majority of the others is up", m.Name))
 	if m.ID == s.engine.View().Self && errors.Is(s.engine.Err(), node.ErrRemoved) {
-		err = nil
+		return nil
 	}
-	return respond(&tenurev1.RemoveNodeResponse{}, err)
+	return err
 }
 
-func (s adminService) Transfer(ctx context.Context, req *connect.Request[tenurev1.TransferRequest]) (*connect.Response[tenurev1.TransferResponse], error) {
-	m, err := s.member(ctx, req.Msg.Name)
+// Transfer returns once the named member leads every range.
+func (s *Service) Transfer(ctx context.Context, name string) error {
+	m, err := s.member(ctx, name)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if why := unfitToLead(s.onceHeard(ctx, m)); why != "" {
-		return nil, protoconv.Errorf(connect.CodeFailedPrecondition, "%s cannot lead: %s", m.Name, why)
+		return refusal.Newf(refusal.FailedPrecondition, "%s cannot lead: %s", m.Name, why)
 	}
 	leadsAll := func(view *engine.View) bool {
 		return !slices.ContainsFunc(view.Leaders, func(leader registry.NodeID) bool { return leader != m.ID })
 	}
 	favourite := &registry.Favourite{ID: m.ID, Until: clock.WallOf(time.Now().Add(favourFor))}
-	err = s.rearrange(ctx, registry.Change{Favour: favourite}, leadsAll,
-		protoconv.Errorf(connect.CodeFailedPrecondition, "%s does not lead every range yet: it may be behind, or out of some node's reach, which cluster status shows", m.Name))
-	return respond(&tenurev1.TransferResponse{}, err)
+	return s.rearrange(ctx, registry.Change{Favour: favourite}, leadsAll,
+		refusal.Newf(refusal.FailedPrecondition, "%s does not lead every range yet: it may be behind, or out of some node's reach, which cluster status shows", m.Name))
 }
 
 // onceHeard gives a member an election timeout in which to be heard from. One
 // that has just restarted may be ready before it has spoken to this node.
-func (s *Server) onceHeard(ctx context.Context, m node.MemberStatus) node.MemberStatus {
+func (s *Service) onceHeard(ctx context.Context, m node.MemberStatus) node.MemberStatus {
 	ctx, cancel := context.WithTimeout(ctx, s.config.Node.ElectionTimeout)
 	defer cancel()
 	_ = s.await(ctx, func(view *engine.View) bool { // If it fails, m is still unreachable.

@@ -1,0 +1,145 @@
+package protoconv
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/service"
+)
+
+// Each converts every item of a list.
+func Each[From, To any](list []From, convert func(From) To) []To {
+	if len(list) == 0 {
+		return nil
+	}
+	converted := make([]To, len(list))
+	for i, item := range list {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+// Lease converts a lease, or none, with the time that it has left.
+func Lease(s replica.LeaseStatus) *tenurev1.Lease {
+	l := s.Lease
+	if l == nil {
+		return nil
+	}
+	// One allocation in place of four, on the path of every grant and read.
+	all := new(struct {
+		lease          tenurev1.Lease
+		ttl, remaining durationpb.Duration
+		acquiredAt     timestamppb.Timestamp
+	})
+	setDuration(&all.ttl, l.TTL)
+	setDuration(&all.remaining, s.Remaining.Truncate(time.Millisecond))
+	at := l.AcquiredAt.Time()
+	all.acquiredAt.Seconds, all.acquiredAt.Nanos = at.Unix(), int32(at.Nanosecond())
+	all.lease = tenurev1.Lease{
+		Name: l.Name(), Token: int64(l.Token), Holder: l.Holder(), Value: l.Value(),
+		Ttl: &all.ttl, Remaining: &all.remaining, AcquiredAt: &all.acquiredAt, Revoked: l.Revocation != nil,
+	}
+	return &all.lease
+}
+
+func parseLease(m *tenurev1.Lease) replica.LeaseStatus {
+	if m == nil {
+		return replica.LeaseStatus{}
+	}
+	l := lease.Reported(m.Name, m.Holder, m.Value)
+	l.Token, l.TTL, l.AcquiredAt = lease.Token(m.Token), m.Ttl.AsDuration(), parseTimestamp(m.AcquiredAt)
+	if m.Revoked {
+		l.Revocation = new(lease.Revocation)
+	}
+	return replica.LeaseStatus{Lease: l, Remaining: m.Remaining.AsDuration()}
+}
+
+func setDuration(into *durationpb.Duration, d time.Duration) {
+	into.Seconds, into.Nanos = int64(d/time.Second), int32(d%time.Second)
+}
+
+// Timestamp converts a wall time, where zero means none.
+func Timestamp(w clock.Wall) *timestamppb.Timestamp {
+	if w == 0 {
+		return nil
+	}
+	return timestamppb.New(w.Time())
+}
+
+func parseTimestamp(t *timestamppb.Timestamp) clock.Wall { return clock.WallOf(t.AsTime()) }
+
+// Cooldown converts a cooldown, or none.
+func Cooldown(c *lease.Cooldown) *tenurev1.Cooldown {
+	if c == nil {
+		return nil
+	}
+	return &tenurev1.Cooldown{Until: Timestamp(c.Until), Holder: c.Holder, Token: int64(c.Token)}
+}
+
+func parseCooldown(m *tenurev1.Cooldown) *lease.Cooldown {
+	if m == nil {
+		return nil
+	}
+	return &lease.Cooldown{Until: parseTimestamp(m.Until), Holder: m.Holder, Token: lease.Token(m.Token)}
+}
+
+func waiter(w replica.Waiter) *tenurev1.Waiter {
+	return &tenurev1.Waiter{Holder: w.Holder, Waited: durationpb.New(w.Waited.Truncate(time.Millisecond))}
+}
+
+func parseWaiter(m *tenurev1.Waiter) replica.Waiter {
+	return replica.Waiter{Holder: m.Holder, Waited: m.Waited.AsDuration()}
+}
+
+// GetResponse converts the answer to a Get.
+func GetResponse(c *replica.Call) *tenurev1.GetResponse {
+	result := &c.Request.(*replica.Get).Result
+	return &tenurev1.GetResponse{
+		Lease: Lease(c.Reply.LeaseStatus), Waiters: Each(result.Waiters, waiter), Slots: Each(result.Slots, Lease),
+		Cooldown: Cooldown(c.Reply.Cooldown), Stale: c.Reply.Stale,
+	}
+}
+
+// CheckResponse converts the answer to a Check.
+func CheckResponse(c *replica.Call) *tenurev1.CheckResponse {
+	return &tenurev1.CheckResponse{Lease: Lease(c.Reply.LeaseStatus), Stale: c.Reply.Stale}
+}
+
+var eventKinds = [...]tenurev1.WatchResponse_Kind{
+	service.Reset:    tenurev1.WatchResponse_reset,
+	service.Present:  tenurev1.WatchResponse_present,
+	service.Synced:   tenurev1.WatchResponse_synced,
+	service.Acquired: tenurev1.WatchResponse_acquired,
+	service.Revoked:  tenurev1.WatchResponse_revoked,
+	service.Vacant:   tenurev1.WatchResponse_vacant,
+	service.Alive:    tenurev1.WatchResponse_alive,
+}
+
+// Event converts what a watcher is told.
+func Event(e service.Event) *tenurev1.WatchResponse {
+	return &tenurev1.WatchResponse{Kind: eventKinds[e.Kind], Name: e.Name, Lease: Lease(e.LeaseStatus), End: e.End.String()}
+}
+
+// Tenure converts a record of history.
+func Tenure(t lease.Tenure) *tenurev1.Tenure {
+	return &tenurev1.Tenure{
+		Name: t.Name, Token: int64(t.Token), Holder: t.Holder, Value: t.Value,
+		StartedAt: Timestamp(t.StartedAt), EndedAt: Timestamp(t.EndedAt), End: t.End.String(),
+		Note: t.Note, RevokedBy: t.Revocation.By, Reason: t.Revocation.Reason,
+	}
+}
+
+// ParseTenure undoes Tenure.
+func ParseTenure(m *tenurev1.Tenure) lease.Tenure {
+	return lease.Tenure{
+		Name: m.Name, Token: lease.Token(m.Token), Holder: m.Holder, Value: m.Value,
+		StartedAt: parseTimestamp(m.StartedAt), EndedAt: parseTimestamp(m.EndedAt), End: lease.EndNamed(m.End),
+		Note: m.Note, Revocation: lease.Revocation{By: m.RevokedBy, Reason: m.Reason},
+	}
+}

@@ -1,0 +1,97 @@
+package refusal
+
+import (
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+)
+
+// ForOutcome returns the code that stands for an outcome of the core.
+func ForOutcome(outcome lease.Outcome) Code {
+	switch outcome {
+	case lease.OK:
+		return OK
+	case lease.Held:
+		return Aborted
+	case lease.InCooldown:
+		return AlreadyExists
+	case lease.NotCurrent, lease.Revoked, lease.Rejected, lease.Spent:
+		return FailedPrecondition
+	case lease.TermsChanged:
+		return InvalidArgument
+	case replica.NeedsUpgrade:
+		return Unimplemented
+	case lease.Denied:
+		return PermissionDenied
+	case replica.Exhausted:
+		return ResourceExhausted
+	case replica.Cancelled:
+		return Canceled
+	default:
+		return Unavailable
+	}
+}
+
+// ForReply puts into words a reply whose outcome is not OK.
+func ForReply(request replica.Request, r *replica.Reply) error {
+	code, name := ForOutcome(r.Outcome), request.Subject()
+	switch r.Outcome {
+	case lease.Held:
+		return held(request.(*replica.Acquire), r)
+	case lease.InCooldown:
+		refusal := newf(code, "%s is in cooldown until %s, after the tenure of %q",
+			name, r.Cooldown.Until.Time().UTC().Format(time.RFC3339), r.Cooldown.Holder)
+		refusal.Cooldown = r.Cooldown
+		return refusal
+	case lease.NotCurrent:
+		refusal := newf(code, "token %d does not hold %s: its tenure has ended, or never began", tokenOf(request), name)
+		refusal.Cooldown = r.Cooldown // A late release may have begun one.
+		return refusal
+	case lease.Spent:
+		return newf(code, "this requestId for %s has been released or withdrawn: give each attempt to get a lease a new one", name)
+	case lease.TermsChanged:
+		return newf(code, "%s differs from that of the claim for %s that has this requestId: repeat a request unchanged, or give it a new requestId", r.Reason, name)
+	case lease.Revoked:
+		return newf(code, "%s was revoked from token %d by %q: %q", r.Lease.Name(), r.Lease.Token, r.Lease.Revocation.By, r.Lease.Revocation.Reason)
+	case lease.Denied:
+		return newf(code, "%s was acquired with another key: use that one, or an admin key", name)
+	case lease.HoldingOff:
+		return newf(code, "the cluster was restored from a backup, and grants nothing for another %v", (r.HoldOff + time.Second - 1).Truncate(time.Second))
+	case replica.ClockUnsafe:
+		return newf(code, "the leader does not trust its clock: %s", r.Reason)
+	case replica.Cancelled:
+		return newf(code, "the call was cancelled")
+	default:
+		return newf(code, "%s", r.Reason)
+	}
+}
+
+func tokenOf(r replica.Request) lease.Token {
+	switch r := r.(type) {
+	case *replica.Renew:
+		return r.Token
+	case *replica.Check:
+		return r.Token
+	case *replica.Release:
+		return r.Token
+	case *replica.Revoke:
+		return r.Token
+	default:
+		return 0
+	}
+}
+
+func held(c *replica.Acquire, r *replica.Reply) *Error {
+	var refusal *Error
+	switch l := r.Lease; {
+	case l == nil:
+		refusal = newf(Aborted, "%s is promised to an earlier waiter", c.Name)
+	case c.Slots > 0:
+		refusal = newf(Aborted, "all %d slots of %s are held, the last by %q with token %d", c.Slots, c.Name, l.Holder(), l.Token)
+	default:
+		refusal = newf(Aborted, "%s is held by %q with token %d", c.Name, l.Holder(), l.Token)
+	}
+	refusal.Held = r.LeaseStatus
+	return refusal
+}
