@@ -26,7 +26,7 @@ const (
 	MaxCooldown     = 400 * 24 * time.Hour
 	MaxSlots        = 1024
 	MaxToken        = 1<<53 - 1
-	// MaxRenewMany is the most leases in one renewal on the batch stream.
+	// MaxRenewMany is the most leases in one renewal.
 	MaxRenewMany = 8192
 )
 

@@ -145,7 +145,7 @@ func (x WatchResponse_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WatchResponse_Kind.Descriptor instead.
 func (WatchResponse_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{24, 0}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{27, 0}
 }
 
 type Lease struct {
@@ -688,6 +688,173 @@ func (x *RenewResponse) GetLease() *Lease {
 	return nil
 }
 
+type RenewManyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Leases        []*RenewRequest        `protobuf:"bytes,1,rep,name=leases,proto3" json:"leases,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewManyRequest) Reset() {
+	*x = RenewManyRequest{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewManyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewManyRequest) ProtoMessage() {}
+
+func (x *RenewManyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewManyRequest.ProtoReflect.Descriptor instead.
+func (*RenewManyRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RenewManyRequest) GetLeases() []*RenewRequest {
+	if x != nil {
+		return x.Leases
+	}
+	return nil
+}
+
+type RenewManyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each lease, in the request's order.
+	Outcomes      []*RenewOutcome `protobuf:"bytes,1,rep,name=outcomes,proto3" json:"outcomes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewManyResponse) Reset() {
+	*x = RenewManyResponse{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewManyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewManyResponse) ProtoMessage() {}
+
+func (x *RenewManyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewManyResponse.ProtoReflect.Descriptor instead.
+func (*RenewManyResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RenewManyResponse) GetOutcomes() []*RenewOutcome {
+	if x != nil {
+		return x.Outcomes
+	}
+	return nil
+}
+
+type RenewOutcome struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Token   int64                  `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
+	Renewed bool                   `protobuf:"varint,3,opt,name=renewed,proto3" json:"renewed,omitempty"`
+	// "ok", or the code of the error that Renew would give, such as "failed_precondition".
+	Code string `protobuf:"bytes,4,opt,name=code,proto3" json:"code,omitempty"`
+	// Why it was not renewed.
+	Message       string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewOutcome) Reset() {
+	*x = RenewOutcome{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewOutcome) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewOutcome) ProtoMessage() {}
+
+func (x *RenewOutcome) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewOutcome.ProtoReflect.Descriptor instead.
+func (*RenewOutcome) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *RenewOutcome) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RenewOutcome) GetToken() int64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *RenewOutcome) GetRenewed() bool {
+	if x != nil {
+		return x.Renewed
+	}
+	return false
+}
+
+func (x *RenewOutcome) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *RenewOutcome) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 type ReleaseRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -704,7 +871,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[8]
+	mi := &file_tenure_v1_lease_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -716,7 +883,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[8]
+	mi := &file_tenure_v1_lease_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -729,7 +896,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{8}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReleaseRequest) GetName() string {
@@ -780,7 +947,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[9]
+	mi := &file_tenure_v1_lease_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -792,7 +959,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[9]
+	mi := &file_tenure_v1_lease_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -805,7 +972,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{9}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReleaseResponse) GetReleased() bool {
@@ -833,7 +1000,7 @@ type CheckRequest struct {
 
 func (x *CheckRequest) Reset() {
 	*x = CheckRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[10]
+	mi := &file_tenure_v1_lease_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +1012,7 @@ func (x *CheckRequest) String() string {
 func (*CheckRequest) ProtoMessage() {}
 
 func (x *CheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[10]
+	mi := &file_tenure_v1_lease_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +1025,7 @@ func (x *CheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
 func (*CheckRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{10}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CheckRequest) GetName() string {
@@ -892,7 +1059,7 @@ type CheckResponse struct {
 
 func (x *CheckResponse) Reset() {
 	*x = CheckResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[11]
+	mi := &file_tenure_v1_lease_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +1071,7 @@ func (x *CheckResponse) String() string {
 func (*CheckResponse) ProtoMessage() {}
 
 func (x *CheckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[11]
+	mi := &file_tenure_v1_lease_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +1084,7 @@ func (x *CheckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckResponse.ProtoReflect.Descriptor instead.
 func (*CheckResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{11}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CheckResponse) GetLease() *Lease {
@@ -944,7 +1111,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[12]
+	mi := &file_tenure_v1_lease_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1123,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[12]
+	mi := &file_tenure_v1_lease_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1136,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{12}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetRequest) GetName() string {
@@ -1003,7 +1170,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[13]
+	mi := &file_tenure_v1_lease_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1182,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[13]
+	mi := &file_tenure_v1_lease_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1195,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{13}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetResponse) GetLease() *Lease {
@@ -1079,7 +1246,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[14]
+	mi := &file_tenure_v1_lease_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1091,7 +1258,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[14]
+	mi := &file_tenure_v1_lease_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1104,7 +1271,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{14}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListRequest) GetPrefix() string {
@@ -1146,7 +1313,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[15]
+	mi := &file_tenure_v1_lease_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1325,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[15]
+	mi := &file_tenure_v1_lease_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1338,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{15}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListResponse) GetLeases() []*Lease {
@@ -1209,7 +1376,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[16]
+	mi := &file_tenure_v1_lease_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1388,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[16]
+	mi := &file_tenure_v1_lease_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1401,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{16}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *HistoryRequest) GetName() string {
@@ -1287,7 +1454,7 @@ type Tenure struct {
 
 func (x *Tenure) Reset() {
 	*x = Tenure{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[17]
+	mi := &file_tenure_v1_lease_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1299,7 +1466,7 @@ func (x *Tenure) String() string {
 func (*Tenure) ProtoMessage() {}
 
 func (x *Tenure) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[17]
+	mi := &file_tenure_v1_lease_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1312,7 +1479,7 @@ func (x *Tenure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tenure.ProtoReflect.Descriptor instead.
 func (*Tenure) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{17}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Tenure) GetName() string {
@@ -1397,7 +1564,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[18]
+	mi := &file_tenure_v1_lease_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1576,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[18]
+	mi := &file_tenure_v1_lease_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1589,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{18}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *HistoryResponse) GetTenures() []*Tenure {
@@ -1461,7 +1628,7 @@ type RevokeRequest struct {
 
 func (x *RevokeRequest) Reset() {
 	*x = RevokeRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[19]
+	mi := &file_tenure_v1_lease_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1473,7 +1640,7 @@ func (x *RevokeRequest) String() string {
 func (*RevokeRequest) ProtoMessage() {}
 
 func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[19]
+	mi := &file_tenure_v1_lease_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1486,7 +1653,7 @@ func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeRequest.ProtoReflect.Descriptor instead.
 func (*RevokeRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{19}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RevokeRequest) GetName() string {
@@ -1534,7 +1701,7 @@ type RevokeResponse struct {
 
 func (x *RevokeResponse) Reset() {
 	*x = RevokeResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[20]
+	mi := &file_tenure_v1_lease_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1546,7 +1713,7 @@ func (x *RevokeResponse) String() string {
 func (*RevokeResponse) ProtoMessage() {}
 
 func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[20]
+	mi := &file_tenure_v1_lease_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1559,7 +1726,7 @@ func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeResponse.ProtoReflect.Descriptor instead.
 func (*RevokeResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{20}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RevokeResponse) GetLease() *Lease {
@@ -1578,7 +1745,7 @@ type ResetRequest struct {
 
 func (x *ResetRequest) Reset() {
 	*x = ResetRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[21]
+	mi := &file_tenure_v1_lease_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1590,7 +1757,7 @@ func (x *ResetRequest) String() string {
 func (*ResetRequest) ProtoMessage() {}
 
 func (x *ResetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[21]
+	mi := &file_tenure_v1_lease_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1603,7 +1770,7 @@ func (x *ResetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetRequest.ProtoReflect.Descriptor instead.
 func (*ResetRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{21}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ResetRequest) GetName() string {
@@ -1623,7 +1790,7 @@ type ResetResponse struct {
 
 func (x *ResetResponse) Reset() {
 	*x = ResetResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[22]
+	mi := &file_tenure_v1_lease_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1635,7 +1802,7 @@ func (x *ResetResponse) String() string {
 func (*ResetResponse) ProtoMessage() {}
 
 func (x *ResetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[22]
+	mi := &file_tenure_v1_lease_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1648,7 +1815,7 @@ func (x *ResetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetResponse.ProtoReflect.Descriptor instead.
 func (*ResetResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{22}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ResetResponse) GetEnded() bool {
@@ -1669,7 +1836,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[23]
+	mi := &file_tenure_v1_lease_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1681,7 +1848,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[23]
+	mi := &file_tenure_v1_lease_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1694,7 +1861,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{23}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WatchRequest) GetName() string {
@@ -1723,7 +1890,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[24]
+	mi := &file_tenure_v1_lease_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1902,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[24]
+	mi := &file_tenure_v1_lease_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1915,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{24}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *WatchResponse) GetKind() WatchResponse_Kind {
@@ -1775,6 +1942,132 @@ func (x *WatchResponse) GetLease() *Lease {
 func (x *WatchResponse) GetEnd() string {
 	if x != nil {
 		return x.End
+	}
+	return ""
+}
+
+type PollRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in WatchRequest, and the same in every call.
+	Name   string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Prefix string `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// From the last reply, of any node. Without it, the present state comes first.
+	Cursor string `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// How long to wait for a change: 20 s unless set, and cut to 25 s.
+	Wait          *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PollRequest) Reset() {
+	*x = PollRequest{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PollRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PollRequest) ProtoMessage() {}
+
+func (x *PollRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PollRequest.ProtoReflect.Descriptor instead.
+func (*PollRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *PollRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PollRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *PollRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *PollRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+type PollResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As Watch sends them, but never alive: there are none if the wait ran out.
+	// A reset comes first in its reply, and the present state follows it.
+	Events []*WatchResponse `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// For the next call.
+	Cursor        string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PollResponse) Reset() {
+	*x = PollResponse{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PollResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PollResponse) ProtoMessage() {}
+
+func (x *PollResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PollResponse.ProtoReflect.Descriptor instead.
+func (*PollResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *PollResponse) GetEvents() []*WatchResponse {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *PollResponse) GetCursor() string {
+	if x != nil {
+		return x.Cursor
 	}
 	return ""
 }
@@ -1824,7 +2117,17 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x03R\x05token\"7\n" +
 	"\rRenewResponse\x12&\n" +
-	"\x05lease\x18\x01 \x01(\v2\x10.tenure.v1.LeaseR\x05lease\"\xa4\x01\n" +
+	"\x05lease\x18\x01 \x01(\v2\x10.tenure.v1.LeaseR\x05lease\"C\n" +
+	"\x10RenewManyRequest\x12/\n" +
+	"\x06leases\x18\x01 \x03(\v2\x17.tenure.v1.RenewRequestR\x06leases\"H\n" +
+	"\x11RenewManyResponse\x123\n" +
+	"\boutcomes\x18\x01 \x03(\v2\x17.tenure.v1.RenewOutcomeR\boutcomes\"\x80\x01\n" +
+	"\fRenewOutcome\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\x03R\x05token\x12\x18\n" +
+	"\arenewed\x18\x03 \x01(\bR\arenewed\x12\x12\n" +
+	"\x04code\x18\x04 \x01(\tR\x04code\x12\x18\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\"\xa4\x01\n" +
 	"\x0eReleaseRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x03R\x05token\x12\x1d\n" +
@@ -1918,15 +2221,24 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\arevoked\x10\x05\x12\n" +
 	"\n" +
 	"\x06vacant\x10\x06\x12\t\n" +
-	"\x05alive\x10\a*?\n" +
+	"\x05alive\x10\a\"\x80\x01\n" +
+	"\vPollRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x16\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor\x12-\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"X\n" +
+	"\fPollResponse\x120\n" +
+	"\x06events\x18\x01 \x03(\v2\x18.tenure.v1.WatchResponseR\x06events\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor*?\n" +
 	"\vConsistency\x12\x0f\n" +
 	"\vunspecified\x10\x00\x12\t\n" +
 	"\x05lease\x10\x01\x12\t\n" +
 	"\x05index\x10\x02\x12\t\n" +
-	"\x05stale\x10\x032\xf4\x04\n" +
+	"\x05stale\x10\x032\xf5\x05\n" +
 	"\fLeaseService\x12@\n" +
 	"\aAcquire\x12\x19.tenure.v1.AcquireRequest\x1a\x1a.tenure.v1.AcquireResponse\x12:\n" +
-	"\x05Renew\x12\x17.tenure.v1.RenewRequest\x1a\x18.tenure.v1.RenewResponse\x12@\n" +
+	"\x05Renew\x12\x17.tenure.v1.RenewRequest\x1a\x18.tenure.v1.RenewResponse\x12F\n" +
+	"\tRenewMany\x12\x1b.tenure.v1.RenewManyRequest\x1a\x1c.tenure.v1.RenewManyResponse\x12@\n" +
 	"\aRelease\x12\x19.tenure.v1.ReleaseRequest\x1a\x1a.tenure.v1.ReleaseResponse\x12:\n" +
 	"\x05Check\x12\x17.tenure.v1.CheckRequest\x1a\x18.tenure.v1.CheckResponse\x124\n" +
 	"\x03Get\x12\x15.tenure.v1.GetRequest\x1a\x16.tenure.v1.GetResponse\x127\n" +
@@ -1934,7 +2246,8 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\aHistory\x12\x19.tenure.v1.HistoryRequest\x1a\x1a.tenure.v1.HistoryResponse\x12=\n" +
 	"\x06Revoke\x12\x18.tenure.v1.RevokeRequest\x1a\x19.tenure.v1.RevokeResponse\x12:\n" +
 	"\x05Reset\x12\x17.tenure.v1.ResetRequest\x1a\x18.tenure.v1.ResetResponse\x12<\n" +
-	"\x05Watch\x12\x17.tenure.v1.WatchRequest\x1a\x18.tenure.v1.WatchResponse0\x01B6Z4github.com/tenure-lease/tenure/internal/gen/tenurev1b\x06proto3"
+	"\x05Watch\x12\x17.tenure.v1.WatchRequest\x1a\x18.tenure.v1.WatchResponse0\x01\x127\n" +
+	"\x04Poll\x12\x16.tenure.v1.PollRequest\x1a\x17.tenure.v1.PollResponseB6Z4github.com/tenure-lease/tenure/internal/gen/tenurev1b\x06proto3"
 
 var (
 	file_tenure_v1_lease_proto_rawDescOnce sync.Once
@@ -1949,7 +2262,7 @@ func file_tenure_v1_lease_proto_rawDescGZIP() []byte {
 }
 
 var file_tenure_v1_lease_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenure_v1_lease_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_tenure_v1_lease_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_tenure_v1_lease_proto_goTypes = []any{
 	(Consistency)(0),              // 0: tenure.v1.Consistency
 	(WatchResponse_Kind)(0),       // 1: tenure.v1.WatchResponse.Kind
@@ -1961,83 +2274,96 @@ var file_tenure_v1_lease_proto_goTypes = []any{
 	(*AcquireResponse)(nil),       // 7: tenure.v1.AcquireResponse
 	(*RenewRequest)(nil),          // 8: tenure.v1.RenewRequest
 	(*RenewResponse)(nil),         // 9: tenure.v1.RenewResponse
-	(*ReleaseRequest)(nil),        // 10: tenure.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 11: tenure.v1.ReleaseResponse
-	(*CheckRequest)(nil),          // 12: tenure.v1.CheckRequest
-	(*CheckResponse)(nil),         // 13: tenure.v1.CheckResponse
-	(*GetRequest)(nil),            // 14: tenure.v1.GetRequest
-	(*GetResponse)(nil),           // 15: tenure.v1.GetResponse
-	(*ListRequest)(nil),           // 16: tenure.v1.ListRequest
-	(*ListResponse)(nil),          // 17: tenure.v1.ListResponse
-	(*HistoryRequest)(nil),        // 18: tenure.v1.HistoryRequest
-	(*Tenure)(nil),                // 19: tenure.v1.Tenure
-	(*HistoryResponse)(nil),       // 20: tenure.v1.HistoryResponse
-	(*RevokeRequest)(nil),         // 21: tenure.v1.RevokeRequest
-	(*RevokeResponse)(nil),        // 22: tenure.v1.RevokeResponse
-	(*ResetRequest)(nil),          // 23: tenure.v1.ResetRequest
-	(*ResetResponse)(nil),         // 24: tenure.v1.ResetResponse
-	(*WatchRequest)(nil),          // 25: tenure.v1.WatchRequest
-	(*WatchResponse)(nil),         // 26: tenure.v1.WatchResponse
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*RenewManyRequest)(nil),      // 10: tenure.v1.RenewManyRequest
+	(*RenewManyResponse)(nil),     // 11: tenure.v1.RenewManyResponse
+	(*RenewOutcome)(nil),          // 12: tenure.v1.RenewOutcome
+	(*ReleaseRequest)(nil),        // 13: tenure.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 14: tenure.v1.ReleaseResponse
+	(*CheckRequest)(nil),          // 15: tenure.v1.CheckRequest
+	(*CheckResponse)(nil),         // 16: tenure.v1.CheckResponse
+	(*GetRequest)(nil),            // 17: tenure.v1.GetRequest
+	(*GetResponse)(nil),           // 18: tenure.v1.GetResponse
+	(*ListRequest)(nil),           // 19: tenure.v1.ListRequest
+	(*ListResponse)(nil),          // 20: tenure.v1.ListResponse
+	(*HistoryRequest)(nil),        // 21: tenure.v1.HistoryRequest
+	(*Tenure)(nil),                // 22: tenure.v1.Tenure
+	(*HistoryResponse)(nil),       // 23: tenure.v1.HistoryResponse
+	(*RevokeRequest)(nil),         // 24: tenure.v1.RevokeRequest
+	(*RevokeResponse)(nil),        // 25: tenure.v1.RevokeResponse
+	(*ResetRequest)(nil),          // 26: tenure.v1.ResetRequest
+	(*ResetResponse)(nil),         // 27: tenure.v1.ResetResponse
+	(*WatchRequest)(nil),          // 28: tenure.v1.WatchRequest
+	(*WatchResponse)(nil),         // 29: tenure.v1.WatchResponse
+	(*PollRequest)(nil),           // 30: tenure.v1.PollRequest
+	(*PollResponse)(nil),          // 31: tenure.v1.PollResponse
+	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
 }
 var file_tenure_v1_lease_proto_depIdxs = []int32{
-	27, // 0: tenure.v1.Lease.ttl:type_name -> google.protobuf.Duration
-	27, // 1: tenure.v1.Lease.remaining:type_name -> google.protobuf.Duration
-	28, // 2: tenure.v1.Lease.acquired_at:type_name -> google.protobuf.Timestamp
-	27, // 3: tenure.v1.Waiter.waited:type_name -> google.protobuf.Duration
-	28, // 4: tenure.v1.Cooldown.until:type_name -> google.protobuf.Timestamp
+	32, // 0: tenure.v1.Lease.ttl:type_name -> google.protobuf.Duration
+	32, // 1: tenure.v1.Lease.remaining:type_name -> google.protobuf.Duration
+	33, // 2: tenure.v1.Lease.acquired_at:type_name -> google.protobuf.Timestamp
+	32, // 3: tenure.v1.Waiter.waited:type_name -> google.protobuf.Duration
+	33, // 4: tenure.v1.Cooldown.until:type_name -> google.protobuf.Timestamp
 	2,  // 5: tenure.v1.Refusal.held:type_name -> tenure.v1.Lease
 	4,  // 6: tenure.v1.Refusal.cooldown:type_name -> tenure.v1.Cooldown
-	27, // 7: tenure.v1.AcquireRequest.ttl:type_name -> google.protobuf.Duration
-	27, // 8: tenure.v1.AcquireRequest.wait:type_name -> google.protobuf.Duration
-	27, // 9: tenure.v1.AcquireRequest.waited:type_name -> google.protobuf.Duration
+	32, // 7: tenure.v1.AcquireRequest.ttl:type_name -> google.protobuf.Duration
+	32, // 8: tenure.v1.AcquireRequest.wait:type_name -> google.protobuf.Duration
+	32, // 9: tenure.v1.AcquireRequest.waited:type_name -> google.protobuf.Duration
 	2,  // 10: tenure.v1.AcquireResponse.lease:type_name -> tenure.v1.Lease
 	2,  // 11: tenure.v1.RenewResponse.lease:type_name -> tenure.v1.Lease
-	27, // 12: tenure.v1.ReleaseRequest.cooldown:type_name -> google.protobuf.Duration
-	4,  // 13: tenure.v1.ReleaseResponse.cooldown:type_name -> tenure.v1.Cooldown
-	0,  // 14: tenure.v1.CheckRequest.consistency:type_name -> tenure.v1.Consistency
-	2,  // 15: tenure.v1.CheckResponse.lease:type_name -> tenure.v1.Lease
-	0,  // 16: tenure.v1.GetRequest.consistency:type_name -> tenure.v1.Consistency
-	2,  // 17: tenure.v1.GetResponse.lease:type_name -> tenure.v1.Lease
-	3,  // 18: tenure.v1.GetResponse.waiters:type_name -> tenure.v1.Waiter
-	2,  // 19: tenure.v1.GetResponse.slots:type_name -> tenure.v1.Lease
-	4,  // 20: tenure.v1.GetResponse.cooldown:type_name -> tenure.v1.Cooldown
-	0,  // 21: tenure.v1.ListRequest.consistency:type_name -> tenure.v1.Consistency
-	2,  // 22: tenure.v1.ListResponse.leases:type_name -> tenure.v1.Lease
-	28, // 23: tenure.v1.HistoryRequest.at:type_name -> google.protobuf.Timestamp
-	28, // 24: tenure.v1.Tenure.started_at:type_name -> google.protobuf.Timestamp
-	28, // 25: tenure.v1.Tenure.ended_at:type_name -> google.protobuf.Timestamp
-	19, // 26: tenure.v1.HistoryResponse.tenures:type_name -> tenure.v1.Tenure
-	28, // 27: tenure.v1.HistoryResponse.incomplete_before:type_name -> google.protobuf.Timestamp
-	2,  // 28: tenure.v1.RevokeResponse.lease:type_name -> tenure.v1.Lease
-	1,  // 29: tenure.v1.WatchResponse.kind:type_name -> tenure.v1.WatchResponse.Kind
-	2,  // 30: tenure.v1.WatchResponse.lease:type_name -> tenure.v1.Lease
-	6,  // 31: tenure.v1.LeaseService.Acquire:input_type -> tenure.v1.AcquireRequest
-	8,  // 32: tenure.v1.LeaseService.Renew:input_type -> tenure.v1.RenewRequest
-	10, // 33: tenure.v1.LeaseService.Release:input_type -> tenure.v1.ReleaseRequest
-	12, // 34: tenure.v1.LeaseService.Check:input_type -> tenure.v1.CheckRequest
-	14, // 35: tenure.v1.LeaseService.Get:input_type -> tenure.v1.GetRequest
-	16, // 36: tenure.v1.LeaseService.List:input_type -> tenure.v1.ListRequest
-	18, // 37: tenure.v1.LeaseService.History:input_type -> tenure.v1.HistoryRequest
-	21, // 38: tenure.v1.LeaseService.Revoke:input_type -> tenure.v1.RevokeRequest
-	23, // 39: tenure.v1.LeaseService.Reset:input_type -> tenure.v1.ResetRequest
-	25, // 40: tenure.v1.LeaseService.Watch:input_type -> tenure.v1.WatchRequest
-	7,  // 41: tenure.v1.LeaseService.Acquire:output_type -> tenure.v1.AcquireResponse
-	9,  // 42: tenure.v1.LeaseService.Renew:output_type -> tenure.v1.RenewResponse
-	11, // 43: tenure.v1.LeaseService.Release:output_type -> tenure.v1.ReleaseResponse
-	13, // 44: tenure.v1.LeaseService.Check:output_type -> tenure.v1.CheckResponse
-	15, // 45: tenure.v1.LeaseService.Get:output_type -> tenure.v1.GetResponse
-	17, // 46: tenure.v1.LeaseService.List:output_type -> tenure.v1.ListResponse
-	20, // 47: tenure.v1.LeaseService.History:output_type -> tenure.v1.HistoryResponse
-	22, // 48: tenure.v1.LeaseService.Revoke:output_type -> tenure.v1.RevokeResponse
-	24, // 49: tenure.v1.LeaseService.Reset:output_type -> tenure.v1.ResetResponse
-	26, // 50: tenure.v1.LeaseService.Watch:output_type -> tenure.v1.WatchResponse
-	41, // [41:51] is the sub-list for method output_type
-	31, // [31:41] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	8,  // 12: tenure.v1.RenewManyRequest.leases:type_name -> tenure.v1.RenewRequest
+	12, // 13: tenure.v1.RenewManyResponse.outcomes:type_name -> tenure.v1.RenewOutcome
+	32, // 14: tenure.v1.ReleaseRequest.cooldown:type_name -> google.protobuf.Duration
+	4,  // 15: tenure.v1.ReleaseResponse.cooldown:type_name -> tenure.v1.Cooldown
+	0,  // 16: tenure.v1.CheckRequest.consistency:type_name -> tenure.v1.Consistency
+	2,  // 17: tenure.v1.CheckResponse.lease:type_name -> tenure.v1.Lease
+	0,  // 18: tenure.v1.GetRequest.consistency:type_name -> tenure.v1.Consistency
+	2,  // 19: tenure.v1.GetResponse.lease:type_name -> tenure.v1.Lease
+	3,  // 20: tenure.v1.GetResponse.waiters:type_name -> tenure.v1.Waiter
+	2,  // 21: tenure.v1.GetResponse.slots:type_name -> tenure.v1.Lease
+	4,  // 22: tenure.v1.GetResponse.cooldown:type_name -> tenure.v1.Cooldown
+	0,  // 23: tenure.v1.ListRequest.consistency:type_name -> tenure.v1.Consistency
+	2,  // 24: tenure.v1.ListResponse.leases:type_name -> tenure.v1.Lease
+	33, // 25: tenure.v1.HistoryRequest.at:type_name -> google.protobuf.Timestamp
+	33, // 26: tenure.v1.Tenure.started_at:type_name -> google.protobuf.Timestamp
+	33, // 27: tenure.v1.Tenure.ended_at:type_name -> google.protobuf.Timestamp
+	22, // 28: tenure.v1.HistoryResponse.tenures:type_name -> tenure.v1.Tenure
+	33, // 29: tenure.v1.HistoryResponse.incomplete_before:type_name -> google.protobuf.Timestamp
+	2,  // 30: tenure.v1.RevokeResponse.lease:type_name -> tenure.v1.Lease
+	1,  // 31: tenure.v1.WatchResponse.kind:type_name -> tenure.v1.WatchResponse.Kind
+	2,  // 32: tenure.v1.WatchResponse.lease:type_name -> tenure.v1.Lease
+	32, // 33: tenure.v1.PollRequest.wait:type_name -> google.protobuf.Duration
+	29, // 34: tenure.v1.PollResponse.events:type_name -> tenure.v1.WatchResponse
+	6,  // 35: tenure.v1.LeaseService.Acquire:input_type -> tenure.v1.AcquireRequest
+	8,  // 36: tenure.v1.LeaseService.Renew:input_type -> tenure.v1.RenewRequest
+	10, // 37: tenure.v1.LeaseService.RenewMany:input_type -> tenure.v1.RenewManyRequest
+	13, // 38: tenure.v1.LeaseService.Release:input_type -> tenure.v1.ReleaseRequest
+	15, // 39: tenure.v1.LeaseService.Check:input_type -> tenure.v1.CheckRequest
+	17, // 40: tenure.v1.LeaseService.Get:input_type -> tenure.v1.GetRequest
+	19, // 41: tenure.v1.LeaseService.List:input_type -> tenure.v1.ListRequest
+	21, // 42: tenure.v1.LeaseService.History:input_type -> tenure.v1.HistoryRequest
+	24, // 43: tenure.v1.LeaseService.Revoke:input_type -> tenure.v1.RevokeRequest
+	26, // 44: tenure.v1.LeaseService.Reset:input_type -> tenure.v1.ResetRequest
+	28, // 45: tenure.v1.LeaseService.Watch:input_type -> tenure.v1.WatchRequest
+	30, // 46: tenure.v1.LeaseService.Poll:input_type -> tenure.v1.PollRequest
+	7,  // 47: tenure.v1.LeaseService.Acquire:output_type -> tenure.v1.AcquireResponse
+	9,  // 48: tenure.v1.LeaseService.Renew:output_type -> tenure.v1.RenewResponse
+	11, // 49: tenure.v1.LeaseService.RenewMany:output_type -> tenure.v1.RenewManyResponse
+	14, // 50: tenure.v1.LeaseService.Release:output_type -> tenure.v1.ReleaseResponse
+	16, // 51: tenure.v1.LeaseService.Check:output_type -> tenure.v1.CheckResponse
+	18, // 52: tenure.v1.LeaseService.Get:output_type -> tenure.v1.GetResponse
+	20, // 53: tenure.v1.LeaseService.List:output_type -> tenure.v1.ListResponse
+	23, // 54: tenure.v1.LeaseService.History:output_type -> tenure.v1.HistoryResponse
+	25, // 55: tenure.v1.LeaseService.Revoke:output_type -> tenure.v1.RevokeResponse
+	27, // 56: tenure.v1.LeaseService.Reset:output_type -> tenure.v1.ResetResponse
+	29, // 57: tenure.v1.LeaseService.Watch:output_type -> tenure.v1.WatchResponse
+	31, // 58: tenure.v1.LeaseService.Poll:output_type -> tenure.v1.PollResponse
+	47, // [47:59] is the sub-list for method output_type
+	35, // [35:47] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_lease_proto_init() }
@@ -2045,15 +2371,15 @@ func file_tenure_v1_lease_proto_init() {
 	if File_tenure_v1_lease_proto != nil {
 		return
 	}
-	file_tenure_v1_lease_proto_msgTypes[9].OneofWrappers = []any{}
-	file_tenure_v1_lease_proto_msgTypes[22].OneofWrappers = []any{}
+	file_tenure_v1_lease_proto_msgTypes[12].OneofWrappers = []any{}
+	file_tenure_v1_lease_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_lease_proto_rawDesc), len(file_tenure_v1_lease_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   25,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

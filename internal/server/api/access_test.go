@@ -88,7 +88,11 @@ func guardedCalls(t *testing.T) []guardedCall {
 		unary("LeaseService/Release", `{"name":"in/x","token":1}`, holders),
 		unary("LeaseService/Check", `{"name":"in/x","token":1}`, readers),
 		unary("LeaseService/Get", `{"name":"in/x"}`, readers),
+		unary("LeaseService/Poll", `{"name":"in/x"}`, readers),
+		unary("LeaseService/RenewMany", `{"leases":[{"name":"in/x","token":1}]}`, anyKey), // Each lease has its own outcome.
 		unary("LeaseService/Get", `{"name":"in/x","consistency":"stale"}`, readers),
+		unary("LeaseService/Poll", `{"name":"in/x"}`, readers),
+		unary("LeaseService/RenewMany", `{"leases":[{"name":"in/x","token":1}]}`, anyKey), // Each lease has its own outcome.
 		unary("LeaseService/List", `{"prefix":"in/"}`, readers),
 		unary("LeaseService/History", `{"name":"in/x"}`, readers),
 		unary("LeaseService/Revoke", `{"name":"in/x","token":1,"reason":"r"}`, admins),

@@ -42,8 +42,7 @@ type batcher struct {
 	stream   *batchStream
 	pipeline *service.Pipeline
 	pinged   chan struct{}
-	// replies is reused by each message.
-	replies []*tenurev1.Reply
+	replies  reused[tenurev1.Reply]
 }
 
 func (b *batcher) receive(ctx context.Context) error {
@@ -127,9 +126,9 @@ func (b *batcher) send(ctx context.Context) error {
 func (b *batcher) reply(calls []*route.Call) error {
 	bytes := 0
 	for i, c := range calls {
-		b.replies = append(b.replies, batchReply(c))
+		fillReply(b.replies.next(), c)
 		calls[i] = nil // An answer can be megabytes, so none is kept once it has gone.
-		if bytes += answerSize(c); bytes >= service.FullMessageBytes || len(b.replies) == pieceCalls || i == len(calls)-1 {
+		if bytes += answerSize(c); bytes >= service.FullMessageBytes || len(b.replies.list) == pieceCalls || i == len(calls)-1 {
 			if err := b.write(nil); err != nil {
 				return err
 			}
@@ -140,21 +139,21 @@ func (b *batcher) reply(calls []*route.Call) error {
 }
 
 func (b *batcher) write(t *tenurev1.Topology) error {
-	err := b.stream.Send(&tenurev1.ReplyBatch{Replies: b.replies, Topology: t, Hlc: int64(b.service.HLC())})
-	clear(b.replies)
-	b.replies = b.replies[:0]
+	err := b.stream.Send(&tenurev1.ReplyBatch{Replies: b.replies.list, Topology: t, Hlc: int64(b.service.HLC())})
+	b.replies.reset()
 	return err
 }
 
-func batchReply(c *route.Call) *tenurev1.Reply {
-	reply, err := &tenurev1.Reply{Id: c.ID}, c.Err()
+func fillReply(reply *tenurev1.Reply, c *route.Call) {
+	reply.Id = c.ID
+	err := c.Err()
 	var ending service.Ending
 	if _, isRelease := c.Core.Request.(*replica.Release); isRelease {
 		ending, err = service.EndingOf(c, err)
 	}
 	if err != nil {
 		reply.Result = &tenurev1.Reply_Refusal{Refusal: protoconv.Refusal(err)}
-		return reply
+		return
 	}
 	switch c.Core.Request.(type) {
 	case *replica.Acquire:
@@ -168,5 +167,4 @@ func batchReply(c *route.Call) *tenurev1.Reply {
 	default:
 		reply.Result = &tenurev1.Reply_Get{Get: protoconv.GetResponse(&c.Core)}
 	}
-	return reply
 }

@@ -85,6 +85,8 @@ func fieldList(fields protoreflect.FieldDescriptors) string {
 
 func expected(field protoreflect.FieldDescriptor) string {
 	switch kind := field.Kind(); {
+	case field.IsList() && kind == protoreflect.MessageKind:
+		return `a list, such as [{"name":"jobs/backup","token":"123"}]`
 	case field.IsList():
 		return `a list, such as ["a","b"]`
 	case kind == protoreflect.StringKind:

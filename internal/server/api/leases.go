@@ -34,6 +34,13 @@ func (s leaseService) Renew(ctx context.Context, req *connect.Request[tenurev1.R
 	return respond(err, func() *tenurev1.RenewResponse { return &tenurev1.RenewResponse{Lease: leaseOf(c)} })
 }
 
+func (s leaseService) RenewMany(ctx context.Context, req *connect.Request[tenurev1.RenewManyRequest]) (*connect.Response[tenurev1.RenewManyResponse], error) {
+	outcomes, err := s.service.RenewEach(ctx, protoconv.Each(req.Msg.Leases, protoconv.Renewal))
+	return respond(err, func() *tenurev1.RenewManyResponse {
+		return &tenurev1.RenewManyResponse{Outcomes: protoconv.Each(outcomes, protoconv.RenewOutcome)}
+	})
+}
+
 func (s leaseService) Release(ctx context.Context, req *connect.Request[tenurev1.ReleaseRequest]) (*connect.Response[tenurev1.ReleaseResponse], error) {
 	ending, err := service.EndingOf(s.service.Do(ctx, protoconv.Release(req.Msg)))
 	return respond(err, func() *tenurev1.ReleaseResponse {
@@ -85,4 +92,11 @@ func (s leaseService) History(ctx context.Context, req *connect.Request[tenurev1
 func (s leaseService) Watch(ctx context.Context, req *connect.Request[tenurev1.WatchRequest], stream *connect.ServerStream[tenurev1.WatchResponse]) error {
 	subject := service.Subject{Name: req.Msg.Name, Prefix: req.Msg.Prefix}
 	return s.service.Watch(ctx, subject, func(e service.Event) error { return stream.Send(protoconv.Event(e)) })
+}
+
+func (s leaseService) Poll(ctx context.Context, req *connect.Request[tenurev1.PollRequest]) (*connect.Response[tenurev1.PollResponse], error) {
+	events, cursor, err := s.service.Poll(ctx, protoconv.Poll(req.Msg))
+	return respond(err, func() *tenurev1.PollResponse {
+		return &tenurev1.PollResponse{Events: protoconv.Each(events, protoconv.Event), Cursor: cursor}
+	})
 }

@@ -57,7 +57,7 @@ func New(config Config) *Server { return &Server{config, config.Service, config.
 // Handler serves the client port.
 func (s *Server) Handler() http.Handler {
 	options := connect.WithHandlerOptions(strictJSON(), connect.WithReadMaxBytes(valid.MaxRequestBytes), connect.WithCompressMinBytes(compressFrom))
-	counted := connect.WithInterceptors(connect.UnaryInterceptorFunc(s.measure), refusals{})
+	counted := connect.WithInterceptors(connect.UnaryInterceptorFunc(s.measure), connect.UnaryInterceptorFunc(s.streamState), refusals{})
 	reflector := grpcreflect.NewStaticReflector(tenurev1connect.LeaseServiceName, tenurev1connect.AdminServiceName, grpchealth.HealthV1ServiceName)
 
 	mux := http.NewServeMux()

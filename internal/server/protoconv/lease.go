@@ -10,6 +10,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/service"
 )
 
@@ -109,6 +110,11 @@ func GetResponse(c *replica.Call) *tenurev1.GetResponse {
 // CheckResponse converts the answer to a Check.
 func CheckResponse(c *replica.Call) *tenurev1.CheckResponse {
 	return &tenurev1.CheckResponse{Lease: Lease(c.Reply.LeaseStatus), Stale: c.Reply.Stale}
+}
+
+// RenewOutcome converts what became of one lease of many.
+func RenewOutcome(o service.RenewOutcome) *tenurev1.RenewOutcome {
+	return &tenurev1.RenewOutcome{Name: o.Name, Token: int64(o.Token), Renewed: o.Code == refusal.OK, Code: o.Code.String(), Message: o.Message}
 }
 
 var eventKinds = [...]tenurev1.WatchResponse_Kind{

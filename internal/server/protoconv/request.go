@@ -37,6 +37,11 @@ func RenewMany(names []string, tokens []int64) (replica.Request, error) {
 	return many, nil
 }
 
+// Renewal converts one lease of a RenewManyRequest.
+func Renewal(r *tenurev1.RenewRequest) replica.Renewal {
+	return replica.Renewal{Name: r.GetName(), Token: lease.Token(r.GetToken())}
+}
+
 // Release converts a release.
 func Release(r *tenurev1.ReleaseRequest) replica.Request {
 	return &replica.Release{
@@ -74,6 +79,15 @@ func History(r *tenurev1.HistoryRequest) service.HistoryQuery {
 		q.At = new(r.At.AsTime())
 	} else if r.At != nil {
 		q.At = new(time.Time) // The service refuses it.
+	}
+	return q
+}
+
+// Poll converts a request for events.
+func Poll(r *tenurev1.PollRequest) service.PollQuery {
+	q := service.PollQuery{Subject: service.Subject{Name: r.Name, Prefix: r.Prefix}, Cursor: r.Cursor, Wait: service.DefaultPollWait}
+	if r.Wait != nil {
+		q.Wait = r.Wait.AsDuration()
 	}
 	return q
 }

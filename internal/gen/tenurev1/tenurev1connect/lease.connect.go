@@ -37,6 +37,8 @@ const (
 	LeaseServiceAcquireProcedure = "/tenure.v1.LeaseService/Acquire"
 	// LeaseServiceRenewProcedure is the fully-qualified name of the LeaseService's Renew RPC.
 	LeaseServiceRenewProcedure = "/tenure.v1.LeaseService/Renew"
+	// LeaseServiceRenewManyProcedure is the fully-qualified name of the LeaseService's RenewMany RPC.
+	LeaseServiceRenewManyProcedure = "/tenure.v1.LeaseService/RenewMany"
 	// LeaseServiceReleaseProcedure is the fully-qualified name of the LeaseService's Release RPC.
 	LeaseServiceReleaseProcedure = "/tenure.v1.LeaseService/Release"
 	// LeaseServiceCheckProcedure is the fully-qualified name of the LeaseService's Check RPC.
@@ -53,6 +55,8 @@ const (
 	LeaseServiceResetProcedure = "/tenure.v1.LeaseService/Reset"
 	// LeaseServiceWatchProcedure is the fully-qualified name of the LeaseService's Watch RPC.
 	LeaseServiceWatchProcedure = "/tenure.v1.LeaseService/Watch"
+	// LeaseServicePollProcedure is the fully-qualified name of the LeaseService's Poll RPC.
+	LeaseServicePollProcedure = "/tenure.v1.LeaseService/Poll"
 )
 
 // LeaseServiceClient is a client for the tenure.v1.LeaseService service.
@@ -62,6 +66,9 @@ type LeaseServiceClient interface {
 	Acquire(context.Context, *connect.Request[tenurev1.AcquireRequest]) (*connect.Response[tenurev1.AcquireResponse], error)
 	// Renew gives a lease its full TTL again.
 	Renew(context.Context, *connect.Request[tenurev1.RenewRequest]) (*connect.Response[tenurev1.RenewResponse], error)
+	// RenewMany renews up to 8,192 leases, each as if alone. It is an error only
+	// if none was renewed and the reason is not any one lease's.
+	RenewMany(context.Context, *connect.Request[tenurev1.RenewManyRequest]) (*connect.Response[tenurev1.RenewManyResponse], error)
 	// Release ends a tenure. Repeating it is harmless.
 	Release(context.Context, *connect.Request[tenurev1.ReleaseRequest]) (*connect.Response[tenurev1.ReleaseResponse], error)
 	// Check succeeds if the token is the name's current one and is not revoked.
@@ -78,6 +85,9 @@ type LeaseServiceClient interface {
 	Reset(context.Context, *connect.Request[tenurev1.ResetRequest]) (*connect.Response[tenurev1.ResetResponse], error)
 	// Watch sends the present state, a marker, and then each change.
 	Watch(context.Context, *connect.Request[tenurev1.WatchRequest]) (*connect.ServerStreamForClient[tenurev1.WatchResponse], error)
+	// Poll is Watch for a client that cannot keep a stream: each call returns the
+	// events that follow a cursor, and waits if there are none yet.
+	Poll(context.Context, *connect.Request[tenurev1.PollRequest]) (*connect.Response[tenurev1.PollResponse], error)
 }
 
 // NewLeaseServiceClient constructs a client for the tenure.v1.LeaseService service. By default, it
@@ -101,6 +111,12 @@ func NewLeaseServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			httpClient,
 			baseURL+LeaseServiceRenewProcedure,
 			connect.WithSchema(leaseServiceMethods.ByName("Renew")),
+			connect.WithClientOptions(opts...),
+		),
+		renewMany: connect.NewClient[tenurev1.RenewManyRequest, tenurev1.RenewManyResponse](
+			httpClient,
+			baseURL+LeaseServiceRenewManyProcedure,
+			connect.WithSchema(leaseServiceMethods.ByName("RenewMany")),
 			connect.WithClientOptions(opts...),
 		),
 		release: connect.NewClient[tenurev1.ReleaseRequest, tenurev1.ReleaseResponse](
@@ -151,21 +167,29 @@ func NewLeaseServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(leaseServiceMethods.ByName("Watch")),
 			connect.WithClientOptions(opts...),
 		),
+		poll: connect.NewClient[tenurev1.PollRequest, tenurev1.PollResponse](
+			httpClient,
+			baseURL+LeaseServicePollProcedure,
+			connect.WithSchema(leaseServiceMethods.ByName("Poll")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // leaseServiceClient implements LeaseServiceClient.
 type leaseServiceClient struct {
-	acquire *connect.Client[tenurev1.AcquireRequest, tenurev1.AcquireResponse]
-	renew   *connect.Client[tenurev1.RenewRequest, tenurev1.RenewResponse]
-	release *connect.Client[tenurev1.ReleaseRequest, tenurev1.ReleaseResponse]
-	check   *connect.Client[tenurev1.CheckRequest, tenurev1.CheckResponse]
-	get     *connect.Client[tenurev1.GetRequest, tenurev1.GetResponse]
-	list    *connect.Client[tenurev1.ListRequest, tenurev1.ListResponse]
-	history *connect.Client[tenurev1.HistoryRequest, tenurev1.HistoryResponse]
-	revoke  *connect.Client[tenurev1.RevokeRequest, tenurev1.RevokeResponse]
-	reset   *connect.Client[tenurev1.ResetRequest, tenurev1.ResetResponse]
-	watch   *connect.Client[tenurev1.WatchRequest, tenurev1.WatchResponse]
+	acquire   *connect.Client[tenurev1.AcquireRequest, tenurev1.AcquireResponse]
+	renew     *connect.Client[tenurev1.RenewRequest, tenurev1.RenewResponse]
+	renewMany *connect.Client[tenurev1.RenewManyRequest, tenurev1.RenewManyResponse]
+	release   *connect.Client[tenurev1.ReleaseRequest, tenurev1.ReleaseResponse]
+	check     *connect.Client[tenurev1.CheckRequest, tenurev1.CheckResponse]
+	get       *connect.Client[tenurev1.GetRequest, tenurev1.GetResponse]
+	list      *connect.Client[tenurev1.ListRequest, tenurev1.ListResponse]
+	history   *connect.Client[tenurev1.HistoryRequest, tenurev1.HistoryResponse]
+	revoke    *connect.Client[tenurev1.RevokeRequest, tenurev1.RevokeResponse]
+	reset     *connect.Client[tenurev1.ResetRequest, tenurev1.ResetResponse]
+	watch     *connect.Client[tenurev1.WatchRequest, tenurev1.WatchResponse]
+	poll      *connect.Client[tenurev1.PollRequest, tenurev1.PollResponse]
 }
 
 // Acquire calls tenure.v1.LeaseService.Acquire.
@@ -176,6 +200,11 @@ func (c *leaseServiceClient) Acquire(ctx context.Context, req *connect.Request[t
 // Renew calls tenure.v1.LeaseService.Renew.
 func (c *leaseServiceClient) Renew(ctx context.Context, req *connect.Request[tenurev1.RenewRequest]) (*connect.Response[tenurev1.RenewResponse], error) {
 	return c.renew.CallUnary(ctx, req)
+}
+
+// RenewMany calls tenure.v1.LeaseService.RenewMany.
+func (c *leaseServiceClient) RenewMany(ctx context.Context, req *connect.Request[tenurev1.RenewManyRequest]) (*connect.Response[tenurev1.RenewManyResponse], error) {
+	return c.renewMany.CallUnary(ctx, req)
 }
 
 // Release calls tenure.v1.LeaseService.Release.
@@ -218,6 +247,11 @@ func (c *leaseServiceClient) Watch(ctx context.Context, req *connect.Request[ten
 	return c.watch.CallServerStream(ctx, req)
 }
 
+// Poll calls tenure.v1.LeaseService.Poll.
+func (c *leaseServiceClient) Poll(ctx context.Context, req *connect.Request[tenurev1.PollRequest]) (*connect.Response[tenurev1.PollResponse], error) {
+	return c.poll.CallUnary(ctx, req)
+}
+
 // LeaseServiceHandler is an implementation of the tenure.v1.LeaseService service.
 type LeaseServiceHandler interface {
 	// Acquire asks for a lease. A retry with the same request id returns the same
@@ -225,6 +259,9 @@ type LeaseServiceHandler interface {
 	Acquire(context.Context, *connect.Request[tenurev1.AcquireRequest]) (*connect.Response[tenurev1.AcquireResponse], error)
 	// Renew gives a lease its full TTL again.
 	Renew(context.Context, *connect.Request[tenurev1.RenewRequest]) (*connect.Response[tenurev1.RenewResponse], error)
+	// RenewMany renews up to 8,192 leases, each as if alone. It is an error only
+	// if none was renewed and the reason is not any one lease's.
+	RenewMany(context.Context, *connect.Request[tenurev1.RenewManyRequest]) (*connect.Response[tenurev1.RenewManyResponse], error)
 	// Release ends a tenure. Repeating it is harmless.
 	Release(context.Context, *connect.Request[tenurev1.ReleaseRequest]) (*connect.Response[tenurev1.ReleaseResponse], error)
 	// Check succeeds if the token is the name's current one and is not revoked.
@@ -241,6 +278,9 @@ type LeaseServiceHandler interface {
 	Reset(context.Context, *connect.Request[tenurev1.ResetRequest]) (*connect.Response[tenurev1.ResetResponse], error)
 	// Watch sends the present state, a marker, and then each change.
 	Watch(context.Context, *connect.Request[tenurev1.WatchRequest], *connect.ServerStream[tenurev1.WatchResponse]) error
+	// Poll is Watch for a client that cannot keep a stream: each call returns the
+	// events that follow a cursor, and waits if there are none yet.
+	Poll(context.Context, *connect.Request[tenurev1.PollRequest]) (*connect.Response[tenurev1.PollResponse], error)
 }
 
 // NewLeaseServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -260,6 +300,12 @@ func NewLeaseServiceHandler(svc LeaseServiceHandler, opts ...connect.HandlerOpti
 		LeaseServiceRenewProcedure,
 		svc.Renew,
 		connect.WithSchema(leaseServiceMethods.ByName("Renew")),
+		connect.WithHandlerOptions(opts...),
+	)
+	leaseServiceRenewManyHandler := connect.NewUnaryHandler(
+		LeaseServiceRenewManyProcedure,
+		svc.RenewMany,
+		connect.WithSchema(leaseServiceMethods.ByName("RenewMany")),
 		connect.WithHandlerOptions(opts...),
 	)
 	leaseServiceReleaseHandler := connect.NewUnaryHandler(
@@ -310,12 +356,20 @@ func NewLeaseServiceHandler(svc LeaseServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(leaseServiceMethods.ByName("Watch")),
 		connect.WithHandlerOptions(opts...),
 	)
+	leaseServicePollHandler := connect.NewUnaryHandler(
+		LeaseServicePollProcedure,
+		svc.Poll,
+		connect.WithSchema(leaseServiceMethods.ByName("Poll")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/tenure.v1.LeaseService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case LeaseServiceAcquireProcedure:
 			leaseServiceAcquireHandler.ServeHTTP(w, r)
 		case LeaseServiceRenewProcedure:
 			leaseServiceRenewHandler.ServeHTTP(w, r)
+		case LeaseServiceRenewManyProcedure:
+			leaseServiceRenewManyHandler.ServeHTTP(w, r)
 		case LeaseServiceReleaseProcedure:
 			leaseServiceReleaseHandler.ServeHTTP(w, r)
 		case LeaseServiceCheckProcedure:
@@ -332,6 +386,8 @@ func NewLeaseServiceHandler(svc LeaseServiceHandler, opts ...connect.HandlerOpti
 			leaseServiceResetHandler.ServeHTTP(w, r)
 		case LeaseServiceWatchProcedure:
 			leaseServiceWatchHandler.ServeHTTP(w, r)
+		case LeaseServicePollProcedure:
+			leaseServicePollHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -347,6 +403,10 @@ func (UnimplementedLeaseServiceHandler) Acquire(context.Context, *connect.Reques
 
 func (UnimplementedLeaseServiceHandler) Renew(context.Context, *connect.Request[tenurev1.RenewRequest]) (*connect.Response[tenurev1.RenewResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.LeaseService.Renew is not implemented"))
+}
+
+func (UnimplementedLeaseServiceHandler) RenewMany(context.Context, *connect.Request[tenurev1.RenewManyRequest]) (*connect.Response[tenurev1.RenewManyResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.LeaseService.RenewMany is not implemented"))
 }
 
 func (UnimplementedLeaseServiceHandler) Release(context.Context, *connect.Request[tenurev1.ReleaseRequest]) (*connect.Response[tenurev1.ReleaseResponse], error) {
@@ -379,4 +439,8 @@ func (UnimplementedLeaseServiceHandler) Reset(context.Context, *connect.Request[
 
 func (UnimplementedLeaseServiceHandler) Watch(context.Context, *connect.Request[tenurev1.WatchRequest], *connect.ServerStream[tenurev1.WatchResponse]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.LeaseService.Watch is not implemented"))
+}
+
+func (UnimplementedLeaseServiceHandler) Poll(context.Context, *connect.Request[tenurev1.PollRequest]) (*connect.Response[tenurev1.PollResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.LeaseService.Poll is not implemented"))
 }
