@@ -140,9 +140,9 @@ func newClient(cfg Config, now func() clock.Instant, network pool.Network) (*Cli
 // way. It returns nil.
 func (c *Client) Close() error {
 	c.closeOnce.Do(func() {
+		c.renewer.stop()
 		c.stopClaiming()
 		c.pool.EndAcquires()
-		c.renewer.stop()
 		limit := closeLimit
 		if c.pool.Outage() != nil {
 			limit = 0

@@ -73,6 +73,9 @@ func (c *Client) read(ctx context.Context, name string, encode func(*tenurev1.Ca
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	if c.claiming.Err() != nil {
+		return nil, errClosed
+	}
 	reply, err := c.pool.Read(ctx, name, encode)
 	switch {
 	case err != nil:

@@ -98,7 +98,7 @@ func (r *renewer) settle(l *Lease, loss error) {
 }
 
 func (r *renewer) run() {
-	timer := time.NewTimer(0)
+	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for {
 		ranges := r.pool.Ranges()
@@ -117,6 +117,9 @@ func (r *renewer) run() {
 			if batch != nil {
 				r.send(batch)
 			}
+		}
+		if pause <= 0 {
+			continue // Timers that are due at once can also crash the race detector under synctest.
 		}
 		timer.Reset(pause)
 		select {

@@ -118,7 +118,7 @@ func certificateFault(err error) finding {
 
 // inspect finds out what listens at t. It reports false if that is what the caller wants, or stays unclear.
 func (t Target) inspect(ctx context.Context, caller Caller) (finding, bool) {
-	res, body, err := t.askHealth(ctx)
+	answer, err := t.askHealth(ctx)
 	if err != nil {
 		if found, certain := classify(err); certain {
 			return found, found.cause != TimedOut
@@ -128,25 +128,30 @@ func (t Target) inspect(ctx context.Context, caller Caller) (finding, bool) {
 	switch {
 	case plainAnswer:
 		t.TLS = nil
-		if res, body, err = t.askHealth(ctx); errors.Is(err, errNotHTTP) || err == nil && identify(res, body).cause == NotTenure {
+		if answer, err = t.askHealth(ctx); errors.Is(err, errNotHTTP) || err == nil && answer.identify().cause == NotTenure {
 			return finding{NotTenure, " is not Tenure, and does not speak TLS"}, true
 		}
 		return finding{PlainPort, " does not speak TLS"}, true
-	case t.TLS == nil && (err != nil || res.StatusCode == http.StatusBadRequest) && t.speaksTLS(ctx):
+	case t.TLS == nil && (err != nil || answer.status == http.StatusBadRequest) && t.speaksTLS(ctx):
 		return finding{TLSPort, " speaks only TLS"}, true
 	case errors.Is(err, errNotHTTP):
 		return finding{NotTenure, " is not Tenure: it does not speak HTTP"}, true
 	case err != nil:
 		return finding{}, false
 	}
-	found := identify(res, body)
+	found := answer.identify()
 	return found, found.cause != Other && (found.cause != PeerPort || !caller.peer) && (found.cause != ClientPort || caller.peer)
 }
 
-// identify tells a port by its answer to a stranger's GET /healthz.
-func identify(res *http.Response, body string) finding {
-	switch status := res.StatusCode; {
-	case res.Header.Get(protocol.ClusterHeader) != "", status == http.StatusForbidden && strings.Contains(body, `"permission_denied"`):
+// health is a port's answer to a stranger's GET /healthz.
+type health struct {
+	status        int
+	cluster, body string
+}
+
+func (h health) identify() finding {
+	switch status, body := h.status, h.body; {
+	case h.cluster != "", status == http.StatusForbidden && strings.Contains(body, `"permission_denied"`):
 		return finding{ClientPort, " is not a peer port, but a client port"}
 	case status == http.StatusOK && body == "ok\n":
 		return finding{} // A node that is starting has no cluster to name.
@@ -162,12 +167,12 @@ func identify(res *http.Response, body string) finding {
 var errNotHTTP = errors.New("the answer is not HTTP")
 
 // askHealth uses HTTP/1.1, in which every kind of port explains itself.
-func (t Target) askHealth(ctx context.Context) (_ *http.Response, body string, _ error) {
+func (t Target) askHealth(ctx context.Context) (health, error) {
 	ctx, cancel := context.WithTimeout(ctx, inspectLimit)
 	defer cancel()
 	conn, err := t.Dial(ctx, "http/1.1")
 	if err != nil {
-		return nil, "", err
+		return health{}, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
@@ -175,15 +180,15 @@ func (t Target) askHealth(ctx context.Context) (_ *http.Response, body string, _
 	_ = req.Write(conn) // The read has the better error.
 	in := bufio.NewReader(io.LimitReader(conn, 64<<10))
 	if _, err := in.Peek(1); err != nil {
-		return nil, "", err
+		return health{}, err
 	}
 	res, err := http.ReadResponse(in, req)
 	if err != nil {
-		return nil, "", errNotHTTP
+		return health{}, errNotHTTP
 	}
 	defer res.Body.Close()
 	start, _ := io.ReadAll(io.LimitReader(res.Body, 256)) // What came is enough.
-	return res, string(start), nil
+	return health{res.StatusCode, res.Header.Get(protocol.ClusterHeader), string(start)}, nil
 }
 
 // speaksTLS reports whether a handshake gets as far as a certificate or an alert.
