@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -146,7 +147,9 @@ func TestServeWithNoFlagsUsesTheStateDirectoryAndStaysQuiet(t *testing.T) {
 		t.Fatalf("%+v", r)
 	}
 	stop()
-	lines := strings.Split(strings.TrimSpace(printed()), "\n")
+	// These two may be true of the machine that runs the test.
+	aboutHost := regexp.MustCompile("the disk is nearly full|the limit on open files")
+	lines := slices.DeleteFunc(strings.Split(strings.TrimSpace(printed()), "\n"), aboutHost.MatchString)
 	for i, line := range lines {
 		var record struct{ Level, Data string }
 		if err := json.Unmarshal([]byte(line), &record); err != nil || record.Level != "INFO" || i == 0 && record.Data != filepath.Join(state, "tenure") {
