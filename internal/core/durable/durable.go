@@ -38,6 +38,26 @@ type Meta struct {
 	// Version is the cluster's. Once it is written, older code must not open the
 	// disk. It need not be read back, since the tables have it.
 	Version version.Number
+	Lineage
+}
+
+// Generation counts a node's writes of Raft state, over all its runs.
+type Generation uint64
+
+// Lineage is what tells an older copy of a disk from the disk itself. Code of
+// the first version neither keeps it nor disturbs it.
+type Lineage struct {
+	Generation Generation
+	// Peers has the greatest generation that each has reported.
+	Peers []PeerGeneration
+	// Outdated says that a peer has shown this disk to be an older copy.
+	Outdated bool
+}
+
+// PeerGeneration is how far a peer's disk is known to have got.
+type PeerGeneration struct {
+	Node       registry.NodeID
+	Generation Generation
 }
 
 // Snapshot places a table in its range's log.

@@ -21,8 +21,22 @@ type Envelope struct {
 	Messages []replica.Message
 	// Report comes with each heartbeat, between all pairs of nodes.
 	Report *Report
+	// Generation is that of the sender's disk, and YourGeneration the greatest
+	// that the receiver has ever reported.
+	Generation, YourGeneration durable.Generation
 	// Removed tells a former member that it is one.
 	Removed bool
+	// Twin, if set, is all that the envelope says.
+	Twin *Twin
+}
+
+// Twin tells one process that another, which the cluster knows, has its id.
+type Twin struct {
+	// Boot and PeerAddr are the receiver's. The envelope goes to that address.
+	Boot     uint64
+	PeerAddr string
+	// Original is the other's name.
+	Original string
 }
 
 // Report is what a node says of itself.
@@ -36,7 +50,9 @@ type Report struct {
 	Applied uint64
 	// LeaseLeft is the least left on the leader leases that it has.
 	LeaseLeft time.Duration
-	Probe     Probe
+	// Hears has the peers that it has heard from lately.
+	Hears []registry.NodeID
+	Probe Probe
 }
 
 // Probe lets the receiver compare the sender's clocks with its own.
@@ -72,10 +88,22 @@ func (n *Node) receive(e *Envelope, table *lease.Table) {
 		n.envelopeFor(e.From).Removed = true
 		return
 	}
-	if e.Knows < n.clusterVersion {
+	switch {
+	case e.Twin != nil:
+		if e.Twin.Boot == n.boot {
+			n.out.err = e.Twin.err()
+		}
+		return
+	case n.outdated || e.YourGeneration > n.written.Generation:
+		n.disown()
+		return
+	case e.Knows < n.clusterVersion:
 		n.heardOld(e)
 		return
+	case n.isRival(e):
+		return
 	}
+	n.generations.note(e.From, e.Generation)
 	n.heard(e)
 	n.Observe(e.HLC)
 	if !n.recorded {
@@ -87,11 +115,20 @@ func (n *Node) receive(e *Envelope, table *lease.Table) {
 		if !addressed || !n.replicas[m.Range].Step(m, table) {
 			n.dropped++
 		}
+		if n.host.Out.LogLost { // A leader of the first version can say no more than that.
+			n.disown()
+			return
+		}
 	}
 }
 
 func (n *Node) newEnvelope(to registry.NodeID) *Envelope {
 	return &Envelope{Cluster: n.identity.Cluster, From: n.host.ID, To: to, Knows: n.config.Knows, HLC: n.host.HLC.Last()}
+}
+
+// sign comes last, so that the generation covers all that the envelope acknowledges.
+func (n *Node) sign(e *Envelope) {
+	e.Generation, e.YourGeneration = n.generations.own, n.generations.of(e.To)
 }
 
 // envelopeFor returns the envelope that this turn will have for a peer.
@@ -128,4 +165,8 @@ func (n *Node) packMessages() {
 		}
 	}
 	clear(n.host.Out.Messages)
+	for _, e := range n.out.Envelopes {
+		n.sign(e)
+	}
+	n.out.Envelopes, n.notices = append(n.out.Envelopes, n.notices...), nil
 }

@@ -2,37 +2,11 @@ package node
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 )
-
-// objection says why the leader of range 0 will not log a change, from what
-// only it can know: who is alive.
-func (n *Node) objection(change *registry.Change) string {
-	reg := n.registry()
-	if change.Join != nil {
-		if old, ok := reg.Named(change.Join.Name); ok && old.ID != change.Join.ID && n.alive(old.ID) {
-			return fmt.Sprintf("a running member is named %q: choose another --node, or stop that one first", old.Name)
-		}
-	}
-	leaving, ok := reg.Member(change.Leave)
-	if !ok || leaving.Leaving() {
-		return ""
-	}
-	staysUp := func(id registry.NodeID) bool {
-		m, _ := reg.Member(id)
-		return n.alive(id) && !m.Leaving()
-	}
-	for _, r := range n.replicas {
-		if !r.MajorityWithout(leaving.ID, staysUp) {
-			return fmt.Sprintf("without %q, the voters that are up would not be a majority: bring the others back, or remove the dead ones first", leaving.Name)
-		}
-	}
-	return ""
-}
 
 // keepRegistry has the leader of range 0 complete removals, and record names
 // and addresses that have changed.

@@ -10,11 +10,11 @@ package node
 import (
 	"cmp"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/durable"
-	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/version"
@@ -32,6 +32,9 @@ type Config struct {
 	// Knows is the latest version that the node says it knows: version.Latest,
 	// unless it stands in for older code.
 	Knows version.Number
+	// Listen is how long the node gives other members to call before it acts
+	// alone. Its disk may be from before they joined.
+	Listen time.Duration
 	// Seed must differ from start to start.
 	Seed uint64
 }
@@ -51,34 +54,48 @@ type Node struct {
 	// oldPromise is the longest promise that an earlier run may have made.
 	oldPromise time.Duration
 	// recorded says that this run's promise is on disk, so it may be made.
-	recorded bool
+	recorded    bool
+	generations generations
+	// outdated says that the disk has proved to be an older copy.
+	outdated bool
+	wasReady bool
 
 	nextTick clock.Instant
 	ticks    uint64
 	// writing is the batch that is on its way to the disk, if any.
 	writing      *replica.Batch
 	writingSince clock.Instant
+	// written is the lineage that the disk has once that batch is durable.
+	written durable.Lineage
 	// housekeeping is the node's own call to the registry, while one is out.
 	housekeeping *replica.Call
+	removals     []removal
 
-	out     Effects
+	out Effects
+	// notices go to twins, each on its own.
+	notices []*Envelope
 	dropped uint64
 }
 
 // New starts a node from what its disk holds.
 func New(config Config, stored durable.State, now clock.Reading) (*Node, error) {
+	if stored.Meta.Outdated {
+		return nil, ErrOutdated
+	}
 	n := &Node{
-		config:     config,
-		identity:   stored.Identity,
-		startedAt:  now.Elapsed,
-		oldPromise: stored.Meta.Promise,
-		nextTick:   now.Elapsed,
+		generations: generations{own: stored.Meta.Generation, seen: slices.Clone(stored.Meta.Peers)},
+		config:      config,
+		identity:    stored.Identity,
+		startedAt:   now.Elapsed,
+		oldPromise:  stored.Meta.Promise,
+		nextTick:    now.Elapsed,
 		host: replica.Host{
-			Config: config.Config,
-			ID:     stored.Identity.Node,
-			Now:    now,
-			Rand:   rand.New(rand.NewPCG(config.Seed, uint64(stored.Identity.Node))),
-			Next:   replica.Batch{Due: true},
+			Config:     config.Config,
+			ID:         stored.Identity.Node,
+			Now:        now,
+			AloneAfter: now.Elapsed.Add(config.Listen),
+			Rand:       rand.New(rand.NewPCG(config.Seed, uint64(stored.Identity.Node))),
+			Next:       replica.Batch{Due: true},
 		},
 	}
 	n.boot = n.host.Rand.Uint64() | 1
@@ -100,14 +117,16 @@ func (n *Node) now() clock.Instant { return n.host.Now.Elapsed }
 func (n *Node) registry() *registry.Registry { return n.replicas[0].Table().Registry() }
 
 func (n *Node) submit(c *replica.Call) {
+	if n.outdated {
+		n.refuse(c, replica.Reply{Outcome: replica.NotLeader})
+		return
+	}
 	if n.refuseIfTooNew(c) {
 		return
 	}
 	if register, ok := c.Request.(*replica.Register); ok && n.replicas[0].Leader() == n.host.ID {
-		if reason := n.objection(register.Change); reason != "" {
-			n.refuse(c, replica.Reply{Outcome: lease.Rejected, Reason: reason})
-			return
-		}
+		n.register(c, register.Change)
+		return
 	}
 	n.replicas[c.Range].Submit(c)
 }
@@ -133,11 +152,18 @@ func (n *Node) HLC() clock.Wall { return n.host.HLC.Last() }
 // Persisted says that the last Write is durable.
 func (n *Node) Persisted() {
 	batch := n.writing
-	n.writing, n.recorded = nil, true
+	n.writing, n.recorded, n.generations.own = nil, true, n.written.Generation
+	if n.written.Outdated {
+		n.out.err = ErrOutdated
+	}
 	n.host.Out.Replies = append(n.host.Out.Replies, batch.Replies...)
+	if n.outdated {
+		return
+	}
 	for _, s := range batch.Snapshots {
 		envelope := n.newEnvelope(registry.NodeID(s.Message.Raft.GetTo()))
 		envelope.Messages = []replica.Message{s.Message}
+		n.sign(envelope)
 		n.out.ship = append(n.out.ship, Shipment{Envelope: envelope, Image: s.Image})
 	}
 	for _, r := range batch.Replicas {
@@ -162,23 +188,36 @@ func (n *Node) Drain() {
 
 // flush does all that can be done now, and returns the effects since it last did.
 func (n *Node) flush() Effects {
-	if n.now() >= n.nextTick {
-		n.tick()
+	n.out.now, n.out.wake = n.now(), clock.Never
+	if !n.outdated {
+		n.out.wake = n.work()
+		n.packMessages()
 	}
-	wake := n.flushReplicas()
-	if n.host.Out.Changed || n.out.ticked {
-		n.upgrade()
-		wake = n.flushReplicas()
-	}
-	n.out.now, n.out.wake = n.now(), min(wake, n.host.EndCommitWaits())
 	n.beginWrite()
-	n.packMessages()
 
 	out, done := n.out, &n.host.Out
 	out.Replies, out.stage, out.changed = n.withoutHousekeeping(done.Replies), done.Stage, done.Changed
 	out.err = cmp.Or(done.Err, out.err)
+	if n.outdated {
+		out.Envelopes, out.ship = nil, nil
+	}
 	n.out, *done = Effects{}, replica.Effects{Messages: done.Messages[:0], Err: done.Err}
 	return out
+}
+
+// work runs the timers and the replicas, and returns when it must next.
+func (n *Node) work() (wake clock.Instant) {
+	if n.now() >= n.nextTick {
+		n.tick()
+	}
+	n.decideRemovals()
+	wake = n.flushReplicas()
+	if n.host.Out.Changed || n.out.ticked {
+		n.upgrade()
+		wake = n.flushReplicas()
+	}
+	n.wasReady = n.wasReady || n.problem() == ""
+	return min(wake, n.host.EndCommitWaits())
 }
 
 func (n *Node) flushReplicas() (wake clock.Instant) {
@@ -197,6 +236,7 @@ func (n *Node) tick() {
 	n.ticks++
 	n.out.ticked = true
 	n.forgetStrangers()
+	n.generations.forgetRemoved(n.registry())
 	for id, r := range n.replicas {
 		r.Tick()
 		r.Reconcile(n.registry(), func(m registry.Member) bool { return id == 0 && n.inOtherRanges(m) })
@@ -218,6 +258,11 @@ func (n *Node) beginWrite() {
 	if n.now().Sub(n.startedAt) < n.oldPromise {
 		meta.Promise = max(meta.Promise, n.oldPromise)
 	}
+	n.written = durable.Lineage{Generation: n.generations.own, Peers: slices.Clone(n.generations.seen), Outdated: n.outdated}
+	if len(n.writing.Replicas) > 0 {
+		n.written.Generation++
+	}
+	meta.Lineage = n.written
 	n.out.Write = &durable.Write{Meta: meta, Ranges: n.writing.Ranges}
 }
 
@@ -227,6 +272,9 @@ func (n *Node) Abandon() []*replica.Call {
 		r.Abandon()
 	}
 	calls := n.host.Unanswered()
+	for _, r := range n.removals {
+		calls = append(calls, r.call)
+	}
 	if n.writing != nil {
 		calls = append(calls, n.writing.Replies...)
 	}

@@ -21,6 +21,11 @@ type peer struct {
 	// lag is how far it was then behind what this node had applied.
 	lag   uint64
 	clock peerClock
+	// answered is when this node sent the latest of its reports that the peer
+	// has shown it got, if hasAnswered.
+	answered    clock.Instant
+	hasAnswered bool
+	rival       rival
 }
 
 // peers is a slice, so that going through it has the same order every time.
@@ -63,7 +68,8 @@ func (n *Node) heard(e *Envelope) {
 	p.report, p.reportedAt = *r, n.now()
 	p.lag = max(n.applied(), r.Applied) - r.Applied
 	if r.Probe.EchoBoot == n.boot {
-		p.clock.measure(r.Probe, n.startedAt.Add(r.Probe.Echo), n.host.Now)
+		p.answered, p.hasAnswered = n.startedAt.Add(r.Probe.Echo), true
+		p.clock.measure(r.Probe, p.answered, n.host.Now)
 		n.judgeClock()
 	}
 }
@@ -94,6 +100,13 @@ func (n *Node) welcome(p *peer) {
 func (n *Node) alive(id registry.NodeID) bool {
 	p := n.peers.find(id)
 	return id == n.host.ID || p != nil && n.now().Sub(p.heardAt) < n.host.ElectionTimeout
+}
+
+// aliveSince reports whether id is this node, or has certainly been running
+// since a moment: it has answered a report that was sent no earlier.
+func (n *Node) aliveSince(id registry.NodeID, moment clock.Instant) bool {
+	p := n.peers.find(id)
+	return id == n.host.ID || p != nil && p.hasAnswered && p.answered >= moment
 }
 
 // members returns the registry's, or the seeds until this node has a registry.
@@ -127,6 +140,11 @@ func (n *Node) ownReport() Report {
 		Draining:        n.host.Draining,
 		Applied:         n.applied(),
 		Probe:           Probe{Boot: n.boot, Uptime: n.now().Sub(n.startedAt), Wall: n.host.Now.Wall},
+	}
+	for _, p := range n.peers {
+		if n.alive(p.id) {
+			report.Hears = append(report.Hears, p.id)
+		}
 	}
 	first := true
 	for _, r := range n.replicas {

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -99,43 +98,4 @@ func (n *Node) memberStatus(m registry.Member, own Report) MemberStatus {
 		s.Clock = &ClockStatus{Offset: p.clock.offset, RoundTrip: p.clock.roundTrip, RateError: p.clock.certainRateError(), RateKnown: known}
 	}
 	return s
-}
-
-// diskStalled is the one Problem that peers act on, so its words must not change.
-const diskStalled = "disk: a write has taken longer than the election timeout"
-
-func (n *Node) stalled() bool {
-	return n.writing != nil && n.now().Sub(n.writingSince) > n.host.ElectionTimeout ||
-		slices.ContainsFunc(n.replicas, (*replica.Replica).Stalled)
-}
-
-// problem returns the first stage at which a call to this node would fail.
-func (n *Node) problem() string {
-	h := &n.host
-	if h.Draining {
-		return "draining: the node is shutting down"
-	}
-	// With no sound majority to go to, clients are better off here, where
-	// they can at least renew. A node alone has no such excuse for being ready.
-	if h.ClockFault != "" && (len(n.peers) == 0 || n.replicas[0].MajorityWithout(0, n.hasSoundClock)) {
-		return "clock: " + h.ClockFault
-	}
-	if n.stalled() {
-		return diskStalled
-	}
-	for id, r := range n.replicas {
-		switch {
-		case r.Applied() == 0:
-			return fmt.Sprintf("joining: range %d has not arrived yet", id)
-		case !r.Serving():
-			return fmt.Sprintf("leader: range %d has no leader with a majority", id)
-		case r.HoldOff() > 0:
-			return fmt.Sprintf("restored: nothing is granted for another %v", r.HoldOff().Round(time.Second))
-		}
-	}
-	return ""
-}
-
-func (n *Node) hasSoundClock(id registry.NodeID) bool {
-	return id != n.host.ID && n.alive(id) && n.peers.find(id).report.ClockFault == ""
 }

@@ -143,9 +143,9 @@ func (r *Replica) mayCampaign() bool {
 // rested on its promise. The log must have been applied for that to be known.
 func (r *Replica) campaignTime() clock.Instant {
 	if r.voters().only(r.host.ID) && r.applied.Index >= r.hardState.GetCommit() && r.election.attempts == 0 && r.leaderID == 0 {
-		return r.now()
+		return max(r.now(), r.host.AloneAfter)
 	}
-	return r.election.campaignAt
+	return max(r.election.campaignAt, r.host.AloneAfter)
 }
 
 func (r *Replica) runElectionTimers() {

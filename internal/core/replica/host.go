@@ -56,6 +56,9 @@ type Host struct {
 	// Reluctant says that the node would rather not lead, and Draining that it will not.
 	Reluctant, Draining bool
 
+	// AloneAfter is the earliest that a sole voter may elect itself.
+	AloneAfter clock.Instant
+
 	Usage    Limits
 	Counters Counters
 
@@ -75,6 +78,8 @@ type Effects struct {
 	Stage    []Image
 	// Changed says that a leader, the members, the keys or a version have changed.
 	Changed bool
+	// LogLost says that a leader knows this node to have had more of the log.
+	LogLost bool
 	// Err is a reason to stop the node.
 	Err error
 }

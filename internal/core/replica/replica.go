@@ -118,6 +118,10 @@ func (r *Replica) Step(m Message, table *lease.Table) bool {
 	if !r.wellFormed(m.Raft, table) {
 		return false
 	}
+	if r.hasLostEntries(m.Raft) {
+		r.host.Out.LogLost = true
+		return true
+	}
 	// Behind a stalled disk the answers would only pile up.
 	if r.Stalled() || !r.admit(m) {
 		return true
@@ -137,6 +141,16 @@ func (r *Replica) Step(m Message, table *lease.Table) bool {
 	return true
 }
 
+// hasLostEntries reports whether m is a heartbeat that commits more than the log
+// has. A leader commits on a follower only what that one has acknowledged.
+func (r *Replica) hasLostEntries(m *raftpb.Message) bool {
+	if m.GetType() != raftpb.MsgHeartbeat || m.GetTerm() < r.term {
+		return false
+	}
+	last, _ := r.log.LastIndex() // It cannot fail.
+	return m.GetCommit() > last
+}
+
 // wellFormed rejects what the Raft library would trust, and panic on.
 func (r *Replica) wellFormed(m *raftpb.Message, table *lease.Table) bool {
 	if m.GetTerm() == 0 || (table != nil) != (m.GetType() == raftpb.MsgSnap) {
@@ -150,14 +164,11 @@ func (r *Replica) wellFormed(m *raftpb.Message, table *lease.Table) bool {
 			}
 		}
 		return true
-	case raftpb.MsgHeartbeat:
-		last, _ := r.log.LastIndex()
-		return m.GetTerm() < r.term || m.GetCommit() <= last
 	case raftpb.MsgHeartbeatResp:
 		return len(m.GetContext()) == 0 || len(m.GetContext()) == 8
 	case raftpb.MsgSnap:
 		return m.GetSnapshot().GetMetadata().GetIndex() > 0
-	case raftpb.MsgAppResp, raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgTimeoutNow:
+	case raftpb.MsgHeartbeat, raftpb.MsgAppResp, raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgTimeoutNow:
 		return true
 	default:
 		return false

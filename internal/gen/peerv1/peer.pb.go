@@ -127,7 +127,12 @@ type HelloResponse struct {
 	Cluster uint64 `protobuf:"fixed64,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	Ranges  uint32 `protobuf:"varint,3,opt,name=ranges,proto3" json:"ranges,omitempty"`
 	// From a founder: all founders. Until the cluster has formed they have no ids.
-	Founders      []*Member `protobuf:"bytes,4,rep,name=founders,proto3" json:"founders,omitempty"`
+	Founders []*Member `protobuf:"bytes,4,rep,name=founders,proto3" json:"founders,omitempty"`
+	// Random for each start, so that a node can tell itself from a copy.
+	Process uint64 `protobuf:"fixed64,5,opt,name=process,proto3" json:"process,omitempty"`
+	// From a running member.
+	Members       []*Member `protobuf:"bytes,6,rep,name=members,proto3" json:"members,omitempty"`
+	HasLeader     bool      `protobuf:"varint,7,opt,name=has_leader,json=hasLeader,proto3" json:"has_leader,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -188,6 +193,27 @@ func (x *HelloResponse) GetFounders() []*Member {
 		return x.Founders
 	}
 	return nil
+}
+
+func (x *HelloResponse) GetProcess() uint64 {
+	if x != nil {
+		return x.Process
+	}
+	return 0
+}
+
+func (x *HelloResponse) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *HelloResponse) GetHasLeader() bool {
+	if x != nil {
+		return x.HasLeader
+	}
+	return false
 }
 
 type JoinRequest struct {
@@ -477,13 +503,16 @@ type Envelope struct {
 	From    uint64                 `protobuf:"fixed64,2,opt,name=from,proto3" json:"from,omitempty"`
 	To      uint64                 `protobuf:"fixed64,3,opt,name=to,proto3" json:"to,omitempty"`
 	// The latest that the sender knows.
-	Version       uint32     `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
-	Hlc           int64      `protobuf:"varint,5,opt,name=hlc,proto3" json:"hlc,omitempty"`
-	Messages      []*Message `protobuf:"bytes,6,rep,name=messages,proto3" json:"messages,omitempty"`
-	Report        *Report    `protobuf:"bytes,7,opt,name=report,proto3" json:"report,omitempty"`
-	Removed       bool       `protobuf:"varint,8,opt,name=removed,proto3" json:"removed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Version        uint32     `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	Hlc            int64      `protobuf:"varint,5,opt,name=hlc,proto3" json:"hlc,omitempty"`
+	Messages       []*Message `protobuf:"bytes,6,rep,name=messages,proto3" json:"messages,omitempty"`
+	Report         *Report    `protobuf:"bytes,7,opt,name=report,proto3" json:"report,omitempty"`
+	Removed        bool       `protobuf:"varint,8,opt,name=removed,proto3" json:"removed,omitempty"`
+	Generation     uint64     `protobuf:"varint,9,opt,name=generation,proto3" json:"generation,omitempty"`
+	YourGeneration uint64     `protobuf:"varint,10,opt,name=your_generation,json=yourGeneration,proto3" json:"your_generation,omitempty"`
+	Twin           *Twin      `protobuf:"bytes,11,opt,name=twin,proto3" json:"twin,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Envelope) Reset() {
@@ -572,6 +601,87 @@ func (x *Envelope) GetRemoved() bool {
 	return false
 }
 
+func (x *Envelope) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Envelope) GetYourGeneration() uint64 {
+	if x != nil {
+		return x.YourGeneration
+	}
+	return 0
+}
+
+func (x *Envelope) GetTwin() *Twin {
+	if x != nil {
+		return x.Twin
+	}
+	return nil
+}
+
+type Twin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Boot          uint64                 `protobuf:"fixed64,1,opt,name=boot,proto3" json:"boot,omitempty"`
+	PeerAddr      string                 `protobuf:"bytes,2,opt,name=peer_addr,json=peerAddr,proto3" json:"peer_addr,omitempty"`
+	Original      string                 `protobuf:"bytes,3,opt,name=original,proto3" json:"original,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Twin) Reset() {
+	*x = Twin{}
+	mi := &file_tenure_peer_v1_peer_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Twin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Twin) ProtoMessage() {}
+
+func (x *Twin) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_peer_v1_peer_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Twin.ProtoReflect.Descriptor instead.
+func (*Twin) Descriptor() ([]byte, []int) {
+	return file_tenure_peer_v1_peer_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Twin) GetBoot() uint64 {
+	if x != nil {
+		return x.Boot
+	}
+	return 0
+}
+
+func (x *Twin) GetPeerAddr() string {
+	if x != nil {
+		return x.PeerAddr
+	}
+	return ""
+}
+
+func (x *Twin) GetOriginal() string {
+	if x != nil {
+		return x.Original
+	}
+	return ""
+}
+
 type Message struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Range uint32                 `protobuf:"varint,1,opt,name=range,proto3" json:"range,omitempty"`
@@ -585,7 +695,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_tenure_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_tenure_peer_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +707,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_tenure_peer_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +720,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_tenure_peer_v1_peer_proto_rawDescGZIP(), []int{9}
+	return file_tenure_peer_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Message) GetRange() uint32 {
@@ -658,13 +768,14 @@ type Report struct {
 	EchoBoot        uint64                 `protobuf:"fixed64,13,opt,name=echo_boot,json=echoBoot,proto3" json:"echo_boot,omitempty"`
 	Echo            int64                  `protobuf:"varint,14,opt,name=echo,proto3" json:"echo,omitempty"`
 	Held            int64                  `protobuf:"varint,15,opt,name=held,proto3" json:"held,omitempty"`
+	Hears           []uint64               `protobuf:"fixed64,16,rep,packed,name=hears,proto3" json:"hears,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_tenure_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_tenure_peer_v1_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +787,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_tenure_peer_v1_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +800,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_tenure_peer_v1_peer_proto_rawDescGZIP(), []int{10}
+	return file_tenure_peer_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Report) GetName() string {
@@ -797,6 +908,13 @@ func (x *Report) GetHeld() int64 {
 	return 0
 }
 
+func (x *Report) GetHears() []uint64 {
+	if x != nil {
+		return x.Hears
+	}
+	return nil
+}
+
 var File_tenure_peer_v1_peer_proto protoreflect.FileDescriptor
 
 const file_tenure_peer_v1_peer_proto_rawDesc = "" +
@@ -806,12 +924,16 @@ const file_tenure_peer_v1_peer_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1b\n" +
 	"\tpeer_addr\x18\x03 \x01(\tR\bpeerAddr\"\x0e\n" +
-	"\fHelloRequest\"\xa1\x01\n" +
+	"\fHelloRequest\"\x8c\x02\n" +
 	"\rHelloResponse\x12*\n" +
 	"\x04self\x18\x01 \x01(\v2\x16.tenure.peer.v1.MemberR\x04self\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\x06R\acluster\x12\x16\n" +
 	"\x06ranges\x18\x03 \x01(\rR\x06ranges\x122\n" +
-	"\bfounders\x18\x04 \x03(\v2\x16.tenure.peer.v1.MemberR\bfounders\"m\n" +
+	"\bfounders\x18\x04 \x03(\v2\x16.tenure.peer.v1.MemberR\bfounders\x12\x18\n" +
+	"\aprocess\x18\x05 \x01(\x06R\aprocess\x120\n" +
+	"\amembers\x18\x06 \x03(\v2\x16.tenure.peer.v1.MemberR\amembers\x12\x1d\n" +
+	"\n" +
+	"has_leader\x18\a \x01(\bR\thasLeader\"m\n" +
 	"\vJoinRequest\x12.\n" +
 	"\x06member\x18\x01 \x01(\v2\x16.tenure.peer.v1.MemberR\x06member\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\x06R\acluster\x12\x14\n" +
@@ -828,7 +950,7 @@ const file_tenure_peer_v1_peer_proto_rawDesc = "" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x19\n" +
 	"\bended_at\x18\x03 \x01(\x03R\aendedAt\x12\x12\n" +
-	"\x04data\x18\x04 \x01(\fR\x04data\"\xf3\x01\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\"\xe6\x02\n" +
 	"\bEnvelope\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\x06R\x04from\x12\x0e\n" +
@@ -837,12 +959,22 @@ const file_tenure_peer_v1_peer_proto_rawDesc = "" +
 	"\x03hlc\x18\x05 \x01(\x03R\x03hlc\x123\n" +
 	"\bmessages\x18\x06 \x03(\v2\x17.tenure.peer.v1.MessageR\bmessages\x12.\n" +
 	"\x06report\x18\a \x01(\v2\x16.tenure.peer.v1.ReportR\x06report\x12\x18\n" +
-	"\aremoved\x18\b \x01(\bR\aremoved\"a\n" +
+	"\aremoved\x18\b \x01(\bR\aremoved\x12\x1e\n" +
+	"\n" +
+	"generation\x18\t \x01(\x04R\n" +
+	"generation\x12'\n" +
+	"\x0fyour_generation\x18\n" +
+	" \x01(\x04R\x0eyourGeneration\x12(\n" +
+	"\x04twin\x18\v \x01(\v2\x14.tenure.peer.v1.TwinR\x04twin\"S\n" +
+	"\x04Twin\x12\x12\n" +
+	"\x04boot\x18\x01 \x01(\x06R\x04boot\x12\x1b\n" +
+	"\tpeer_addr\x18\x02 \x01(\tR\bpeerAddr\x12\x1a\n" +
+	"\boriginal\x18\x03 \x01(\tR\boriginal\"a\n" +
 	"\aMessage\x12\x14\n" +
 	"\x05range\x18\x01 \x01(\rR\x05range\x12\x12\n" +
 	"\x04raft\x18\x02 \x01(\fR\x04raft\x12\x12\n" +
 	"\x04beat\x18\x03 \x01(\x03R\x04beat\x12\x18\n" +
-	"\apromise\x18\x04 \x01(\x03R\apromise\"\x93\x03\n" +
+	"\apromise\x18\x04 \x01(\x03R\apromise\"\xa9\x03\n" +
 	"\x06Report\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\tpeer_addr\x18\x02 \x01(\tR\bpeerAddr\x12\x18\n" +
@@ -861,7 +993,8 @@ const file_tenure_peer_v1_peer_proto_rawDesc = "" +
 	"\x04wall\x18\f \x01(\x03R\x04wall\x12\x1b\n" +
 	"\techo_boot\x18\r \x01(\x06R\bechoBoot\x12\x12\n" +
 	"\x04echo\x18\x0e \x01(\x03R\x04echo\x12\x12\n" +
-	"\x04held\x18\x0f \x01(\x03R\x04held2\x98\x01\n" +
+	"\x04held\x18\x0f \x01(\x03R\x04held\x12\x14\n" +
+	"\x05hears\x18\x10 \x03(\x06R\x05hears2\x98\x01\n" +
 	"\rMemberService\x12D\n" +
 	"\x05Hello\x12\x1c.tenure.peer.v1.HelloRequest\x1a\x1d.tenure.peer.v1.HelloResponse\x12A\n" +
 	"\x04Join\x12\x1b.tenure.peer.v1.JoinRequest\x1a\x1c.tenure.peer.v1.JoinResponse2V\n" +
@@ -880,7 +1013,7 @@ func file_tenure_peer_v1_peer_proto_rawDescGZIP() []byte {
 	return file_tenure_peer_v1_peer_proto_rawDescData
 }
 
-var file_tenure_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_tenure_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_tenure_peer_v1_peer_proto_goTypes = []any{
 	(*Member)(nil),        // 0: tenure.peer.v1.Member
 	(*HelloRequest)(nil),  // 1: tenure.peer.v1.HelloRequest
@@ -891,29 +1024,32 @@ var file_tenure_peer_v1_peer_proto_goTypes = []any{
 	(*ShipResponse)(nil),  // 6: tenure.peer.v1.ShipResponse
 	(*HistoryChunk)(nil),  // 7: tenure.peer.v1.HistoryChunk
 	(*Envelope)(nil),      // 8: tenure.peer.v1.Envelope
-	(*Message)(nil),       // 9: tenure.peer.v1.Message
-	(*Report)(nil),        // 10: tenure.peer.v1.Report
+	(*Twin)(nil),          // 9: tenure.peer.v1.Twin
+	(*Message)(nil),       // 10: tenure.peer.v1.Message
+	(*Report)(nil),        // 11: tenure.peer.v1.Report
 }
 var file_tenure_peer_v1_peer_proto_depIdxs = []int32{
 	0,  // 0: tenure.peer.v1.HelloResponse.self:type_name -> tenure.peer.v1.Member
 	0,  // 1: tenure.peer.v1.HelloResponse.founders:type_name -> tenure.peer.v1.Member
-	0,  // 2: tenure.peer.v1.JoinRequest.member:type_name -> tenure.peer.v1.Member
-	0,  // 3: tenure.peer.v1.JoinResponse.members:type_name -> tenure.peer.v1.Member
-	8,  // 4: tenure.peer.v1.ShipRequest.envelope:type_name -> tenure.peer.v1.Envelope
-	7,  // 5: tenure.peer.v1.ShipRequest.history:type_name -> tenure.peer.v1.HistoryChunk
-	9,  // 6: tenure.peer.v1.Envelope.messages:type_name -> tenure.peer.v1.Message
-	10, // 7: tenure.peer.v1.Envelope.report:type_name -> tenure.peer.v1.Report
-	1,  // 8: tenure.peer.v1.MemberService.Hello:input_type -> tenure.peer.v1.HelloRequest
-	3,  // 9: tenure.peer.v1.MemberService.Join:input_type -> tenure.peer.v1.JoinRequest
-	5,  // 10: tenure.peer.v1.SnapshotService.Ship:input_type -> tenure.peer.v1.ShipRequest
-	2,  // 11: tenure.peer.v1.MemberService.Hello:output_type -> tenure.peer.v1.HelloResponse
-	4,  // 12: tenure.peer.v1.MemberService.Join:output_type -> tenure.peer.v1.JoinResponse
-	6,  // 13: tenure.peer.v1.SnapshotService.Ship:output_type -> tenure.peer.v1.ShipResponse
-	11, // [11:14] is the sub-list for method output_type
-	8,  // [8:11] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	0,  // 2: tenure.peer.v1.HelloResponse.members:type_name -> tenure.peer.v1.Member
+	0,  // 3: tenure.peer.v1.JoinRequest.member:type_name -> tenure.peer.v1.Member
+	0,  // 4: tenure.peer.v1.JoinResponse.members:type_name -> tenure.peer.v1.Member
+	8,  // 5: tenure.peer.v1.ShipRequest.envelope:type_name -> tenure.peer.v1.Envelope
+	7,  // 6: tenure.peer.v1.ShipRequest.history:type_name -> tenure.peer.v1.HistoryChunk
+	10, // 7: tenure.peer.v1.Envelope.messages:type_name -> tenure.peer.v1.Message
+	11, // 8: tenure.peer.v1.Envelope.report:type_name -> tenure.peer.v1.Report
+	9,  // 9: tenure.peer.v1.Envelope.twin:type_name -> tenure.peer.v1.Twin
+	1,  // 10: tenure.peer.v1.MemberService.Hello:input_type -> tenure.peer.v1.HelloRequest
+	3,  // 11: tenure.peer.v1.MemberService.Join:input_type -> tenure.peer.v1.JoinRequest
+	5,  // 12: tenure.peer.v1.SnapshotService.Ship:input_type -> tenure.peer.v1.ShipRequest
+	2,  // 13: tenure.peer.v1.MemberService.Hello:output_type -> tenure.peer.v1.HelloResponse
+	4,  // 14: tenure.peer.v1.MemberService.Join:output_type -> tenure.peer.v1.JoinResponse
+	6,  // 15: tenure.peer.v1.SnapshotService.Ship:output_type -> tenure.peer.v1.ShipResponse
+	13, // [13:16] is the sub-list for method output_type
+	10, // [10:13] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_tenure_peer_v1_peer_proto_init() }
@@ -927,7 +1063,7 @@ func file_tenure_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_peer_v1_peer_proto_rawDesc), len(file_tenure_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -3,9 +3,9 @@
 package bootstrap
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -37,14 +37,22 @@ type Config struct {
 	Ranges int
 	// Patience is how long a join that the cluster refuses is tried again.
 	Patience time.Duration
-	Dialer   peer.Dialer
-	Log      *slog.Logger
+	// Listen is how long a node that would found a cluster first listens for
+	// calls from one that it belonged to.
+	Listen time.Duration
+	Dialer peer.Dialer
+	Log    *slog.Logger
 }
 
 // Bootstrap finds a node's cluster, and then helps others to find it.
 type Bootstrap struct {
 	config Config
 	client *http.Client
+
+	// process tells this node from a copy of it.
+	process     uint64
+	callers     chan peer.Caller
+	listenUntil time.Time
 
 	stage    atomic.Pointer[string]
 	identity atomic.Pointer[durable.Identity]
@@ -56,7 +64,7 @@ type Bootstrap struct {
 
 // New takes the identity on disk, whose Cluster is zero in a new directory.
 func New(config Config, stored durable.Identity) *Bootstrap {
-	b := &Bootstrap{config: config, client: config.Dialer.Client(), waitingSince: time.Now()}
+	b := &Bootstrap{config: config, client: config.Dialer.Client(), waitingSince: time.Now(), process: rand.Uint64() | 1, callers: make(chan peer.Caller, 1)}
 	b.identity.Store(&stored)
 	b.stage.Store(new("starting: reading the data directory"))
 	return b
@@ -69,19 +77,24 @@ func (b *Bootstrap) Stage() string { return *b.stage.Load() }
 // nodes for as long as it takes. Once that state is on disk, call Settled.
 func (b *Bootstrap) Settle(ctx context.Context) (durable.State, error) {
 	defer b.client.CloseIdleConnections()
+	b.listenUntil = time.Now().Add(b.config.Listen)
 	switch {
 	case len(b.config.Founders) > 0:
 		return b.found(ctx)
 	case len(b.config.Join) > 0:
 		return b.join(ctx, b.config.Join)
 	}
-	self := b.config.Self
-	self.Name = cmp.Or(self.Name, defaultName)
-	return genesis(self.ID, []registry.Member{self}, b.ranges()), nil
+	return b.begin(ctx, []registry.Member{b.self()})
 }
 
 // Settled makes the node tell others which cluster it belongs to.
 func (b *Bootstrap) Settled(identity durable.Identity) { b.identity.Store(&identity) }
+
+func (b *Bootstrap) self() registry.Member {
+	self := b.config.Self
+	self.Name = b.name()
+	return self
+}
 
 func (b *Bootstrap) ranges() int { return max(b.config.Ranges, 1) }
 

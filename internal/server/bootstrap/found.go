@@ -47,11 +47,29 @@ func (b *Bootstrap) found(ctx context.Context) (durable.State, error) {
 			founders = append(founders, a.self)
 		}
 		if len(missing) == 0 {
-			return genesis(b.config.Self.ID, b.asListed(founders), b.ranges()), nil
+			return b.begin(ctx, b.asListed(founders))
+		}
+		if caller := b.caller(); caller != nil {
+			return b.rejoin(ctx, *caller)
 		}
 		if err := b.wait(ctx, "founding: waiting for "+strings.Join(missing, " and ")); err != nil {
 			return durable.State{}, err
 		}
+	}
+}
+
+// begin founds a cluster, unless one calls that this node belonged to. The
+// founders may be all that it had at first, and a minority of it now.
+func (b *Bootstrap) begin(ctx context.Context, founders []registry.Member) (durable.State, error) {
+	b.stage.Store(new("founding: listening for a cluster that this node may have belonged to"))
+	caller, err := b.awaitCaller(ctx)
+	switch {
+	case err != nil:
+		return durable.State{}, err
+	case caller != nil:
+		return b.rejoin(ctx, *caller)
+	default:
+		return genesis(b.config.Self.ID, founders, b.ranges()), nil
 	}
 }
 

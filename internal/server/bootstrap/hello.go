@@ -30,6 +30,10 @@ type answer struct {
 	cluster  durable.ClusterID
 	ranges   int
 	founders []registry.Member
+	// A node of the first version says none of these.
+	process   uint64
+	members   []registry.Member
+	hasLeader bool
 }
 
 func (b *Bootstrap) at(addr string) peerv1connect.MemberServiceClient {
@@ -49,6 +53,7 @@ func (b *Bootstrap) hello(ctx context.Context, addr string) answer {
 	return answer{
 		addr: addr, self: fromWire(res.Msg.GetSelf())[0], cluster: durable.ClusterID(res.Msg.GetCluster()),
 		ranges: int(res.Msg.GetRanges()), founders: fromWire(res.Msg.GetFounders()...),
+		process: res.Msg.GetProcess(), members: fromWire(res.Msg.GetMembers()...), hasLeader: res.Msg.GetHasLeader(),
 	}
 }
 

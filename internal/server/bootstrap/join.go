@@ -83,7 +83,7 @@ func (b *Bootstrap) joinThrough(ctx context.Context, member answer) (durable.Sta
 	}
 	ctx, cancel := context.WithTimeout(ctx, joinLimit)
 	defer cancel()
-	self := b.config.Self
+	self := b.self()
 	res, err := b.at(member.addr).Join(ctx, connect.NewRequest(&peerv1.JoinRequest{Member: toWire(self)[0], Cluster: uint64(member.cluster), Knows: uint32(version.Latest)}))
 	switch connect.CodeOf(err) {
 	case connect.CodeFailedPrecondition, connect.CodeInvalidArgument:

@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/durable"
 	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 )
 
@@ -33,12 +35,29 @@ func (b *Bootstrap) Resume(ctx context.Context, known *registry.Registry) error 
 	if len(known.Members) > 1 && c.Self.PeerAddr == "" {
 		return fmt.Errorf("%s belongs to a cluster of %d nodes: give --peer-listen (this one was last reached at %s)", c.Dir, len(known.Members), self.PeerAddr)
 	}
+	if err := b.checkNoTwin(ctx, self); err != nil {
+		return err
+	}
 	if len(known.Members) == 1 && len(id.Seeds) <= 1 && len(listed) > 0 {
 		return fmt.Errorf("%s holds a one-node cluster of its own: to grow it, leave out --cluster and --join here and start the others with --join; to enter another cluster, give an empty --data", c.Dir)
 	}
 	if foreign := b.survey(ctx, listed, id.Cluster); foreign != nil {
 		return fmt.Errorf("%s belongs to cluster %s, but the node at %s to cluster %s: correct --cluster or --join, or give an empty --data to enter that cluster",
 			c.Dir, id.Cluster, foreign.addr, foreign.cluster)
+	}
+	return nil
+}
+
+// checkNoTwin looks for another process with this directory's id, where the
+// cluster last knew it and where this node says that it is.
+func (b *Bootstrap) checkNoTwin(ctx context.Context, self registry.Member) error {
+	ctx, cancel := context.WithTimeout(ctx, surveyLimit)
+	defer cancel()
+	addrs := slices.DeleteFunc(slices.Compact([]string{self.PeerAddr, b.config.Self.PeerAddr}), func(addr string) bool { return addr == "" })
+	for _, a := range b.helloAll(ctx, addrs) {
+		if a.self.ID == b.config.Self.ID && a.process != b.process {
+			return fmt.Errorf("%s: %w (node %q at %s has its id)", b.config.Dir, node.ErrTwin, self.Name, a.addr)
+		}
 	}
 	return nil
 }

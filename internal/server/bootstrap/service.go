@@ -16,8 +16,9 @@ import (
 // Cluster is how a running node adds another.
 type Cluster struct {
 	// Join adds a member whose code knows a version. A refusal is failed_precondition.
-	Join    func(context.Context, registry.Member, version.Number) error
-	Members func() []registry.Member
+	Join      func(context.Context, registry.Member, version.Number) error
+	Members   func() []registry.Member
+	HasLeader func() bool
 }
 
 // Admit lets other nodes join through this one.
@@ -32,7 +33,10 @@ type service struct{ *Bootstrap }
 
 func (s service) Hello(context.Context, *connect.Request[peerv1.HelloRequest]) (*connect.Response[peerv1.HelloResponse], error) {
 	id := *s.identity.Load()
-	res := &peerv1.HelloResponse{Self: toWire(s.config.Self)[0], Cluster: uint64(id.Cluster), Ranges: uint32(id.Ranges)}
+	res := &peerv1.HelloResponse{Self: toWire(s.config.Self)[0], Cluster: uint64(id.Cluster), Ranges: uint32(id.Ranges), Process: s.process}
+	if cluster := s.cluster.Load(); cluster != nil {
+		res.Members, res.HasLeader = toWire(cluster.Members()...), cluster.HasLeader()
+	}
 	switch {
 	case id.Cluster == 0:
 		res.Ranges, res.Founders = uint32(s.ranges()), toWire(s.config.Founders...)

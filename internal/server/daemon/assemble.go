@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/durable"
@@ -50,7 +51,7 @@ func (d *Daemon) open() error {
 	d.bootstrap = bootstrap.New(bootstrap.Config{
 		Dir: c.Data, Self: registry.Member{ID: identity.Node, Name: c.Node, PeerAddr: c.PeerAdvertise},
 		Founders: founders, Join: c.Join, Ranges: c.Ranges,
-		Patience: max(minJoinPatience, 3*c.ElectionTimeout), Dialer: d.dialer, Log: c.Log,
+		Patience: max(minJoinPatience, 3*c.ElectionTimeout), Listen: c.listenFor(), Dialer: d.dialer, Log: c.Log,
 	}, identity)
 	if identity.Cluster != 0 {
 		return d.resume()
@@ -59,7 +60,7 @@ func (d *Daemon) open() error {
 		return err
 	}
 	d.announce()
-	if len(founders) > 1 || len(c.Join) > 0 {
+	if len(founders) > 1 || len(c.Join) > 0 || c.listenFor() > 0 {
 		d.clients.handle(starting(d.bootstrap.Stage))
 		d.servePeers(http.HandlerFunc(peer.Starting))
 		return nil
@@ -125,7 +126,10 @@ func (d *Daemon) servePeers(members http.Handler) {
 		mux := http.NewServeMux()
 		mux.Handle(d.bootstrap.Handler())
 		mux.Handle("/", members)
-		d.peers.handle(withoutBrowsers(mux))
+		d.peers.handle(withoutBrowsers(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			d.bootstrap.Notice(r)
+			mux.ServeHTTP(w, r)
+		})))
 	}
 }
 
@@ -155,7 +159,7 @@ func (d *Daemon) resume() error {
 		return ConfigError{err}
 	}
 	d.announce()
-	return d.launch(stored, known)
+	return d.launch(stored, known, d.config.listenFor())
 }
 
 // enrol finds a new directory its cluster.
@@ -172,10 +176,10 @@ func (d *Daemon) enrol() error {
 	if err != nil {
 		return err
 	}
-	return d.launch(stored, bootstrap.LatestRegistry(stored))
+	return d.launch(stored, bootstrap.LatestRegistry(stored), 0)
 }
 
-func (d *Daemon) launch(stored durable.State, known *registry.Registry) error {
+func (d *Daemon) launch(stored durable.State, known *registry.Registry, listen time.Duration) error {
 	c := &d.config
 	self, _ := known.Member(stored.Identity.Node)
 	name := cmp.Or(c.Node, self.Name)
@@ -183,6 +187,7 @@ func (d *Daemon) launch(stored durable.State, known *registry.Registry) error {
 	c.Log.Info("starting", "node", name, "cluster", stored.Identity.Cluster.String(), "ranges", stored.Identity.Ranges)
 	c.warnOfTokensAhead(stored)
 	settings := c.nodeConfig(name, stored.Identity.Ranges)
+	settings.Listen = listen
 	e, err := engine.Start(engine.Config{
 		Node: settings, Stored: stored,
 		Disk: d.store, Network: d.transport, Clock: c.Clock, Log: c.Log,
@@ -194,6 +199,15 @@ func (d *Daemon) launch(stored durable.State, known *registry.Registry) error {
 	d.serve(e, settings, known)
 	d.engine.Store(e)
 	return nil
+}
+
+// listenFor is long enough for any member that is up to call this node. None can
+// know of a port that the system has only just chosen.
+func (c *Config) listenFor() time.Duration {
+	if c.PeerListen == "" || strings.HasSuffix(c.PeerListen, ":0") {
+		return 0
+	}
+	return peer.LongestPause + 100*time.Millisecond + c.ElectionTimeout/replica.TicksPerTimeout
 }
 
 func (c *Config) nodeConfig(name string, ranges int) node.Config {

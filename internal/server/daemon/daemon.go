@@ -73,15 +73,20 @@ func Start(config Config) (*Daemon, error) {
 
 func (d *Daemon) run() {
 	defer close(d.done)
-	var warner sync.WaitGroup
-	defer warner.Wait()
-	warner.Go(func() { logWarnings(d.ctx, d.config.Log, d.warnings) })
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	watchers.Go(func() { logWarnings(d.ctx, d.config.Log, d.warnings) })
 	if d.engine.Load() == nil {
 		if err := d.enrol(); err != nil {
 			d.stop(err)
 		}
 	}
 	if e := d.engine.Load(); e != nil {
+		watchers.Go(func() {
+			if err := d.bootstrap.Guard(d.ctx); err != nil {
+				d.stop(err)
+			}
+		})
 		select {
 		case <-d.ctx.Done():
 			d.handOver(e)

@@ -40,8 +40,9 @@ func (d *Daemon) serve(e *engine.Engine, settings node.Config, logged *registry.
 	forwarded.Handle(server.PeerHandler())
 	d.servePeers(d.transport.Handler(forwarded))
 	d.bootstrap.Admit(bootstrap.Cluster{
-		Join:    server.Join,
-		Members: func() []registry.Member { return e.View().Registry.Members },
+		Join:      server.Join,
+		Members:   func() []registry.Member { return e.View().Registry.Members },
+		HasLeader: func() bool { return e.View().Leaders[0] != 0 },
 	})
 }
 

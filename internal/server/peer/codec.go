@@ -25,6 +25,7 @@ func encode(e *node.Envelope) (*peerv1.Envelope, error) {
 	wire := &peerv1.Envelope{
 		Cluster: uint64(e.Cluster), From: uint64(e.From), To: uint64(e.To),
 		Version: uint32(e.Knows), Hlc: int64(e.HLC), Removed: e.Removed,
+		Generation: uint64(e.Generation), YourGeneration: uint64(e.YourGeneration),
 		Messages: make([]*peerv1.Message, len(e.Messages)),
 	}
 	for i, m := range e.Messages {
@@ -42,6 +43,12 @@ func encode(e *node.Envelope) (*peerv1.Envelope, error) {
 			Boot: r.Probe.Boot, Uptime: int64(r.Probe.Uptime), Wall: int64(r.Probe.Wall),
 			EchoBoot: r.Probe.EchoBoot, Echo: int64(r.Probe.Echo), Held: int64(r.Probe.Held),
 		}
+		for _, id := range r.Hears {
+			wire.Report.Hears = append(wire.Report.Hears, uint64(id))
+		}
+	}
+	if t := e.Twin; t != nil {
+		wire.Twin = &peerv1.Twin{Boot: t.Boot, PeerAddr: t.PeerAddr, Original: t.Original}
 	}
 	return wire, nil
 }
@@ -50,6 +57,7 @@ func decode(wire *peerv1.Envelope) (*node.Envelope, error) {
 	e := &node.Envelope{
 		Cluster: durable.ClusterID(wire.GetCluster()), From: registry.NodeID(wire.GetFrom()), To: registry.NodeID(wire.GetTo()),
 		Knows: version.Number(wire.GetVersion()), HLC: clock.Wall(wire.GetHlc()), Removed: wire.GetRemoved(),
+		Generation: durable.Generation(wire.GetGeneration()), YourGeneration: durable.Generation(wire.GetYourGeneration()),
 	}
 	for _, m := range wire.GetMessages() {
 		raft := new(raftpb.Message)
@@ -70,6 +78,12 @@ func decode(wire *peerv1.Envelope) (*node.Envelope, error) {
 				EchoBoot: r.GetEchoBoot(), Echo: time.Duration(r.GetEcho()), Held: time.Duration(r.GetHeld()),
 			},
 		}
+		for _, id := range r.GetHears() {
+			e.Report.Hears = append(e.Report.Hears, registry.NodeID(id))
+		}
+	}
+	if t := wire.GetTwin(); t != nil {
+		e.Twin = &node.Twin{Boot: t.GetBoot(), PeerAddr: t.GetPeerAddr(), Original: t.GetOriginal()}
 	}
 	return e, nil
 }

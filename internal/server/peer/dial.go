@@ -19,15 +19,6 @@ const (
 	silenceLimit = 4 * time.Second
 )
 
-// The headers with which a node introduces itself.
-const (
-	clusterHeader = "Tenure-Peer-Cluster"
-	fromHeader    = "Tenure-Peer-From"
-	toHeader      = "Tenure-Peer-To"
-	// AddrHeader carries the address at which the caller can be reached.
-	AddrHeader = "Tenure-Peer-Addr"
-)
-
 // Dialer reaches peer ports.
 type Dialer struct {
 	// Addr is where this node's own peer port is reached.

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strconv"
 	"sync"
 	"time"
 
@@ -25,17 +24,17 @@ const (
 
 // inbound is the connection on which a peer's envelopes arrive.
 type inbound struct {
-	addr   string
+	since  time.Time
 	hangUp context.CancelFunc
 }
 
 func (t *Transport) accept(w http.ResponseWriter, r *http.Request) {
-	id, err := strconv.ParseUint(r.Header.Get(fromHeader), 16, 64)
-	if err != nil || r.Header.Get("Upgrade") != envelopeProtocol {
+	caller := CallerOf(r)
+	if caller.From == 0 || r.Header.Get("Upgrade") != envelopeProtocol {
 		t.refuse(w, "envelopes need an upgrade to %s, from a node with an id", envelopeProtocol)
 		return
 	}
-	if self := t.config.Identity.Node.String(); r.Header.Get(toHeader) != self {
+	if self := t.config.Identity.Node; caller.To != self {
 		t.refuse(w, "node %s has this address now", self)
 		return
 	}
@@ -46,7 +45,7 @@ func (t *Transport) accept(w http.ResponseWriter, r *http.Request) {
 	defer t.workers.Done()
 	ctx, hangUp := context.WithCancel(t.ctx)
 	defer hangUp()
-	from, in := registry.NodeID(id), &inbound{addr: r.Header.Get(AddrHeader), hangUp: hangUp}
+	from, in := endpoint{caller.From, caller.Addr}, &inbound{since: time.Now(), hangUp: hangUp}
 	if !t.admit(from, in) {
 		t.refuse(w, "%d nodes are connected, which is the limit", maxInbound)
 		return
@@ -62,13 +61,13 @@ func (t *Transport) accept(w http.ResponseWriter, r *http.Request) {
 	defer conn.Close()
 	reader.Go(func() {
 		defer hangUp()
-		t.deliver(from, bufio.NewReaderSize(io.MultiReader(io.LimitReader(early, int64(early.Reader.Buffered())), conn), readBufferBytes))
+		t.deliver(from.id, bufio.NewReaderSize(io.MultiReader(io.LimitReader(early, int64(early.Reader.Buffered())), conn), readBufferBytes))
 	})
 	confirmAndPulse(ctx, conn)
 }
 
-// admit makes in the peer's one connection.
-func (t *Transport) admit(from registry.NodeID, in *inbound) bool {
+// admit makes in the endpoint's one connection.
+func (t *Transport) admit(from endpoint, in *inbound) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if old := t.inbound[from]; old != nil {
@@ -77,13 +76,13 @@ func (t *Transport) admit(from registry.NodeID, in *inbound) bool {
 		return false
 	}
 	t.inbound[from] = in
-	if out := t.outbound[from]; out != nil {
+	if out := t.outbound[endpoint{id: from.id}]; out != nil {
 		signal(out.peerUp)
 	}
 	return true
 }
 
-func (t *Transport) dismiss(from registry.NodeID, in *inbound) {
+func (t *Transport) dismiss(from endpoint, in *inbound) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.inbound[from] == in {
@@ -123,6 +122,9 @@ func (t *Transport) deliver(from registry.NodeID, in *bufio.Reader) {
 		default:
 			t.received.Add(1)
 			t.node.Receive(e)
+			if e.Knows < t.node.View().Version {
+				return // It is told why when it connects again.
+			}
 		}
 	}
 }

@@ -3,6 +3,7 @@ package peer
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,6 @@ import (
 	"google.golang.org/protobuf/encoding/protodelim"
 
 	"github.com/tenure-lease/tenure/internal/core/node"
-	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/transport/dial"
 )
 
@@ -30,7 +30,9 @@ const (
 	// writePiece is how much a peer must take within silenceLimit.
 	writePiece = 256 << 10
 
-	firstPause, longestPause = 10 * time.Millisecond, 500 * time.Millisecond
+	// LongestPause is how long a node waits, at most, before it calls an absent member again.
+	LongestPause = 500 * time.Millisecond
+	firstPause   = 10 * time.Millisecond
 	// forgetAfter ends the goroutine of a peer to which nothing is sent any more.
 	forgetAfter = time.Minute
 )
@@ -38,7 +40,7 @@ const (
 // outbound is the queue of envelopes for one peer, and their connection.
 type outbound struct {
 	*Transport
-	to registry.NodeID
+	to endpoint
 	// filled says that the queue is not empty, and peerUp that the peer has just connected to us.
 	filled, peerUp chan struct{}
 	complaint      string
@@ -55,11 +57,15 @@ type batch struct {
 
 // Send queues an envelope, or drops it. It never blocks.
 func (t *Transport) Send(e *node.Envelope) {
+	to := endpoint{id: e.To}
+	if e.Twin != nil {
+		to.addr = e.Twin.PeerAddr
+	}
 	t.mu.Lock()
-	out := t.outbound[e.To]
+	out := t.outbound[to]
 	if out == nil && t.ctx.Err() == nil {
-		out = &outbound{Transport: t, to: e.To, filled: make(chan struct{}, 1), peerUp: make(chan struct{}, 1), queue: new(batch)}
-		t.outbound[e.To] = out
+		out = &outbound{Transport: t, to: to, filled: make(chan struct{}, 1), peerUp: make(chan struct{}, 1), queue: new(batch)}
+		t.outbound[to] = out
 		t.workers.Go(out.run)
 	}
 	t.mu.Unlock()
@@ -117,7 +123,7 @@ func (o *outbound) run() {
 	if o.awaitNode(o.ctx) != nil {
 		return
 	}
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	for pause := firstPause; ; pause = min(2*pause, LongestPause) {
 		select {
 		case <-o.filled:
 		case <-time.After(forgetAfter):
@@ -139,7 +145,7 @@ func (o *outbound) run() {
 }
 
 func (o *outbound) connectAndCarry() (connected bool) {
-	addr := o.addrOf(o.to)
+	addr := cmp.Or(o.to.addr, o.addrOf(o.to.id))
 	if addr == "" {
 		return false
 	}
@@ -196,7 +202,7 @@ func (o *outbound) upgrade(conn net.Conn, addr string) error {
 		return err
 	}
 	req.Header = o.introduction()
-	req.Header.Set(toHeader, o.to.String())
+	req.Header.Set(toHeader, o.to.id.String())
 	req.Header.Set("Connection", "Upgrade")
 	req.Header.Set("Upgrade", envelopeProtocol)
 	if err := errors.Join(conn.SetDeadline(time.Now().Add(dial.ConnectLimit)), req.Write(conn)); err != nil {

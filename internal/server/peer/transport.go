@@ -60,10 +60,17 @@ type Transport struct {
 	workers sync.WaitGroup
 
 	mu       sync.Mutex
-	outbound map[registry.NodeID]*outbound
-	inbound  map[registry.NodeID]*inbound
+	outbound map[endpoint]*outbound
+	inbound  map[endpoint]*inbound
 
 	sent, received, writes, unsent, refused atomic.Uint64
+}
+
+// endpoint is one process of a peer. A copy of the peer has its id at another
+// address, and must not take its connections. With no address, it is the one that the cluster knows.
+type endpoint struct {
+	id   registry.NodeID
+	addr string
 }
 
 // New returns a transport that queues what it is given until Attach.
@@ -71,8 +78,8 @@ func New(config Config) *Transport {
 	t := &Transport{
 		config:   config,
 		attached: make(chan struct{}),
-		outbound: map[registry.NodeID]*outbound{},
-		inbound:  map[registry.NodeID]*inbound{},
+		outbound: map[endpoint]*outbound{},
+		inbound:  map[endpoint]*inbound{},
 	}
 	t.calls, t.snapshots = config.Dialer.client(t.introduction()), config.Dialer.client(t.introduction())
 	t.ctx, t.stop = context.WithCancel(context.Background())
@@ -95,14 +102,6 @@ func (t *Transport) awaitNode(ctx context.Context) error {
 	}
 }
 
-func (t *Transport) introduction() http.Header {
-	return http.Header{
-		clusterHeader: {t.config.Identity.Cluster.String()},
-		fromHeader:    {t.config.Identity.Node.String()},
-		AddrHeader:    {t.config.Dialer.Addr},
-	}
-}
-
 // Client returns the client for calls to other members.
 func (t *Transport) Client() *http.Client { return t.calls }
 
@@ -112,21 +111,28 @@ func (t *Transport) URL(id registry.NodeID) (string, bool) {
 	return t.config.Dialer.URL(addr), addr != ""
 }
 
-// addrOf prefers what a connected peer says of itself. The registry cannot
-// learn of a new address, or tell a node that it was removed, without that.
+// addrOf prefers what a peer says of itself. The registry cannot learn of a new
+// address, or tell a node that it was removed, without that. The core's word
+// comes before a connection's, which may be from a copy of the peer.
 func (t *Transport) addrOf(id registry.NodeID) string {
-	t.mu.Lock()
-	in := t.inbound[id]
-	t.mu.Unlock()
-	if in != nil && in.addr != "" {
-		return in.addr
-	}
+	var member node.MemberStatus
 	for _, m := range t.node.View().Members {
 		if m.ID == id {
-			return m.PeerAddr
+			member = m
 		}
 	}
-	return ""
+	if member.Reachable && member.Report.PeerAddr != "" {
+		return member.Report.PeerAddr
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	newest := inbound{}
+	for from, in := range t.inbound {
+		if from.id == id && from.addr != "" && in.since.After(newest.since) {
+			newest, member.PeerAddr = *in, from.addr
+		}
+	}
+	return member.PeerAddr
 }
 
 // Handler serves the peer port to members of this cluster. Routes that are not
@@ -136,13 +142,18 @@ func (t *Transport) Handler(rest http.Handler) http.Handler {
 	mux.HandleFunc(envelopePath, t.accept)
 	mux.Handle(peerv1connect.NewSnapshotServiceHandler(snapshotService{t}, connect.WithReadMaxBytes(node.MaxEnvelopeBytes)))
 	mux.Handle("/", rest)
-	cluster := t.config.Identity.Cluster.String()
+	cluster := t.config.Identity.Cluster
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get(clusterHeader) != cluster {
+		switch caller, needed := CallerOf(r), t.node.View().Version; {
+		case caller.Cluster != cluster:
 			t.refuse(w, "this is the peer port of a node of cluster %s, to which the caller does not belong", cluster)
-			return
+		case caller.Knows < needed:
+			// The core must hear of it, to stop sending it heartbeats.
+			t.node.Receive(&node.Envelope{Cluster: cluster, From: caller.From, To: t.config.Identity.Node, Knows: caller.Knows})
+			t.refuse(w, "the cluster is at version %d, and the calling node knows only version %d: upgrade it", needed, caller.Knows)
+		default:
+			mux.ServeHTTP(w, r)
 		}
-		mux.ServeHTTP(w, r)
 	})
 }
 

@@ -62,6 +62,9 @@ func (s *Store) Load() (state durable.State, err error) {
 			return s.dir.unreadable(err)
 		}
 		state.Meta = durable.Meta{HLC: clock.Wall(hlc), Promise: time.Duration(promise)}
+		if state.Meta.Lineage, err = s.getLineage(); err != nil {
+			return s.dir.unreadable(err)
+		}
 		for id := range state.Identity.Ranges {
 			r, err := s.loadRange(id)
 			if err != nil {

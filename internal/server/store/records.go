@@ -23,6 +23,7 @@ type kind byte
 
 const (
 	kindHistory   kind = 'h' // numbered by the tenure that follows the chunk
+	kindLineage   kind = 'i'
 	kindLog       kind = 'l' // numbered by index
 	kindMeta      kind = 'm'
 	kindIdentity  kind = 'n'
@@ -117,6 +118,28 @@ func (s *Store) getIdentity() (durable.Identity, error) {
 	id := durable.Identity{Node: registry.NodeID(node), Cluster: durable.ClusterID(cluster), Ranges: int(ranges)}
 	err = json.Unmarshal(seeds, &id.Seeds)
 	return id, err
+}
+
+func putLineage(b *pebble.Batch, l durable.Lineage) {
+	numbers := append(make([]uint64, 0, 16), uint64(l.Generation), 0)
+	if l.Outdated {
+		numbers[1] = 1
+	}
+	for _, peer := range l.Peers {
+		numbers = append(numbers, uint64(peer.Node), uint64(peer.Generation))
+	}
+	put(b, keyOf(kindLineage, 0, 0), nil, numbers...)
+}
+
+func (s *Store) getLineage() (durable.Lineage, error) {
+	var id, generation, outdated uint64
+	peers, _, err := s.get(keyOf(kindLineage, 0, 0), &generation, &outdated)
+	l := durable.Lineage{Generation: durable.Generation(generation), Outdated: outdated != 0}
+	for len(peers) > 0 && err == nil {
+		peers, err = split(peers, &id, &generation)
+		l.Peers = append(l.Peers, durable.PeerGeneration{Node: registry.NodeID(id), Generation: durable.Generation(generation)})
+	}
+	return l, err
 }
 
 // membership is the stored form of a snapshot's voters and learners.

@@ -15,6 +15,7 @@ func (s *Store) Write(w *durable.Write) error {
 			return err
 		}
 		put(b, keyOf(kindMeta, 0, 0), nil, uint64(w.Meta.HLC), uint64(w.Meta.Promise))
+		putLineage(b, w.Meta.Lineage)
 		for i := range w.Ranges {
 			if err := s.writeRange(b, &w.Ranges[i]); err != nil {
 				return err

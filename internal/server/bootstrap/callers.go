@@ -1,0 +1,114 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/core/durable"
+	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/server/peer"
+)
+
+// A member that has lost its disk looks like a new node, and its flags may tell
+// it to found a cluster. But the cluster that it belonged to keeps calling its
+// peer address. This file listens for those calls.
+
+// recheckPause is how long a caller that proved harmless is left alone.
+const recheckPause = 250 * time.Millisecond
+
+// Notice is shown each request to the peer port.
+func (b *Bootstrap) Notice(r *http.Request) {
+	caller := peer.CallerOf(r)
+	if caller.Cluster == 0 || caller.To == 0 || caller.To == b.config.Self.ID || caller.Cluster == b.identity.Load().Cluster {
+		return
+	}
+	select {
+	case b.callers <- caller:
+	default: // It calls again.
+	}
+}
+
+// awaitCaller returns a member of a cluster that expects another node at this
+// address, if one calls before the listening is over.
+func (b *Bootstrap) awaitCaller(ctx context.Context) (*peer.Caller, error) {
+	select {
+	case caller := <-b.callers:
+		return &caller, nil
+	case <-time.After(time.Until(b.listenUntil)):
+		return b.caller(), nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// caller is awaitCaller with no wait.
+func (b *Bootstrap) caller() *peer.Caller {
+	select {
+	case caller := <-b.callers:
+		return &caller
+	default:
+		return nil
+	}
+}
+
+// expected returns what a caller says of its cluster, and the member that it was calling.
+func (b *Bootstrap) expected(ctx context.Context, caller peer.Caller) (answer, registry.Member) {
+	a := b.hello(ctx, caller.Addr)
+	if i := slices.IndexFunc(a.members, func(m registry.Member) bool { return m.ID == caller.To }); i >= 0 && a.cluster == caller.Cluster {
+		return a, a.members[i]
+	}
+	return a, registry.Member{}
+}
+
+// rejoin enters the caller's cluster, if this node has the name of the member
+// that was called. Anything else is for the operator to decide.
+func (b *Bootstrap) rejoin(ctx context.Context, caller peer.Caller) (durable.State, error) {
+	a, member := b.expected(ctx, caller)
+	if member.Name != b.name() {
+		return durable.State{}, fmt.Errorf("cluster %s, which has a node at %s, still counts on a member%s at this peer address, and a second cluster would grant the same names: "+
+			"to take that member's place, give its name as --node, and --join %s instead of --cluster; to begin a new cluster, first stop the old one or remove the member from it",
+			caller.Cluster, caller.Addr, named(member), caller.Addr)
+	}
+	b.config.Log.Warn("the data directory is empty, but a cluster still counts this node as a member: joining that one instead of founding another",
+		"cluster", caller.Cluster.String(), "through", caller.Addr)
+	return b.join(ctx, addrsOf(a.members))
+}
+
+func named(m registry.Member) string {
+	if m.Name == "" {
+		return ""
+	}
+	return fmt.Sprintf(" named %q", m.Name)
+}
+
+func (b *Bootstrap) name() string { return cmp.Or(b.config.Self.Name, defaultName) }
+
+// Guard returns an error if this node turns out to have founded its cluster in
+// the place of a member of another, which was down or cut off at the time and
+// now serves. Otherwise it returns nil once ctx ends.
+func (b *Bootstrap) Guard(ctx context.Context) error {
+	defer b.client.CloseIdleConnections()
+	for {
+		select {
+		case caller := <-b.callers:
+			// A restored cluster is meant to take the old one's place.
+			if id := b.identity.Load(); isFounder(*id) {
+				// A stray node of a cluster that was given up must not stop its successor.
+				if a, member := b.expected(ctx, caller); a.hasLeader && member.Name == b.name() {
+					return fmt.Errorf("%s holds a second cluster, founded in the place of member %q of cluster %s, which is serving at %s, and both would grant the same names: "+
+						"empty the directory and start this node again, and it joins that cluster", b.config.Dir, member.Name, caller.Cluster, caller.Addr)
+				}
+			}
+		case <-ctx.Done():
+			return nil
+		}
+		select {
+		case <-time.After(recheckPause):
+		case <-ctx.Done():
+		}
+	}
+}
