@@ -83,6 +83,7 @@ func New(config Config, stored durable.State, now clock.Reading) (*Node, error) 
 		return nil, ErrOutdated
 	}
 	n := &Node{
+		written:     stored.Meta.Lineage,
 		generations: generations{own: stored.Meta.Generation, seen: slices.Clone(stored.Meta.Peers)},
 		config:      config,
 		identity:    stored.Identity,

@@ -212,7 +212,7 @@ func TestMalformedBytesAreCountedAndEndOnlyTheirConnection(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	if err := (&outbound{Transport: one.Transport, to: 2}).upgrade(conn, two.addr); err != nil {
+	if err := (&outbound{Transport: one.Transport, to: endpoint{id: 2}}).upgrade(conn, two.addr); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := conn.Write([]byte{2, 0xff, 0xff}); err != nil {

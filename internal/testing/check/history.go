@@ -1,4 +1,4 @@
-// Package check judges a history against Tenure's promises P1 to P5. It imports
+// Package check judges a history against Tenure's promises. It imports
 // nothing of Tenure's, so it cannot share a mistake with the code that it judges.
 //
 // All times are true time since the start of the run, read from one clock that
@@ -18,6 +18,7 @@ import (
 type History struct {
 	Calls   []Call
 	Beliefs []Belief
+	Waits   []Wait
 	// Accesses are in the order in which each register took them.
 	Accesses []Access
 }
@@ -34,10 +35,12 @@ const (
 	Revoke
 	ForceRevoke
 	Read
+	// Reset may have ended a cooldown. Its outcome is always Unknown.
+	Reset
 )
 
 func (o Op) String() string {
-	return [...]string{"call", "acquire", "renew", "release", "revoke", "forced revoke", "read"}[o]
+	return [...]string{"call", "acquire", "renew", "release", "revoke", "forced revoke", "read", "reset"}[o]
 }
 
 // Outcome is what a call was told.
@@ -75,7 +78,9 @@ type Call struct {
 	// Request is the request id of an Acquire, or the one that a Release names.
 	Request string
 	// TTL is what an Acquire or Renew that is OK was promised, from Start.
-	TTL        time.Duration
+	TTL time.Duration
+	// Cooldown is the one that a Release asks for.
+	Cooldown   time.Duration
 	Start, End time.Duration
 }
 
@@ -108,7 +113,7 @@ type Access struct {
 
 // Violation is a broken promise.
 type Violation struct {
-	// Promise is "P1" to "P5", or "true time".
+	// Promise is "P1" and so on, "true time" or "ownership".
 	Promise string
 	Name    string
 	Detail  string

@@ -37,6 +37,11 @@ type claim struct {
 	// heldAt is when it began to hold, if it has; belief is then its place in the history.
 	heldAt time.Duration
 	belief int
+	// inLineAt is when a server first said that the name was held, if it waits.
+	inLineAt time.Duration
+	// verdict is the latest on its Acquire.
+	verdict   holder.Verdict
+	abandoned bool
 }
 
 func (c *client) claim(wanted want) *claim {
@@ -56,7 +61,16 @@ func (c *claim) token() lease.Token { return lease.Token(c.state.Token()) }
 
 func (c *claim) release() {
 	c.state.Release(c.elapsed())
+	if c.want.cooldown > 0 && c.state.Result() == holder.Pending {
+		c.state.Persist(c.elapsed())
+	}
 	c.step()
+}
+
+// abandon is for work that cannot be stopped.
+func (c *claim) abandon() {
+	c.abandoned = c.holds() || c.phase == holder.Lost
+	c.state.Abandon()
 }
 
 func (c *claim) step() {
@@ -93,6 +107,9 @@ func (c *claim) observe() {
 	if c.phase == before {
 		return
 	}
+	if before == holder.Acquiring && c.inLineAt > 0 {
+		c.recordWait()
+	}
 	if !c.holds() {
 		c.holding = slices.DeleteFunc(c.holding, func(other *claim) bool { return other == c })
 	}
@@ -105,7 +122,16 @@ func (c *claim) observe() {
 	}
 }
 
+func (c *claim) recordWait() {
+	result := c.state.Result()
+	dropped := result == holder.Unanswered || result == holder.Refused && c.verdict != holder.InCooldown
+	c.history.Waits = append(c.history.Waits, check.Wait{
+		Name: c.want.name, Holder: c.label, From: c.inLineAt, Until: c.now, Dropped: dropped, Why: fmt.Sprint("verdict ", c.verdict),
+	})
+}
+
 func (c *claim) request(req holder.Request) {
+	c.require(!c.abandoned, "P1: %s has been abandoned, and may still be working, yet it makes a call", c.label)
 	call := replica.Call{Range: c.rangeOf(req.Name), Request: c.requestFor(req)}
 	if c.last != nil {
 		c.last.hangUp()
@@ -113,10 +139,18 @@ func (c *claim) request(req holder.Request) {
 			c.last.moveOn() // The last attempt timed out, if it is unanswered.
 		}
 	}
-	c.last = c.call(call, func(answer *replica.Call) {
-		c.state.Answer(c.elapsed(), req.Attempt, verdict(answer), c.rand.Uint32())
+	var latest *request
+	latest = c.call(call, func(answer *replica.Call) {
+		reply := verdict(answer)
+		if req.Op == holder.Acquire && latest == c.last {
+			if c.verdict = reply.Verdict; c.verdict == holder.Held && c.want.wait && c.inLineAt == 0 {
+				c.inLineAt = c.now
+			}
+		}
+		c.state.Answer(c.elapsed(), req.Attempt, reply, c.rand.Uint32())
 		c.step()
 	})
+	c.last = latest
 }
 
 func (c *claim) requestFor(req holder.Request) replica.Request {

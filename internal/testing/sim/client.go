@@ -72,6 +72,12 @@ func (c *client) callAt(to *server, call replica.Call, done func(*replica.Call))
 		to.send(c.host, func() { c.later(wait, func() { r.take(answer, done) }) })
 	}
 	c.send(to.host, func() { r.exchanges = append(r.exchanges, to.serve(c.name, copyOf(call), reply)) })
+	if c.onCall != nil {
+		c.onCall(func() {
+			c.reached["CallsRepeatedLate"]++
+			c.likelyLeader(call.Range).serve(c.name, copyOf(call), func(*replica.Call) {})
+		})
+	}
 	return r
 }
 

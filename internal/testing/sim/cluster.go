@@ -18,6 +18,8 @@ import (
 type shape struct {
 	nodes, ranges int
 	settings      node.Config
+	// mixed says that some nodes may run old code.
+	mixed bool
 	// tune, if set, makes a new server differ from the rest.
 	tune func(*server)
 	// The usual times that a message takes, and that a node takes to wake up.
@@ -64,7 +66,7 @@ func (w *world) nextName() string {
 
 func (w *world) newServer(name string) *server {
 	s := &server{host: w.newHost(name), id: registry.NodeID(w.rand.Uint64()>>1 | 1), config: w.settings, diskLatency: ms}
-	s.config.Name = name
+	s.config.Name, s.config.PeerAddr = name, name+":0"
 	if w.tune != nil {
 		w.tune(s)
 	}
@@ -72,7 +74,9 @@ func (w *world) newServer(name string) *server {
 	return s
 }
 
-func (s *server) member() registry.Member { return registry.Member{ID: s.id, Name: s.name} }
+func (s *server) member() registry.Member {
+	return registry.Member{ID: s.id, Name: s.name, PeerAddr: s.config.PeerAddr}
+}
 
 func (s *server) format(seeds []registry.Member) {
 	s.disk = newDisk(durable.Identity{Node: s.id, Cluster: 1, Ranges: s.ranges, Seeds: seeds})
@@ -82,7 +86,8 @@ func (s *server) format(seeds []registry.Member) {
 func (s *server) retire() {
 	s.crash()
 	s.say("is gone for good")
-	s.servers = slices.DeleteFunc(slices.Clone(s.servers), func(other *server) bool { return other == s })
+	isS := func(other *server) bool { return other == s }
+	s.servers, s.twins = slices.DeleteFunc(slices.Clone(s.servers), isS), slices.DeleteFunc(slices.Clone(s.twins), isS)
 }
 
 func (w *world) server(id registry.NodeID) *server {
@@ -115,10 +120,10 @@ func (w *world) likelyLeader(rangeID int) *server {
 }
 
 // register repeats a change of the registry until it is acknowledged.
-func (w *world) register(request replica.Register, done func(*registry.Registry)) {
+func (w *world) register(request func() *replica.Register, done func(*registry.Registry)) {
 	w.changing++
 	s := w.likelyLeader(0)
-	s.serve("ops", replica.Call{Request: new(request)}, func(c *replica.Call) {
+	s.serve("ops", replica.Call{Request: request()}, func(c *replica.Call) {
 		if c.Reply.Outcome == lease.OK {
 			w.changing--
 			done(s.view.Registry)
@@ -135,7 +140,10 @@ func (w *world) register(request replica.Register, done func(*registry.Registry)
 func (w *world) join(name string) *server {
 	s := w.newServer(name)
 	s.say("asks to join")
-	w.register(replica.Register{Change: &registry.Change{Join: new(s.member())}, JoinerKnows: s.config.Knows}, func(r *registry.Registry) {
+	ask := func() *replica.Register {
+		return &replica.Register{Change: &registry.Change{Join: new(s.member())}, JoinerKnows: s.config.Knows}
+	}
+	w.register(ask, func(r *registry.Registry) {
 		s.format(r.Members)
 		w.after(0, s.start)
 	})
@@ -153,7 +161,7 @@ func (s *server) wipe() *server {
 func (s *server) remove() {
 	s.say("is to be removed")
 	s.leaving = true
-	s.register(replica.Register{Change: &registry.Change{Leave: s.id}}, func(*registry.Registry) {})
+	s.register(func() *replica.Register { return &replica.Register{Change: &registry.Change{Leave: s.id}} }, func(*registry.Registry) {})
 }
 
 // favour asks for s to lead every range for a while.
@@ -190,9 +198,15 @@ func (w *world) unsettled() string {
 	if w.changing > 0 {
 		return "a change of members has not been acknowledged"
 	}
+	if len(w.twins) > 0 {
+		return w.twins[0].name + " runs on a copy of another's disk"
+	}
 	for _, s := range w.servers {
 		if !s.up() {
 			return s.name + " is down"
+		}
+		if s.rolledBack {
+			return s.name + " runs on an older copy of its disk"
 		}
 		if s.leaving {
 			return s.name + " has not left"
@@ -201,8 +215,8 @@ func (w *world) unsettled() string {
 			return fmt.Sprintf("%s knows of the members %v, and %d are running", s.name, s.view.Registry.Members, len(w.servers))
 		}
 		for _, m := range s.view.Members {
-			if !m.Voter || m.Leaving() || w.server(m.ID) == nil {
-				return fmt.Sprintf("%s sees %s joining or leaving", s.name, m.Name)
+			if !m.Voter || m.Leaving() || w.server(m.ID) == nil || m.Member != w.server(m.ID).member() {
+				return fmt.Sprintf("%s sees %s joining, leaving or moving", s.name, m.Name)
 			}
 		}
 	}

@@ -86,6 +86,8 @@ var judgedOutcomes = map[lease.Outcome]check.Outcome{
 	lease.OK: check.OK, lease.NotCurrent: check.NotCurrent, lease.Revoked: check.Revoked,
 }
 
+var notedOutcomes = map[lease.Outcome]string{lease.Spent: "SpentClaims", replica.NeedsUpgrade: "CallsTooNew"}
+
 // asked returns what a request asks in the judge's terms, with no Op if it has none.
 func asked(request replica.Request) check.Call {
 	call := check.Call{Name: request.Subject()}
@@ -100,6 +102,9 @@ func asked(request replica.Request) check.Call {
 		// A claim's request ids are its holder, and then that with a number added.
 		holder, _, _ := strings.Cut(r.RequestID, ".")
 		call.Op, call.Token, call.Holder, call.Request = check.Release, int64(r.Token), holder, r.RequestID
+		call.Cooldown = r.Cooldown
+	case *replica.Reset:
+		call.Op = check.Reset
 	case *replica.Revoke:
 		if call.Op, call.Token = check.Revoke, int64(r.Token); r.Force {
 			call.Op = check.ForceRevoke
@@ -124,9 +129,15 @@ func (w *world) record(x *exchange) {
 		w.local = append(w.local, !logged && replica.ConsistencyOf(c.Request) != replica.ByIndex)
 	}
 	call, read := asked(c.Request), check.Call{Op: check.Read, Name: c.Request.Subject()}
+	if name, noted := notedOutcomes[r.Outcome]; noted {
+		w.reached[name]++
+	}
+	if call.Op == check.Release && r.Outcome == lease.NotCurrent && r.Cooldown != nil {
+		w.reached["LateCooldowns"]++
+	}
 	outcome, definite := judgedOutcomes[r.Outcome]
 	switch {
-	case call.Op != 0 && (r.Uncertain || r.Outcome == replica.ClockUnsafe): // It may have been granted, and not shown.
+	case call.Op == check.Reset, call.Op != 0 && (r.Uncertain || r.Outcome == replica.ClockUnsafe): // It may have been granted, and not shown.
 		add(call, check.Unknown, nil)
 	case call.Op != 0 && definite:
 		add(call, outcome, r.Lease)

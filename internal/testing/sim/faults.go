@@ -8,6 +8,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // maxDrift is how far a sound elapsed clock may be from true time. Two such
@@ -22,6 +23,7 @@ var faults = []func(s *storm, victim *server, d time.Duration){
 	(*storm).stepWall, (*storm).changeRate,
 	(*storm).transfer, (*storm).changeMembers,
 	(*storm).strandLeader, (*storm).cutTransfer,
+	(*storm).rollBackOne, (*storm).cloneOne, (*storm).changeFlags, (*storm).repeatCalls,
 }
 
 // startFaults uses only some kinds in each run, so that rare pairs meet often.
@@ -30,8 +32,11 @@ func (s *storm) startFaults() {
 	for range oneOf(s.world, 1, 2, 3, 5, 8, 15) {
 		chosen = append(chosen, oneOf(s.world, faults...))
 	}
-	if s.wild {
+	if s.wildRates {
 		chosen = append(chosen, (*storm).changeRate)
+	}
+	if s.mixed {
+		chosen = append(chosen, (*storm).changeCode, (*storm).changeCode)
 	}
 	s.longestFault = oneOf(s.world, sec/2, 2*sec, 2*sec, 5*sec)
 	gap := oneOf(s.world, sec/2, 3*sec/2, 3*sec)
@@ -160,12 +165,13 @@ func (s *storm) stepWall(victim *server, d time.Duration) {
 	} else {
 		size := oneOf(s.world, 200*ms, sec, 10*sec, 2*time.Hour)
 		victim.setOffset(s.between(-size, size))
+		s.stepped = true
 	}
 	s.unlessOver(2*d, victim.synchronise)
 }
 
 func (s *storm) changeRate(victim *server, _ time.Duration) {
-	if s.wild {
+	if s.wildRates {
 		victim.setRate(oneOf(s.world, 0.3, 0.8, 0.93, 1, 1.07, 1.3, 3))
 	} else {
 		victim.setRate(s.soundRate())
@@ -235,12 +241,18 @@ func (s *storm) changeMembers(victim *server, _ time.Duration) {
 // heal ends every fault. What is on its way through the network still arrives.
 func (s *storm) heal() {
 	s.log("", "the faults end")
-	s.over, s.intercept, s.weather = true, nil, weather{latency: s.netLatency}
+	s.over, s.intercept, s.onCall, s.weather = true, nil, nil, weather{latency: s.netLatency}
 	s.reconnect()
+	for _, twin := range s.twins {
+		twin.retire()
+	}
 	for _, each := range s.servers {
+		if each.config.Knows < version.Latest {
+			each.install(version.Latest)
+		}
 		each.ambush, each.stalledUntil, each.diskLatency = nil, 0, min(each.diskLatency, 5*ms)
 		each.synchronise()
-		if s.wild {
+		if s.wildRates {
 			each.setRate(1)
 		}
 		if each.up() && each.draining {

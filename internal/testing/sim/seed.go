@@ -4,15 +4,20 @@ import (
 	"cmp"
 
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/testing/check"
 )
+
+// cooldownSlack covers drift, and the skew between two leaders' wall clocks.
+const cooldownSlack = sec
 
 // runSeed is one whole run: a storm of work and faults, then a calm in which the
 // cluster must recover and keep P6 to P8, then the audit and the judge.
 func runSeed(seed uint64, tracing bool) (*world, error) {
 	w := newWorld(seed)
 	w.tracing = tracing
-	s := &storm{world: w, wild: w.chance(0.1)}
+	s := &storm{world: w}
+	w.wildRates = w.chance(0.1)
 	err := w.try(func() {
 		shape, cramped := w.randomShape()
 		w.found(shape)
@@ -37,7 +42,7 @@ func runSeed(seed uint64, tracing bool) (*world, error) {
 		}
 	})
 	// A broken promise says more than what followed from it.
-	return w, cmp.Or(w.judge(s.wild), err)
+	return w, cmp.Or(w.judge(w.wildRates), err)
 }
 
 // randomShape also reports whether the limits are so low as to be reached.
@@ -50,9 +55,13 @@ func (w *world) randomShape() (s shape, cramped bool) {
 	if cramped = w.chance(0.1); cramped {
 		s.settings.Limits = replica.Limits{Leases: 3, Cooldowns: 1, Waiters: 2, InFlight: 3}
 	}
-	mixed, skew := w.chance(0.5), oneOf(w, 0, 5*ms, 200*ms)
+	s.mixed = w.chance(0.2)
+	uneven, skew := w.chance(0.5), oneOf(w, 0, 5*ms, 200*ms)
 	s.tune = func(each *server) {
-		if mixed {
+		if s.mixed && !w.risen && w.chance(0.7) {
+			each.config.Knows = version.First
+		}
+		if uneven {
 			each.config.ElectionTimeout = w.between(500*ms, sec)
 			each.config.LeaderGuard = each.config.ElectionTimeout / 10
 		}
@@ -63,7 +72,7 @@ func (w *world) randomShape() (s shape, cramped bool) {
 	return s, cramped
 }
 
-// judge checks P1 to P5, or after wild clocks those promises that rest on none.
+// judge checks the promises, or after wild clocks those promises that rest on none.
 func (w *world) judge(wild bool) error {
 	h := w.openCallsInDoubt()
 	if w.settings.TrueTime {
@@ -71,8 +80,14 @@ func (w *world) judge(wild bool) error {
 			return err
 		}
 	}
-	if !wild {
+	if err := cmp.Or(h.NoGrantToNobody(w.upgradedAt), h.NoWaiterDropped()); err != nil {
+		return err
+	}
+	if !wild && w.stepped { // A cooldown counts downtime by the wall clock.
 		return h.Judge(maxDrift)
+	}
+	if !wild {
+		return cmp.Or(h.Judge(maxDrift), h.CooldownsKept(w.upgradedAt, cooldownSlack))
 	}
 	sound := check.History{Accesses: h.Accesses}
 	for i, c := range h.Calls {

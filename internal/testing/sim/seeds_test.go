@@ -70,6 +70,7 @@ func TestSeeds(t *testing.T) {
 func requireRarePaths(t *testing.T, reached map[string]uint64) {
 	paths := []string{
 		"Ambushes", "ChangesWatched", "ClockVerdicts", "DeposedLeadersAsked", "FencedOff", "LeasesLost", "LinesTimed", "ToldRemoved", "WatchRestarts",
+		"CallsRepeatedLate", "CallsTooNew", "LateCooldowns", "LeasesAbandoned", "MixedClustersUpgraded", "Moves", "RollBacksOfCode", "SpentClaims", "ToldOutdated", "ToldTwin",
 		"Wipes", "WritesLost", "Ended: expired", "Ended: forced", "Ended: released", "Ended: revoked",
 	}
 	for counter := range reflect.TypeFor[replica.Counters]().Fields() {

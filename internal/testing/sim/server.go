@@ -2,7 +2,6 @@ package sim
 
 import (
 	"bytes"
-	"errors"
 	"reflect"
 	"slices"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // maxSpins is how many turns in a row a node may ask for the next at once.
@@ -32,6 +32,14 @@ type server struct {
 
 	// leaving says that its removal has been asked for.
 	leaving bool
+	// rolledBack says that its disk lacks something that it has acknowledged.
+	rolledBack bool
+	moves      int
+	// wasNew says that it has run the latest code.
+	wasNew bool
+	// original is set on a twin.
+	original  *server
+	sightings map[*server]sighting
 
 	// process is nil while the node is down.
 	*process
@@ -58,7 +66,7 @@ type process struct {
 func (s *server) up() bool { return s.process != nil }
 
 func (s *server) start() {
-	if s.up() || s.disk == nil || !slices.Contains(s.servers, s) {
+	if s.up() || s.disk == nil || !slices.Contains(s.servers, s) && !slices.Contains(s.twins, s) || s.refusesItsDisk() {
 		return
 	}
 	s.say("starts")
@@ -67,7 +75,11 @@ func (s *server) start() {
 	s.must(err)
 	s.config.Seed = s.rand.Uint64()
 	core, err := node.New(s.config, stored, s.read())
-	s.must(err)
+	if err != nil {
+		s.stopped(err)
+		return
+	}
+	s.wasNew = s.wasNew || s.config.Knows == version.Latest
 	s.process = &process{core: core, view: core.Status(), timerAt: never}
 	s.post(func() {})
 }
@@ -131,6 +143,13 @@ func (s *server) turn(p *process) {
 	}
 	effects := p.core.Turn(p.inbox, s.read)
 	p.inbox, p.nudged = p.inbox[:0], false
+	if s.config.Knows < version.Latest && p.core.Status().Version > s.config.Knows {
+		s.say("meets what its code cannot read")
+		s.reached["OldCodeStopped"]++
+		p.held = &effects
+		s.crash()
+		return
+	}
 	if ambush := s.ambush; ambush != nil && (effects.Write != nil || len(effects.Replies) > 0) {
 		s.ambush, p.held = nil, new(effects)
 		s.reached["Ambushes"]++
@@ -144,6 +163,7 @@ func (s *server) turn(p *process) {
 func (s *server) Write(write *durable.Write) {
 	p := s.process
 	s.require(p.writing == nil, "a second write began while one was out")
+	s.requireKnown(write)
 	p.writing = write
 	s.writes++
 	s.onDisk(func() {
@@ -169,11 +189,7 @@ func (s *server) Stage(image replica.Image) {
 
 func (s *server) Wake(_, at clock.Instant) { s.setTimer(s.when(at)) }
 
-func (s *server) Stop(why error) {
-	s.require(errors.Is(why, node.ErrRemoved), "%s stopped: %v", s.name, why)
-	s.reached["ToldRemoved"]++
-	s.retire()
-}
+func (s *server) Stop(why error) { s.stopped(why) }
 
 func (s *server) setTimer(at time.Duration) {
 	p := s.process
@@ -199,6 +215,7 @@ func (s *server) Publish(changed bool) {
 	}
 	before := s.view
 	s.view = s.core.Status()
+	s.noteVersion()
 	if fault := s.view.Own.ClockFault; fault != before.Own.ClockFault {
 		s.say("clock fault: %q", fault)
 		s.reached["ClockVerdicts"]++
@@ -247,8 +264,18 @@ func (s *server) persist(write *durable.Write) {
 func (s *server) Send(e *node.Envelope) {
 	s.envelopes++
 	s.raftMessages += len(e.Messages)
-	to := s.server(e.To)
-	if to != nil && (s.intercept == nil || !s.intercept(s, to, e)) {
+	s.requireSilence(e)
+	switch to := s.addressee(e); {
+	case to == nil:
+	case s.original != nil:
+		s.send(to.host, func() {
+			to.post(func() {
+				if to.hearsOriginal(s) {
+					to.core.Receive(e)
+				}
+			})
+		})
+	case s.intercept == nil || !s.intercept(s, to, e):
 		s.send(to.host, func() { to.receive(e) })
 	}
 }

@@ -20,9 +20,7 @@ const (
 // storm is the first part of a seed's run: clients at work, and faults.
 type storm struct {
 	*world
-	over bool
-	// wild lets elapsed clocks run at rates that void P1, P4 and lease reads.
-	wild  bool
+	over  bool
 	names []string
 	ttls  []time.Duration
 	// Faults last up to this long.
@@ -62,7 +60,7 @@ func (s *storm) work(c *client) {
 	if wanted.name == pool {
 		wanted.slots = 1 + s.rand.IntN(3)
 	} else if s.chance(0.1) {
-		wanted.cooldown = s.between(100*ms, 2*sec)
+		wanted.cooldown = s.between(100*ms, oneOf(s.world, 2*sec, 6*sec))
 	}
 	claim, dies := c.claim(wanted), s.chance(0.2) && wanted.ttl != longTTL
 	next := func() { c.later(s.between(0, 500*ms), func() { s.work(c) }) }
@@ -81,7 +79,12 @@ func (s *storm) work(c *client) {
 					claim.release()
 					return
 				}
-				claim.state.Abandon()
+				claim.abandon()
+				s.reached["LeasesAbandoned"]++
+				if s.chance(0.5) {
+					claim.release() // As a deferred call would.
+					return
+				}
 				claim.step()
 				next()
 			})
@@ -120,6 +123,9 @@ func (s *storm) inspect(c *client, meddling float64) {
 	consistency := oneOf(s.world, replica.ByLease, replica.ByLease, replica.ByLease, replica.ByIndex, replica.Stale)
 	get := &replica.Get{Name: name, Consistency: consistency}
 	read := oneOf[replica.Request](s.world, get, get, get, get, &replica.History{Name: name}, &replica.List{Limit: 2, Consistency: consistency})
+	if s.mixed && s.chance(0.1) {
+		read = new(replica.ShortenHoldOff) // It needs the second version.
+	}
 	rangeID := s.rangeOf(name)
 	c.callAt(s.likelyLeader(rangeID), replica.Call{Request: read, Range: rangeID}, func(answer *replica.Call) {
 		next := replica.Call{Range: rangeID}

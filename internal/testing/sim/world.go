@@ -38,12 +38,23 @@ type world struct {
 	weather weather
 	// tampered says that a clock has been set or sped up, so that a node may rightly fail closed.
 	tampered bool
+	// stepped says that a wall clock has jumped, and wildRates that elapsed clocks
+	// may run at rates that void P1, P4 and lease reads.
+	stepped, wildRates bool
+	// risen says that some node has seen the cluster's version rise, and
+	// upgradedAt is when every range had certainly followed.
+	risen      bool
+	upgradedAt time.Duration
 	// intercept, if set, sees each envelope as it leaves, and takes it by returning true.
 	intercept func(from, to *server, e *node.Envelope) bool
 	// onElected, if set, is told of each new leader.
 	onElected func(s *server, rangeID int)
+	// onCall, if set, is given a way to deliver each of a client's calls once more.
+	onCall func(deliver func())
 	// servers has every node that has not been wiped or removed.
 	servers []*server
+	// twins are copies of servers that have been started beside them.
+	twins   []*server
 	clients []*client
 	// changing counts the changes of members that have not been acknowledged.
 	changing int
@@ -68,8 +79,9 @@ type world struct {
 
 func newWorld(seed uint64) *world {
 	return &world{
-		rand:      rand.New(rand.NewPCG(seed, 0)),
-		registers: map[string]*register{}, granted: map[grant]time.Duration{}, reached: map[string]uint64{},
+		rand:       rand.New(rand.NewPCG(seed, 0)),
+		upgradedAt: never,
+		registers:  map[string]*register{}, granted: map[grant]time.Duration{}, reached: map[string]uint64{},
 	}
 }
 
