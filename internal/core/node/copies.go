@@ -59,6 +59,20 @@ func (g *generations) forgetRemoved(reg *registry.Registry) {
 	g.seen = slices.DeleteFunc(g.seen, func(seen durable.PeerGeneration) bool { return reg.WasRemoved(seen.Node) })
 }
 
+// noteGenerations takes what a peer knows of others too, since this node may be
+// out of their reach, or new.
+func (n *Node) noteGenerations(e *Envelope) {
+	n.generations.note(e.From, e.Generation)
+	if e.Report == nil {
+		return
+	}
+	for _, seen := range e.Report.Generations {
+		if seen.Node != n.host.ID && !n.registry().WasRemoved(seen.Node) {
+			n.generations.note(seen.Node, seen.Generation)
+		}
+	}
+}
+
 // disown ends the node's part in the cluster. It stops once its disk says so:
 // otherwise it could be restarted, and vote for a peer that does not know.
 func (n *Node) disown() {

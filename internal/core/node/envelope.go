@@ -22,7 +22,7 @@ type Envelope struct {
 	// Report comes with each heartbeat, between all pairs of nodes.
 	Report *Report
 	// Generation is that of the sender's disk, and YourGeneration the greatest
-	// that the receiver has ever reported.
+	// that it knows the receiver's to have reached.
 	Generation, YourGeneration durable.Generation
 	// Removed tells a former member that it is one.
 	Removed bool
@@ -52,7 +52,9 @@ type Report struct {
 	LeaseLeft time.Duration
 	// Hears has the peers that it has heard from lately.
 	Hears []registry.NodeID
-	Probe Probe
+	// Generations has the greatest that it knows of for each peer.
+	Generations []durable.PeerGeneration
+	Probe       Probe
 }
 
 // Probe lets the receiver compare the sender's clocks with its own.
@@ -103,7 +105,7 @@ func (n *Node) receive(e *Envelope, table *lease.Table) {
 	case n.isRival(e):
 		return
 	}
-	n.generations.note(e.From, e.Generation)
+	n.noteGenerations(e)
 	n.heard(e)
 	n.Observe(e.HLC)
 	if !n.recorded {

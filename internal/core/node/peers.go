@@ -139,6 +139,7 @@ func (n *Node) ownReport() Report {
 		ClockFault:      n.host.ClockFault,
 		Draining:        n.host.Draining,
 		Applied:         n.applied(),
+		Generations:     slices.Clone(n.generations.seen),
 		Probe:           Probe{Boot: n.boot, Uptime: n.now().Sub(n.startedAt), Wall: n.host.Now.Wall},
 	}
 	for _, p := range n.peers {

@@ -769,6 +769,7 @@ type Report struct {
 	Echo            int64                  `protobuf:"varint,14,opt,name=echo,proto3" json:"echo,omitempty"`
 	Held            int64                  `protobuf:"varint,15,opt,name=held,proto3" json:"held,omitempty"`
 	Hears           []uint64               `protobuf:"fixed64,16,rep,packed,name=hears,proto3" json:"hears,omitempty"`
+	Generations     []*PeerGeneration      `protobuf:"bytes,17,rep,name=generations,proto3" json:"generations,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -915,6 +916,65 @@ func (x *Report) GetHears() []uint64 {
 	return nil
 }
 
+func (x *Report) GetGenerations() []*PeerGeneration {
+	if x != nil {
+		return x.Generations
+	}
+	return nil
+}
+
+type PeerGeneration struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
+	Generation    uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PeerGeneration) Reset() {
+	*x = PeerGeneration{}
+	mi := &file_tenure_peer_v1_peer_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PeerGeneration) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PeerGeneration) ProtoMessage() {}
+
+func (x *PeerGeneration) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_peer_v1_peer_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PeerGeneration.ProtoReflect.Descriptor instead.
+func (*PeerGeneration) Descriptor() ([]byte, []int) {
+	return file_tenure_peer_v1_peer_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *PeerGeneration) GetNode() uint64 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *PeerGeneration) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 var File_tenure_peer_v1_peer_proto protoreflect.FileDescriptor
 
 const file_tenure_peer_v1_peer_proto_rawDesc = "" +
@@ -974,7 +1034,7 @@ const file_tenure_peer_v1_peer_proto_rawDesc = "" +
 	"\x05range\x18\x01 \x01(\rR\x05range\x12\x12\n" +
 	"\x04raft\x18\x02 \x01(\fR\x04raft\x12\x12\n" +
 	"\x04beat\x18\x03 \x01(\x03R\x04beat\x12\x18\n" +
-	"\apromise\x18\x04 \x01(\x03R\apromise\"\xa9\x03\n" +
+	"\apromise\x18\x04 \x01(\x03R\apromise\"\xeb\x03\n" +
 	"\x06Report\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\tpeer_addr\x18\x02 \x01(\tR\bpeerAddr\x12\x18\n" +
@@ -994,7 +1054,13 @@ const file_tenure_peer_v1_peer_proto_rawDesc = "" +
 	"\techo_boot\x18\r \x01(\x06R\bechoBoot\x12\x12\n" +
 	"\x04echo\x18\x0e \x01(\x03R\x04echo\x12\x12\n" +
 	"\x04held\x18\x0f \x01(\x03R\x04held\x12\x14\n" +
-	"\x05hears\x18\x10 \x03(\x06R\x05hears2\x98\x01\n" +
+	"\x05hears\x18\x10 \x03(\x06R\x05hears\x12@\n" +
+	"\vgenerations\x18\x11 \x03(\v2\x1e.tenure.peer.v1.PeerGenerationR\vgenerations\"D\n" +
+	"\x0ePeerGeneration\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x04R\n" +
+	"generation2\x98\x01\n" +
 	"\rMemberService\x12D\n" +
 	"\x05Hello\x12\x1c.tenure.peer.v1.HelloRequest\x1a\x1d.tenure.peer.v1.HelloResponse\x12A\n" +
 	"\x04Join\x12\x1b.tenure.peer.v1.JoinRequest\x1a\x1c.tenure.peer.v1.JoinResponse2V\n" +
@@ -1013,20 +1079,21 @@ func file_tenure_peer_v1_peer_proto_rawDescGZIP() []byte {
 	return file_tenure_peer_v1_peer_proto_rawDescData
 }
 
-var file_tenure_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_tenure_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_tenure_peer_v1_peer_proto_goTypes = []any{
-	(*Member)(nil),        // 0: tenure.peer.v1.Member
-	(*HelloRequest)(nil),  // 1: tenure.peer.v1.HelloRequest
-	(*HelloResponse)(nil), // 2: tenure.peer.v1.HelloResponse
-	(*JoinRequest)(nil),   // 3: tenure.peer.v1.JoinRequest
-	(*JoinResponse)(nil),  // 4: tenure.peer.v1.JoinResponse
-	(*ShipRequest)(nil),   // 5: tenure.peer.v1.ShipRequest
-	(*ShipResponse)(nil),  // 6: tenure.peer.v1.ShipResponse
-	(*HistoryChunk)(nil),  // 7: tenure.peer.v1.HistoryChunk
-	(*Envelope)(nil),      // 8: tenure.peer.v1.Envelope
-	(*Twin)(nil),          // 9: tenure.peer.v1.Twin
-	(*Message)(nil),       // 10: tenure.peer.v1.Message
-	(*Report)(nil),        // 11: tenure.peer.v1.Report
+	(*Member)(nil),         // 0: tenure.peer.v1.Member
+	(*HelloRequest)(nil),   // 1: tenure.peer.v1.HelloRequest
+	(*HelloResponse)(nil),  // 2: tenure.peer.v1.HelloResponse
+	(*JoinRequest)(nil),    // 3: tenure.peer.v1.JoinRequest
+	(*JoinResponse)(nil),   // 4: tenure.peer.v1.JoinResponse
+	(*ShipRequest)(nil),    // 5: tenure.peer.v1.ShipRequest
+	(*ShipResponse)(nil),   // 6: tenure.peer.v1.ShipResponse
+	(*HistoryChunk)(nil),   // 7: tenure.peer.v1.HistoryChunk
+	(*Envelope)(nil),       // 8: tenure.peer.v1.Envelope
+	(*Twin)(nil),           // 9: tenure.peer.v1.Twin
+	(*Message)(nil),        // 10: tenure.peer.v1.Message
+	(*Report)(nil),         // 11: tenure.peer.v1.Report
+	(*PeerGeneration)(nil), // 12: tenure.peer.v1.PeerGeneration
 }
 var file_tenure_peer_v1_peer_proto_depIdxs = []int32{
 	0,  // 0: tenure.peer.v1.HelloResponse.self:type_name -> tenure.peer.v1.Member
@@ -1039,17 +1106,18 @@ var file_tenure_peer_v1_peer_proto_depIdxs = []int32{
 	10, // 7: tenure.peer.v1.Envelope.messages:type_name -> tenure.peer.v1.Message
 	11, // 8: tenure.peer.v1.Envelope.report:type_name -> tenure.peer.v1.Report
 	9,  // 9: tenure.peer.v1.Envelope.twin:type_name -> tenure.peer.v1.Twin
-	1,  // 10: tenure.peer.v1.MemberService.Hello:input_type -> tenure.peer.v1.HelloRequest
-	3,  // 11: tenure.peer.v1.MemberService.Join:input_type -> tenure.peer.v1.JoinRequest
-	5,  // 12: tenure.peer.v1.SnapshotService.Ship:input_type -> tenure.peer.v1.ShipRequest
-	2,  // 13: tenure.peer.v1.MemberService.Hello:output_type -> tenure.peer.v1.HelloResponse
-	4,  // 14: tenure.peer.v1.MemberService.Join:output_type -> tenure.peer.v1.JoinResponse
-	6,  // 15: tenure.peer.v1.SnapshotService.Ship:output_type -> tenure.peer.v1.ShipResponse
-	13, // [13:16] is the sub-list for method output_type
-	10, // [10:13] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	12, // 10: tenure.peer.v1.Report.generations:type_name -> tenure.peer.v1.PeerGeneration
+	1,  // 11: tenure.peer.v1.MemberService.Hello:input_type -> tenure.peer.v1.HelloRequest
+	3,  // 12: tenure.peer.v1.MemberService.Join:input_type -> tenure.peer.v1.JoinRequest
+	5,  // 13: tenure.peer.v1.SnapshotService.Ship:input_type -> tenure.peer.v1.ShipRequest
+	2,  // 14: tenure.peer.v1.MemberService.Hello:output_type -> tenure.peer.v1.HelloResponse
+	4,  // 15: tenure.peer.v1.MemberService.Join:output_type -> tenure.peer.v1.JoinResponse
+	6,  // 16: tenure.peer.v1.SnapshotService.Ship:output_type -> tenure.peer.v1.ShipResponse
+	14, // [14:17] is the sub-list for method output_type
+	11, // [11:14] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_tenure_peer_v1_peer_proto_init() }
@@ -1063,7 +1131,7 @@ func file_tenure_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_peer_v1_peer_proto_rawDesc), len(file_tenure_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -223,7 +223,9 @@ func TestAMemberMayMoveAndChangeItsName(t *testing.T) {
 
 func TestANodeOfAnotherClusterAtAMembersAddressIsKeptOut(t *testing.T) {
 	t.Parallel()
-	nodes, squatter := founders(t, 3, 1).start(), newNode(t, "n3")
+	nodes, squatter := founders(t, 3, 1).start(), newNode(t, "other")
+	testNodes{squatter}.start()
+	squatter.stop()
 	nodes[2].stop()
 	squatter.settings.PeerListen = nodes[2].PeerAddr()
 	squatter.start()

@@ -46,6 +46,9 @@ func encode(e *node.Envelope) (*peerv1.Envelope, error) {
 		for _, id := range r.Hears {
 			wire.Report.Hears = append(wire.Report.Hears, uint64(id))
 		}
+		for _, seen := range r.Generations {
+			wire.Report.Generations = append(wire.Report.Generations, &peerv1.PeerGeneration{Node: uint64(seen.Node), Generation: uint64(seen.Generation)})
+		}
 	}
 	if t := e.Twin; t != nil {
 		wire.Twin = &peerv1.Twin{Boot: t.Boot, PeerAddr: t.PeerAddr, Original: t.Original}
@@ -80,6 +83,9 @@ func decode(wire *peerv1.Envelope) (*node.Envelope, error) {
 		}
 		for _, id := range r.GetHears() {
 			e.Report.Hears = append(e.Report.Hears, registry.NodeID(id))
+		}
+		for _, seen := range r.GetGenerations() {
+			e.Report.Generations = append(e.Report.Generations, durable.PeerGeneration{Node: registry.NodeID(seen.GetNode()), Generation: durable.Generation(seen.GetGeneration())})
 		}
 	}
 	if t := wire.GetTwin(); t != nil {

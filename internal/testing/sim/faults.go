@@ -233,6 +233,8 @@ func (s *storm) changeMembers(victim *server, _ time.Duration) {
 		victim.wipe()
 	case kind == 1 && settled && len(s.servers) >= 2:
 		victim.remove()
+	case slices.ContainsFunc(s.servers, func(each *server) bool { return each.rolledBack }):
+		// A new node would not know better at first.
 	case len(s.servers) < 5 && (settled || kind == 2):
 		s.join(s.nextName())
 	}

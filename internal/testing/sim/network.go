@@ -60,6 +60,14 @@ func (h *host) isolate() {
 	}
 }
 
+// rejoin undoes isolate.
+func (h *host) rejoin() {
+	for _, s := range h.servers {
+		delete(h.cut, s.host)
+		delete(s.cut, h)
+	}
+}
+
 func (w *world) reconnect() {
 	w.log("", "all links work")
 	for _, h := range w.hosts() {

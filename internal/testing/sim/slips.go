@@ -46,8 +46,13 @@ func (s *server) knowsOfMore(id registry.NodeID, than *disk) bool {
 // requireSilence fails the run if a server that has forgotten what it
 // acknowledged votes, or acknowledges more.
 func (s *server) requireSilence(e *node.Envelope) {
-	if s.rolledBack && (carries(e, raftpb.MsgVote) || carries(e, raftpb.MsgVoteResp) || carries(e, raftpb.MsgAppResp)) {
-		s.fail("P4: %s takes part in Raft with an older copy of its disk", s.name)
+	for _, m := range e.Messages {
+		switch m.Raft.GetType() {
+		case raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgAppResp:
+			if s.rolledBack && !m.Raft.GetReject() {
+				s.fail("P4: %s takes part in Raft with an older copy of its disk", s.name)
+			}
+		}
 	}
 }
 

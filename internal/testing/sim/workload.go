@@ -23,6 +23,8 @@ type storm struct {
 	over  bool
 	names []string
 	ttls  []time.Duration
+	// cooldowns is the share of claims that have one.
+	cooldowns float64
 	// Faults last up to this long.
 	longestFault time.Duration
 }
@@ -32,6 +34,7 @@ func (s *storm) startClients() {
 	if s.chance(0.3) {
 		s.names = []string{"a"}
 	}
+	s.cooldowns = oneOf(s.world, 0, 0.1, 0.1, 0.6)
 	for range 1 + s.rand.IntN(3) {
 		s.ttls = append(s.ttls, oneOf(s.world, 300*ms, sec, sec, 2*sec, 2*sec, 4*sec, 4*sec, longTTL))
 	}
@@ -59,7 +62,7 @@ func (s *storm) work(c *client) {
 	wanted := want{name: oneOf(s.world, s.names...), ttl: oneOf(s.world, s.ttls...), wait: s.chance(0.7), probe: s.chance(0.5)}
 	if wanted.name == pool {
 		wanted.slots = 1 + s.rand.IntN(3)
-	} else if s.chance(0.1) {
+	} else if s.chance(s.cooldowns) {
 		wanted.cooldown = s.between(100*ms, oneOf(s.world, 2*sec, 6*sec))
 	}
 	claim, dies := c.claim(wanted), s.chance(0.2) && wanted.ttl != longTTL
@@ -76,6 +79,10 @@ func (s *storm) work(c *client) {
 			s.increment(claim)
 			c.later(s.between(0, oneOf(s.world, 100*ms, sec, 5*sec)), func() {
 				if !dies {
+					if wanted.cooldown > 0 && !s.over && s.chance(0.2) {
+						c.isolate() // Just as the job succeeds.
+						s.unlessOver(s.between(0, 3*sec), c.rejoin)
+					}
 					claim.release()
 					return
 				}
