@@ -88,6 +88,8 @@ func Defaults() Config {
 // ConfigError is a setting that is wrong, whatever the state of the machine.
 type ConfigError struct{ error }
 
+func (e ConfigError) Unwrap() error { return e.error }
+
 func (c *Config) leaderGuard() time.Duration { return cmp.Or(c.LeaderGuard, c.ElectionTimeout/10) }
 
 // maxRateError is the most that both the holders' and the leaders' guards cover.

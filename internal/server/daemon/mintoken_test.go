@@ -8,6 +8,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/server/backup"
 	"github.com/tenure-lease/tenure/internal/server/store"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 // foundWith returns the first and the third token of a new cluster, and its log.
@@ -75,7 +76,6 @@ func TestWithTrueTimeARestoreThatJumpedIsExplained(t *testing.T) {
 	}
 	n.settings.TrueTime = true
 	n.clock.setWall(0, time.Millisecond)
-	if n.start(); !strings.Contains(n.logged(), "stored tokens are ahead") {
-		t.Errorf("the log does not say why nothing is granted:\n%s", n.logged())
-	}
+	n.start()
+	testenv.Eventually(t, "the log to say why nothing is granted", func() bool { return strings.Contains(n.logged(), "stored tokens are ahead") })
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -105,5 +106,22 @@ func TestMissingPartIsNotAFreshStart(t *testing.T) {
 		if got, err := contents(fs); err == nil {
 			t.Errorf("without %s it opened as\n%s", part, got)
 		}
+	}
+}
+func TestADamagedHeaderDoesNotPassForTheEndOfALog(t *testing.T) {
+	t.Parallel()
+	d := newDisk(t, Options{}, founder(1))
+	for i := range uint64(10) {
+		check(t, d.Write(&durable.Write{Ranges: []durable.RangeWrite{{Entries: entries(i+2, 1, 200)}}}))
+	}
+	crashed := powerCut(d.fs, 0)
+	check(t, d.Close())
+	path, data := largest(t, crashed, databaseDir, ".log")
+	const headerBytes, numberAt = 19, 7
+	second := headerBytes + int(binary.LittleEndian.Uint16(data[4:]))
+	data[second+numberAt]++
+	rewrite(t, crashed, path, data)
+	if _, err := contents(crashed); err == nil || !strings.Contains(err.Error(), "has a damaged record") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -35,7 +34,7 @@ func OpenReadOnly(path string) (*Store, error) {
 	}
 	options := s.pebbleOptions()
 	options.ReadOnly = true
-	if s.db, err = pebble.Open(s.dir.file(databaseDir), options); err != nil {
+	if s.db, err = s.openDatabase(options); err != nil {
 		_ = s.lock.Close()
 		return nil, s.dir.unreadable(err)
 	}

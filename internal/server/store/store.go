@@ -134,7 +134,7 @@ func open(path string, options Options, why purpose) (*Store, error) {
 	if s.lock, err = s.dir.claim(why); err != nil {
 		return nil, err
 	}
-	if s.db, err = pebble.Open(s.dir.file(databaseDir), s.pebbleOptions()); err != nil {
+	if s.db, err = s.openDatabase(s.pebbleOptions()); err != nil {
 		_ = s.lock.Close()
 		return nil, cmp.Or(s.failure(), s.dir.unreadable(err))
 	}
