@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenure-lease/tenure/internal/fencescript"
+	"github.com/tenure-lease/tenure/internal/client/fencescript"
 )
 
 func init() { register(groupOperate, newFence) }

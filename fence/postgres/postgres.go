@@ -17,7 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tenure-lease/tenure/fence"
-	"github.com/tenure-lease/tenure/internal/fencescript"
+	"github.com/tenure-lease/tenure/internal/client/fencescript"
 )
 
 // SQLSTATEs.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tenure-lease/tenure/fence"
 	"github.com/tenure-lease/tenure/fence/postgres"
-	"github.com/tenure-lease/tenure/internal/fencescript"
+	"github.com/tenure-lease/tenure/internal/client/fencescript"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 

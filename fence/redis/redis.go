@@ -13,7 +13,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/tenure-lease/tenure/fence"
-	"github.com/tenure-lease/tenure/internal/fencescript"
+	"github.com/tenure-lease/tenure/internal/client/fencescript"
 )
 
 var commandScript = goredis.NewScript(fencescript.Redis)

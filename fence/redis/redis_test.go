@@ -17,7 +17,7 @@ import (
 
 	"github.com/tenure-lease/tenure/fence"
 	"github.com/tenure-lease/tenure/fence/redis"
-	"github.com/tenure-lease/tenure/internal/fencescript"
+	"github.com/tenure-lease/tenure/internal/client/fencescript"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
