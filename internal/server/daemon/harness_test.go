@@ -97,6 +97,9 @@ func (n *testNode) Write(line []byte) (int, error) {
 }
 
 func (n *testNode) logged() string {
+	if n.Daemon != nil {
+		n.logs.Flush()
+	}
 	n.logMu.Lock()
 	defer n.logMu.Unlock()
 	return n.log.String()

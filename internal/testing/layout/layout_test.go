@@ -17,7 +17,6 @@ const module = "github.com/tenure-lease/tenure"
 var wings = map[string][]string{
 	"core":        {},
 	"gen":         {},
-	"fencescript": {},
 	"logqueue":    {},
 	"transport":   {"core", "gen"},
 	"client":      {"core", "gen", "transport"},
@@ -119,7 +118,7 @@ func TestShardUsesOnlyPublicPackages(t *testing.T) {
 }
 
 func TestCoreImportsOnlyWhatIsBelowIt(t *testing.T) {
-	below := []string{"internal/core/clock", "internal/core/names", "internal/core/valid"}
+	below := []string{"internal/core/clock", "internal/core/names", "internal/core/valid", "internal/core/version"}
 	impure := []string{"context", "crypto/rand", "math/rand", "net", "net/http", "os", "sync", "sync/atomic", "syscall"}
 	for _, pkg := range core {
 		for _, path := range imports(t, pkg) {
