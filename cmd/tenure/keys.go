@@ -1,24 +1,30 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"time"
 
+	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/access"
+	"github.com/tenure-lease/tenure/internal/server/service"
 )
 
 func init() { register(groupOperate, newKeys) }
 
 func newKeys() *cobra.Command {
-	cmd := &cobra.Command{Use: "keys", Short: "Create, list and delete access keys"}
-	cmd.AddCommand(newKeysCreate(), newKeysList(), newKeysDelete())
+	cmd := &cobra.Command{Use: "keys", Short: "Create, list, rotate and delete access keys"}
+	cmd.AddCommand(newKeysCreate(), newKeysList(), newKeysRotate(), newKeysDelete())
 	return cmd
 }
 
@@ -84,15 +90,72 @@ func newKeysList() *cobra.Command {
 				return nil
 			}
 			rows := [][]string{{"NAME", "ROLE", "CREATED", "PREFIXES"}}
+			if slices.ContainsFunc(reply.GetKeys(), func(key *tenurev1.Key) bool { return overlapEnds(key) != "" }) {
+				rows[0] = append(rows[0], "OLD SECRET UNTIL")
+			}
 			for _, key := range reply.GetKeys() {
 				prefixes := "every name"
 				if len(key.GetPrefixes()) > 0 {
 					prefixes = strings.Trim(fmt.Sprintf("%q", key.GetPrefixes()), "[]")
 				}
-				rows = append(rows, []string{key.GetName(), key.GetRole(), localTime(key.GetCreatedAt()), prefixes})
+				rows = append(rows, []string{key.GetName(), key.GetRole(), localTime(key.GetCreatedAt()), prefixes, overlapEnds(key)}[:len(rows[0])])
 			}
 			return printTable(w, rows)
 		})
+	}
+	return cmd
+}
+
+// overlapEnds says when each of a key's earlier secrets stops being good.
+func overlapEnds(key *tenurev1.Key) string {
+	var ends []string
+	for _, until := range key.GetOldSecretsUntil() {
+		ends = append(ends, localTime(until))
+	}
+	return strings.Join(slices.Compact(ends), ", ")
+}
+
+func newKeysRotate() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rotate NAME",
+		Short: "Give an access key a new secret and print it",
+		Long: `Give an access key a new secret and print it, this once. It works at once, and
+the old one goes on working for --overlap, so that no holder is refused while you
+replace the key's files. The key keeps its name, its rights and its leases.
+
+Rotating again never gives an earlier secret more time, and ends it within the
+new overlap. If a secret has leaked, give --overlap 0.`,
+		Example: `  (umask 077; tenure keys rotate billing --key-file admin.key > billing.key.new) &&
+    mv billing.key.new billing.key`,
+		Args: needArgs("NAME"),
+	}
+	f := addClientFlags(cmd)
+	var overlap time.Duration
+	durationVar(cmd.Flags(), &overlap, "overlap", service.DefaultOverlap, "how long the old secret stays good; 0 ends it at once")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := invalid(valid.Label("name", args[0])); err != nil {
+			return err
+		}
+		client, err := f.dial()
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		// With the secret made here, a retry is the same rotation, and a lost reply does not lose the key.
+		req := &tenurev1.RotateKeyRequest{Name: args[0], Overlap: durationpb.New(overlap), Secret: access.NewSecret()}
+		reply, err := rpc.Call(cmd.Context(), client, rpc.Server.RotateKey, req)
+		switch code := connect.CodeOf(err); {
+		case client.Unanswered() && (code == connect.CodeUnavailable || code == connect.CodeUnauthenticated):
+			err = fmt.Errorf("%w; the rotation may have taken effect, so keep the secret that was printed, and try it with 'tenure list'", err)
+			return cmp.Or(f.printLine(&tenurev1.RotateKeyResponse{Secret: req.Secret}, "%s", req.Secret), aboutNoLease(err))
+		case err != nil:
+			return aboutNoLease(err)
+		case overlap == 0:
+			notef(cmd, "the old secret of %s has ended", req.Name)
+		default:
+			notef(cmd, "the old secret of %s is good until %s", req.Name, overlapEnds(reply.GetKey()))
+		}
+		return f.printLine(reply, "%s", reply.GetSecret())
 	}
 	return cmd
 }

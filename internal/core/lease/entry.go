@@ -101,6 +101,9 @@ func (x *codec) command(c Command) {
 	case *Register:
 		x.head(new(string), new(Token), new(Actor), new(bool))
 		asJSON(x, &c.Change)
+		if c.Change != nil && c.Change.RotateKey != nil {
+			x.needs = max(x.needs, version.Second)
+		}
 		added(x, 1, version.Second, &c.JoinerKnows, math.MaxUint32)
 	case *Upgrade:
 		added(x, 1, version.Second, &c.To, math.MaxUint32)

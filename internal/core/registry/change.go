@@ -4,12 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
 )
 
 // Every node reads the whole registry, so it stays small.
 const (
-	maxMembers = 15
-	maxKeys    = 1000
+	maxMembers    = 15
+	maxKeys       = 1000
+	maxOldSecrets = 4
 )
 
 // Change is one edit of the registry. Exactly one field is set. Repeating a
@@ -25,6 +28,19 @@ type Change struct {
 	AddKey    *Key       `json:"addKey,omitempty"`
 	DeleteKey string     `json:"deleteKey,omitempty"`
 	Favour    *Favourite `json:"favour,omitempty"`
+	// RotateKey came with cluster version 2.
+	RotateKey *Rotation `json:"rotateKey,omitempty"`
+}
+
+// Rotation gives a key a new secret.
+type Rotation struct {
+	Name string `json:"name"`
+	// From is the hash that To replaces. Without it, a late copy of one rotation could undo the next.
+	From string `json:"from"`
+	To   string `json:"to"`
+	// No earlier secret is good after Until. If that is At, they end at once.
+	At    clock.Wall `json:"at"`
+	Until clock.Wall `json:"until"`
 }
 
 // With returns the registry after c, or says why c is refused.
@@ -46,6 +62,8 @@ func (r *Registry) With(c Change) (*Registry, error) {
 		err = next.addKey(*c.AddKey)
 	case c.DeleteKey != "":
 		err = next.deleteKey(c.DeleteKey)
+	case c.RotateKey != nil:
+		err = next.rotateKey(*c.RotateKey)
 	case c.Favour != nil:
 		next.Favourite = *c.Favour
 	default:
@@ -124,6 +142,30 @@ func (r *Registry) addKey(k Key) error {
 		return fmt.Errorf("the cluster has %d keys, which is the limit: delete one first", maxKeys)
 	}
 	r.Keys = append(r.Keys, k)
+	return nil
+}
+
+func (r *Registry) rotateKey(c Rotation) error {
+	i := slices.IndexFunc(r.Keys, func(k Key) bool { return k.Name == c.Name })
+	switch {
+	case i >= 0 && r.Keys[i].Hash == c.To:
+		return nil
+	case i < 0 || r.Keys[i].Hash != c.From:
+		return fmt.Errorf("the key %q has just been rotated or deleted by another call: list the keys, and try again", c.Name)
+	case slices.ContainsFunc(r.Keys, func(k Key) bool { return k.hasSecret(c.To) }):
+		return errors.New("that secret has been used before: give a new, random one")
+	}
+	// Every earlier secret stays. If the reply to one rotation was lost, the
+	// holders still have the secret from before it when the next is made.
+	key := &r.Keys[i]
+	key.OldSecrets = append(slices.Clone(key.OldSecrets), OldSecret{key.Hash, c.Until})
+	for i := range key.OldSecrets {
+		key.OldSecrets[i].Until = min(key.OldSecrets[i].Until, c.Until)
+	}
+	key.Hash, key.RotatedAt, key.OldSecrets = c.To, c.At, key.OldSecretsAt(c.At)
+	if len(key.OldSecrets) > maxOldSecrets {
+		return fmt.Errorf("the key %q has %d earlier secrets that are still good, which is the limit: wait for one to end, or give an overlap of 0", c.Name, maxOldSecrets)
+	}
 	return nil
 }
 

@@ -45,6 +45,24 @@ type Key struct {
 	Role      Role       `json:"role"`
 	Prefixes  []string   `json:"prefixes,omitempty"`
 	CreatedAt clock.Wall `json:"createdAt"`
+	// These came with cluster version 2, and are empty until the key is rotated.
+	RotatedAt  clock.Wall  `json:"rotatedAt,omitempty"`
+	OldSecrets []OldSecret `json:"oldSecrets,omitempty"`
+}
+
+// OldSecret is a secret that a key had before, which is good until a time.
+type OldSecret struct {
+	Hash  string     `json:"hash"`
+	Until clock.Wall `json:"until"`
+}
+
+// OldSecretsAt returns those that are still good at a time.
+func (k Key) OldSecretsAt(now clock.Wall) []OldSecret {
+	return slices.DeleteFunc(slices.Clone(k.OldSecrets), func(old OldSecret) bool { return old.Until <= now })
+}
+
+func (k Key) hasSecret(hash string) bool {
+	return k.Hash == hash || slices.ContainsFunc(k.OldSecrets, func(old OldSecret) bool { return old.Hash == hash })
 }
 
 // administers reports whether the key can make others.

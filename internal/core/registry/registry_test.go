@@ -1,8 +1,12 @@
 package registry
 
 import (
+	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
 )
 
 func with(t *testing.T, r *Registry, changes ...Change) *Registry {
@@ -47,5 +51,47 @@ func TestRefusals(t *testing.T) {
 	}
 	if _, ok := r.Key("root"); !ok {
 		t.Error("a refused change took effect")
+	}
+}
+
+func TestRotationsKeepEarlierSecretsNoLongerThanAnyOverlap(t *testing.T) {
+	rotate := func(from, to string, at, until clock.Wall) Change {
+		return Change{RotateKey: &Rotation{Name: "k", From: from, To: to, At: at, Until: until}}
+	}
+	wantOld := func(r *Registry, want ...OldSecret) {
+		t.Helper()
+		if key, _ := r.Key("k"); !slices.Equal(key.OldSecrets, want) {
+			t.Errorf("got %v, want %v", key.OldSecrets, want)
+		}
+	}
+	first := rotate("a", "b", 10, 100)
+	once := with(t, &Registry{Keys: []Key{{Name: "k", Hash: "a"}, {Name: "other", Hash: "o"}}}, first, first)
+	wantOld(with(t, once, rotate("b", "c", 20, 500)), OldSecret{"a", 100}, OldSecret{"b", 500})
+	wantOld(with(t, once, rotate("b", "c", 20, 50)), OldSecret{"a", 50}, OldSecret{"b", 50})
+	wantOld(with(t, once, rotate("b", "c", 200, 500)), OldSecret{"b", 500})
+	wantOld(with(t, once, rotate("b", "c", 20, 20)))
+	wantOld(once, OldSecret{"a", 100})
+
+	full := with(t, once, rotate("b", "c", 20, 99), rotate("c", "d", 20, 99), rotate("d", "e", 20, 99))
+	for _, c := range []struct {
+		change Change
+		want   string
+	}{
+		{first, "another call"}, // A late copy.
+		{rotate("e", "o", 20, 20), "used before"},
+		{rotate("e", "a", 20, 20), "used before"},
+		{rotate("e", "f", 20, 99), "the limit"},
+	} {
+		if _, err := full.With(c.change); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
+		}
+	}
+}
+
+// Code of the first version refuses a field that it does not know.
+func TestAKeyThatWasNeverRotatedIsStoredAsInTheFirstVersion(t *testing.T) {
+	got, err := json.Marshal(Change{AddKey: &Key{Name: "k", Hash: "h", Role: Read, CreatedAt: 1}})
+	if want := `{"addKey":{"name":"k","hash":"h","role":"read","createdAt":1}}`; err != nil || string(got) != want {
+		t.Errorf("got %s, %v", got, err)
 	}
 }

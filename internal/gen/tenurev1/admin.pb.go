@@ -1071,10 +1071,14 @@ type Key struct {
 	// "read", "hold" or "admin".
 	Role string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
 	// The prefixes of the names that it may touch. None means every name.
-	Prefixes      []string               `protobuf:"bytes,3,rep,name=prefixes,proto3" json:"prefixes,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Prefixes  []string               `protobuf:"bytes,3,rep,name=prefixes,proto3" json:"prefixes,omitempty"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// Absent if it still has its first secret.
+	RotatedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=rotated_at,json=rotatedAt,proto3" json:"rotated_at,omitempty"`
+	// When each earlier secret that is still good stops being so, oldest first.
+	OldSecretsUntil []*timestamppb.Timestamp `protobuf:"bytes,6,rep,name=old_secrets_until,json=oldSecretsUntil,proto3" json:"old_secrets_until,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Key) Reset() {
@@ -1131,6 +1135,20 @@ func (x *Key) GetPrefixes() []string {
 func (x *Key) GetCreatedAt() *timestamppb.Timestamp {
 	if x != nil {
 		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *Key) GetRotatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RotatedAt
+	}
+	return nil
+}
+
+func (x *Key) GetOldSecretsUntil() []*timestamppb.Timestamp {
+	if x != nil {
+		return x.OldSecretsUntil
 	}
 	return nil
 }
@@ -1408,6 +1426,121 @@ func (*DeleteKeyResponse) Descriptor() ([]byte, []int) {
 	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
+type RotateKeyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// How much longer earlier secrets are good, at most: a day unless set. Zero ends them at once.
+	Overlap *durationpb.Duration `protobuf:"bytes,2,opt,name=overlap,proto3" json:"overlap,omitempty"`
+	// The new secret, which must be random. The server makes one unless it is set.
+	// With it the call is safe to repeat, and a lost reply loses nothing.
+	Secret        string `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateKeyRequest) Reset() {
+	*x = RotateKeyRequest{}
+	mi := &file_tenure_v1_admin_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateKeyRequest) ProtoMessage() {}
+
+func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_admin_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateKeyRequest.ProtoReflect.Descriptor instead.
+func (*RotateKeyRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *RotateKeyRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RotateKeyRequest) GetOverlap() *durationpb.Duration {
+	if x != nil {
+		return x.Overlap
+	}
+	return nil
+}
+
+func (x *RotateKeyRequest) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+type RotateKeyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           *Key                   `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Secret        string                 `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateKeyResponse) Reset() {
+	*x = RotateKeyResponse{}
+	mi := &file_tenure_v1_admin_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateKeyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateKeyResponse) ProtoMessage() {}
+
+func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_admin_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateKeyResponse.ProtoReflect.Descriptor instead.
+func (*RotateKeyResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *RotateKeyResponse) GetKey() *Key {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *RotateKeyResponse) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
 var File_tenure_v1_admin_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_admin_proto_rawDesc = "" +
@@ -1502,13 +1635,16 @@ const file_tenure_v1_admin_proto_rawDesc = "" +
 	"\x10TransferResponse\"\x0f\n" +
 	"\rBackupRequest\"$\n" +
 	"\x0eBackupResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"\x84\x01\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\x87\x02\n" +
 	"\x03Key\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x1a\n" +
 	"\bprefixes\x18\x03 \x03(\tR\bprefixes\x129\n" +
 	"\n" +
-	"created_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"V\n" +
+	"created_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
+	"\n" +
+	"rotated_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\trotatedAt\x12F\n" +
+	"\x11old_secrets_until\x18\x06 \x03(\v2\x1a.google.protobuf.TimestampR\x0foldSecretsUntil\"V\n" +
 	"\x10CreateKeyRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x1a\n" +
@@ -1521,7 +1657,14 @@ const file_tenure_v1_admin_proto_rawDesc = "" +
 	"\x04keys\x18\x01 \x03(\v2\x0e.tenure.v1.KeyR\x04keys\"&\n" +
 	"\x10DeleteKeyRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x13\n" +
-	"\x11DeleteKeyResponse2\xb8\x04\n" +
+	"\x11DeleteKeyResponse\"s\n" +
+	"\x10RotateKeyRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x123\n" +
+	"\aoverlap\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aoverlap\x12\x16\n" +
+	"\x06secret\x18\x03 \x01(\tR\x06secret\"M\n" +
+	"\x11RotateKeyResponse\x12 \n" +
+	"\x03key\x18\x01 \x01(\v2\x0e.tenure.v1.KeyR\x03key\x12\x16\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret2\x80\x05\n" +
 	"\fAdminService\x12=\n" +
 	"\x06Status\x12\x18.tenure.v1.StatusRequest\x1a\x19.tenure.v1.StatusResponse\x12C\n" +
 	"\bDiagnose\x12\x1a.tenure.v1.DiagnoseRequest\x1a\x1b.tenure.v1.DiagnoseResponse\x12I\n" +
@@ -1531,7 +1674,8 @@ const file_tenure_v1_admin_proto_rawDesc = "" +
 	"\x06Backup\x12\x18.tenure.v1.BackupRequest\x1a\x19.tenure.v1.BackupResponse0\x01\x12F\n" +
 	"\tCreateKey\x12\x1b.tenure.v1.CreateKeyRequest\x1a\x1c.tenure.v1.CreateKeyResponse\x12C\n" +
 	"\bListKeys\x12\x1a.tenure.v1.ListKeysRequest\x1a\x1b.tenure.v1.ListKeysResponse\x12F\n" +
-	"\tDeleteKey\x12\x1b.tenure.v1.DeleteKeyRequest\x1a\x1c.tenure.v1.DeleteKeyResponseB6Z4github.com/tenure-lease/tenure/internal/gen/tenurev1b\x06proto3"
+	"\tDeleteKey\x12\x1b.tenure.v1.DeleteKeyRequest\x1a\x1c.tenure.v1.DeleteKeyResponse\x12F\n" +
+	"\tRotateKey\x12\x1b.tenure.v1.RotateKeyRequest\x1a\x1c.tenure.v1.RotateKeyResponseB6Z4github.com/tenure-lease/tenure/internal/gen/tenurev1b\x06proto3"
 
 var (
 	file_tenure_v1_admin_proto_rawDescOnce sync.Once
@@ -1545,7 +1689,7 @@ func file_tenure_v1_admin_proto_rawDescGZIP() []byte {
 	return file_tenure_v1_admin_proto_rawDescData
 }
 
-var file_tenure_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_tenure_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_tenure_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),         // 0: tenure.v1.StatusRequest
 	(*StatusResponse)(nil),        // 1: tenure.v1.StatusResponse
@@ -1570,53 +1714,61 @@ var file_tenure_v1_admin_proto_goTypes = []any{
 	(*ListKeysResponse)(nil),      // 20: tenure.v1.ListKeysResponse
 	(*DeleteKeyRequest)(nil),      // 21: tenure.v1.DeleteKeyRequest
 	(*DeleteKeyResponse)(nil),     // 22: tenure.v1.DeleteKeyResponse
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*RotateKeyRequest)(nil),      // 23: tenure.v1.RotateKeyRequest
+	(*RotateKeyResponse)(nil),     // 24: tenure.v1.RotateKeyResponse
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
 }
 var file_tenure_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: tenure.v1.StatusResponse.nodes:type_name -> tenure.v1.NodeStatus
-	23, // 1: tenure.v1.NodeStatus.leader_lease_left:type_name -> google.protobuf.Duration
+	25, // 1: tenure.v1.NodeStatus.leader_lease_left:type_name -> google.protobuf.Duration
 	3,  // 2: tenure.v1.NodeStatus.clock:type_name -> tenure.v1.ClockStatus
-	23, // 3: tenure.v1.NodeStatus.election_timeout:type_name -> google.protobuf.Duration
-	23, // 4: tenure.v1.ClockStatus.offset:type_name -> google.protobuf.Duration
-	23, // 5: tenure.v1.ClockStatus.offset_doubt:type_name -> google.protobuf.Duration
-	23, // 6: tenure.v1.ClockStatus.round_trip:type_name -> google.protobuf.Duration
+	25, // 3: tenure.v1.NodeStatus.election_timeout:type_name -> google.protobuf.Duration
+	25, // 4: tenure.v1.ClockStatus.offset:type_name -> google.protobuf.Duration
+	25, // 5: tenure.v1.ClockStatus.offset_doubt:type_name -> google.protobuf.Duration
+	25, // 6: tenure.v1.ClockStatus.round_trip:type_name -> google.protobuf.Duration
 	6,  // 7: tenure.v1.DiagnoseResponse.nodes:type_name -> tenure.v1.NodeReport
 	9,  // 8: tenure.v1.NodeReport.host:type_name -> tenure.v1.HostClock
-	23, // 9: tenure.v1.NodeReport.fsync:type_name -> google.protobuf.Duration
-	23, // 10: tenure.v1.NodeReport.max_offset:type_name -> google.protobuf.Duration
+	25, // 9: tenure.v1.NodeReport.fsync:type_name -> google.protobuf.Duration
+	25, // 10: tenure.v1.NodeReport.max_offset:type_name -> google.protobuf.Duration
 	1,  // 11: tenure.v1.NodeReport.status:type_name -> tenure.v1.StatusResponse
 	7,  // 12: tenure.v1.NodeReport.disk:type_name -> tenure.v1.DiskSpace
 	8,  // 13: tenure.v1.NodeReport.certificates:type_name -> tenure.v1.Certificate
-	24, // 14: tenure.v1.Certificate.not_before:type_name -> google.protobuf.Timestamp
-	24, // 15: tenure.v1.Certificate.not_after:type_name -> google.protobuf.Timestamp
-	23, // 16: tenure.v1.HostClock.error_bound:type_name -> google.protobuf.Duration
-	23, // 17: tenure.v1.HostClock.poll_interval:type_name -> google.protobuf.Duration
-	23, // 18: tenure.v1.HostClock.chrony_error_bound:type_name -> google.protobuf.Duration
-	24, // 19: tenure.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	16, // 20: tenure.v1.CreateKeyResponse.key:type_name -> tenure.v1.Key
-	16, // 21: tenure.v1.ListKeysResponse.keys:type_name -> tenure.v1.Key
-	0,  // 22: tenure.v1.AdminService.Status:input_type -> tenure.v1.StatusRequest
-	4,  // 23: tenure.v1.AdminService.Diagnose:input_type -> tenure.v1.DiagnoseRequest
-	10, // 24: tenure.v1.AdminService.RemoveNode:input_type -> tenure.v1.RemoveNodeRequest
-	12, // 25: tenure.v1.AdminService.Transfer:input_type -> tenure.v1.TransferRequest
-	14, // 26: tenure.v1.AdminService.Backup:input_type -> tenure.v1.BackupRequest
-	17, // 27: tenure.v1.AdminService.CreateKey:input_type -> tenure.v1.CreateKeyRequest
-	19, // 28: tenure.v1.AdminService.ListKeys:input_type -> tenure.v1.ListKeysRequest
-	21, // 29: tenure.v1.AdminService.DeleteKey:input_type -> tenure.v1.DeleteKeyRequest
-	1,  // 30: tenure.v1.AdminService.Status:output_type -> tenure.v1.StatusResponse
-	5,  // 31: tenure.v1.AdminService.Diagnose:output_type -> tenure.v1.DiagnoseResponse
-	11, // 32: tenure.v1.AdminService.RemoveNode:output_type -> tenure.v1.RemoveNodeResponse
-	13, // 33: tenure.v1.AdminService.Transfer:output_type -> tenure.v1.TransferResponse
-	15, // 34: tenure.v1.AdminService.Backup:output_type -> tenure.v1.BackupResponse
-	18, // 35: tenure.v1.AdminService.CreateKey:output_type -> tenure.v1.CreateKeyResponse
-	20, // 36: tenure.v1.AdminService.ListKeys:output_type -> tenure.v1.ListKeysResponse
-	22, // 37: tenure.v1.AdminService.DeleteKey:output_type -> tenure.v1.DeleteKeyResponse
-	30, // [30:38] is the sub-list for method output_type
-	22, // [22:30] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	26, // 14: tenure.v1.Certificate.not_before:type_name -> google.protobuf.Timestamp
+	26, // 15: tenure.v1.Certificate.not_after:type_name -> google.protobuf.Timestamp
+	25, // 16: tenure.v1.HostClock.error_bound:type_name -> google.protobuf.Duration
+	25, // 17: tenure.v1.HostClock.poll_interval:type_name -> google.protobuf.Duration
+	25, // 18: tenure.v1.HostClock.chrony_error_bound:type_name -> google.protobuf.Duration
+	26, // 19: tenure.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	26, // 20: tenure.v1.Key.rotated_at:type_name -> google.protobuf.Timestamp
+	26, // 21: tenure.v1.Key.old_secrets_until:type_name -> google.protobuf.Timestamp
+	16, // 22: tenure.v1.CreateKeyResponse.key:type_name -> tenure.v1.Key
+	16, // 23: tenure.v1.ListKeysResponse.keys:type_name -> tenure.v1.Key
+	25, // 24: tenure.v1.RotateKeyRequest.overlap:type_name -> google.protobuf.Duration
+	16, // 25: tenure.v1.RotateKeyResponse.key:type_name -> tenure.v1.Key
+	0,  // 26: tenure.v1.AdminService.Status:input_type -> tenure.v1.StatusRequest
+	4,  // 27: tenure.v1.AdminService.Diagnose:input_type -> tenure.v1.DiagnoseRequest
+	10, // 28: tenure.v1.AdminService.RemoveNode:input_type -> tenure.v1.RemoveNodeRequest
+	12, // 29: tenure.v1.AdminService.Transfer:input_type -> tenure.v1.TransferRequest
+	14, // 30: tenure.v1.AdminService.Backup:input_type -> tenure.v1.BackupRequest
+	17, // 31: tenure.v1.AdminService.CreateKey:input_type -> tenure.v1.CreateKeyRequest
+	19, // 32: tenure.v1.AdminService.ListKeys:input_type -> tenure.v1.ListKeysRequest
+	21, // 33: tenure.v1.AdminService.DeleteKey:input_type -> tenure.v1.DeleteKeyRequest
+	23, // 34: tenure.v1.AdminService.RotateKey:input_type -> tenure.v1.RotateKeyRequest
+	1,  // 35: tenure.v1.AdminService.Status:output_type -> tenure.v1.StatusResponse
+	5,  // 36: tenure.v1.AdminService.Diagnose:output_type -> tenure.v1.DiagnoseResponse
+	11, // 37: tenure.v1.AdminService.RemoveNode:output_type -> tenure.v1.RemoveNodeResponse
+	13, // 38: tenure.v1.AdminService.Transfer:output_type -> tenure.v1.TransferResponse
+	15, // 39: tenure.v1.AdminService.Backup:output_type -> tenure.v1.BackupResponse
+	18, // 40: tenure.v1.AdminService.CreateKey:output_type -> tenure.v1.CreateKeyResponse
+	20, // 41: tenure.v1.AdminService.ListKeys:output_type -> tenure.v1.ListKeysResponse
+	22, // 42: tenure.v1.AdminService.DeleteKey:output_type -> tenure.v1.DeleteKeyResponse
+	24, // 43: tenure.v1.AdminService.RotateKey:output_type -> tenure.v1.RotateKeyResponse
+	35, // [35:44] is the sub-list for method output_type
+	26, // [26:35] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_admin_proto_init() }
@@ -1632,7 +1784,7 @@ func file_tenure_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_admin_proto_rawDesc), len(file_tenure_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
@@ -13,6 +14,8 @@ import (
 // Caller is who makes a call. Its key has no name where keys are not in use.
 type Caller struct {
 	registry.Key
+	// Until is set if Hash is not that of the key's latest secret, and says when it stops being good.
+	Until clock.Wall
 	// Node says that the caller is a member of the cluster, acting for itself.
 	Node bool
 }

@@ -51,6 +51,9 @@ func CheckSecret(secret string) error {
 	return nil
 }
 
+// NewSecret returns a random secret.
+func NewSecret() string { return "tenure_" + rand.Text() }
+
 // NewKey makes a key with a random secret, or says what is wrong with its terms.
 func NewKey(name string, role registry.Role, prefixes []string) (key registry.Key, secret string, err error) {
 	switch {
@@ -69,7 +72,7 @@ func NewKey(name string, role registry.Role, prefixes []string) (key registry.Ke
 			return key, "", fmt.Errorf("prefixes has %q: give the start of a name, without #, or no prefixes for every name", prefix)
 		}
 	}
-	secret = "tenure_" + rand.Text()
+	secret = NewSecret()
 	key = registry.Key{Name: name, Hash: Hash(secret), Role: role, Prefixes: disjoint(prefixes), CreatedAt: clock.WallOf(time.Now())}
 	return key, secret, nil
 }

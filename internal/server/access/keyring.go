@@ -55,10 +55,27 @@ func (k *Keyring) Identify(r *registry.Registry, hash string) (*Caller, error) {
 	case hash == "":
 		return nil, refusal.Newf(refusal.Unauthenticated, "this server needs an access key: give --key-file, or the header Authorization: Bearer KEY")
 	}
-	if caller := k.callers(r)[hash]; caller != nil {
+	switch caller := k.callers(r)[hash]; {
+	case caller == nil:
+		return nil, refusal.Newf(refusal.Unauthenticated, "the access key is not known: it may have been deleted or rotated, or be for another cluster")
+	case caller.Until != 0 && clock.WallOf(time.Now()) >= caller.Until:
+		return nil, refusal.Newf(refusal.Unauthenticated, "the key %q was rotated, and this secret ended at %s: use the new one",
+			caller.Name, caller.Until.Time().UTC().Format(time.RFC3339))
+	default:
 		return caller, nil
 	}
-	return nil, refusal.Newf(refusal.Unauthenticated, "the access key is not known: it may have been deleted, or be for another cluster")
+}
+
+// NextEnd returns the first time after now at which an old secret ends, if any does.
+func NextEnd(r *registry.Registry, now clock.Wall) (next clock.Wall, ok bool) {
+	for _, key := range r.Keys {
+		for _, old := range key.OldSecrets {
+			if old.Until > now && (!ok || old.Until < next) {
+				next, ok = old.Until, true
+			}
+		}
+	}
+	return next, ok
 }
 
 func (k *Keyring) callers(r *registry.Registry) map[string]*Caller {
@@ -68,6 +85,10 @@ func (k *Keyring) callers(r *registry.Registry) map[string]*Caller {
 	callers := make(map[string]*Caller, len(r.Keys))
 	for _, key := range r.Keys {
 		callers[key.Hash] = &Caller{Key: key}
+		for _, old := range key.OldSecrets {
+			key.Hash = old.Hash
+			callers[old.Hash] = &Caller{Key: key, Until: old.Until}
+		}
 	}
 	if first := k.First(r); first != nil {
 		callers[first.Hash] = &Caller{Key: *first}

@@ -94,3 +94,14 @@ func (s adminService) ListKeys(ctx context.Context, _ *connect.Request[tenurev1.
 func (s adminService) DeleteKey(ctx context.Context, req *connect.Request[tenurev1.DeleteKeyRequest]) (*connect.Response[tenurev1.DeleteKeyResponse], error) {
 	return respond(s.service.DeleteKey(ctx, req.Msg.Name), empty[tenurev1.DeleteKeyResponse])
 }
+
+func (s adminService) RotateKey(ctx context.Context, req *connect.Request[tenurev1.RotateKeyRequest]) (*connect.Response[tenurev1.RotateKeyResponse], error) {
+	overlap := service.DefaultOverlap
+	if req.Msg.Overlap != nil {
+		overlap = req.Msg.Overlap.AsDuration()
+	}
+	key, secret, err := s.service.RotateKey(ctx, req.Msg.Name, req.Msg.Secret, overlap)
+	return respond(err, func() *tenurev1.RotateKeyResponse {
+		return &tenurev1.RotateKeyResponse{Key: protoconv.Key(*key), Secret: secret}
+	})
+}

@@ -2,6 +2,7 @@ package protoconv
 
 import (
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
@@ -49,7 +50,10 @@ func Topology(view *node.Status) *tenurev1.Topology {
 	}
 }
 
-// Key converts an access key, without its hash.
+// Key converts an access key, without its hashes.
 func Key(k registry.Key) *tenurev1.Key {
-	return &tenurev1.Key{Name: k.Name, Role: string(k.Role), Prefixes: k.Prefixes, CreatedAt: Timestamp(k.CreatedAt)}
+	return &tenurev1.Key{
+		Name: k.Name, Role: string(k.Role), Prefixes: k.Prefixes, CreatedAt: Timestamp(k.CreatedAt), RotatedAt: Timestamp(k.RotatedAt),
+		OldSecretsUntil: Each(k.OldSecrets, func(old registry.OldSecret) *timestamppb.Timestamp { return Timestamp(old.Until) }),
+	}
 }

@@ -303,9 +303,11 @@ func TestCommandThatIsTooNewIsRefusedAtTheDoor(t *testing.T) {
 			Members: []node.MemberStatus{{Member: registry.Member{Name: "old"}, Reachable: true, Knows: version.First}},
 		}})
 		asNode := func(r replica.Request) *Call { return &Call{Caller: access.Node, Core: replica.Call{Request: r}} }
-		err := (<-w.start(asNode(&replica.ShortenHoldOff{}))).Err()
-		if refusal.CodeOf(err) != refusal.Unimplemented || !strings.HasSuffix(err.Error(), "upgrade old") || len(w.here) > 0 {
-			w.Errorf("got %v, and %d calls reached the engine", err, len(w.here))
+		for _, r := range []replica.Request{&replica.ShortenHoldOff{}, &replica.Register{Change: &registry.Change{RotateKey: &registry.Rotation{}}}} {
+			err := (<-w.start(asNode(r))).Err()
+			if refusal.CodeOf(err) != refusal.Unimplemented || !strings.HasSuffix(err.Error(), "upgrade old") || len(w.here) > 0 {
+				w.Errorf("%T: got %v, and %d calls reached the engine", r, err, len(w.here))
+			}
 		}
 		join := &replica.Register{Change: &registry.Change{Join: &registry.Member{ID: 9}}, JoinerKnows: version.Latest}
 		done := w.start(asNode(join))

@@ -1,19 +1,26 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
-// keysPause is the time between tries at learning the cluster's keys.
-const keysPause = 100 * time.Millisecond
+const (
+	// keysPause is the time between tries at learning the cluster's keys.
+	keysPause = 100 * time.Millisecond
+	// DefaultOverlap is how long a rotated key's old secret stays good, unless the caller says.
+	DefaultOverlap = 24 * time.Hour
+	maxOverlap     = 90 * 24 * time.Hour
+)
 
 // learnKeys catches up with the cluster's keys as soon as there is a leader, and
 // records the server's first key if there are none.
@@ -22,7 +29,7 @@ func (s *Service) learnKeys(ctx context.Context) {
 		if keys, err := s.currentKeys(ctx); err == nil {
 			s.keysCaughtUp.Store(true)
 			if _, err := s.keyring.Identify(keys, access.Hash(s.config.AdminKey)); err != nil && s.config.AdminKey != "" {
-				s.config.Log.Warn("the key in --admin-key-file is not used: the cluster has keys already, and it is not one of them")
+				s.config.Log.Warn("the key in --admin-key-file is not used: the cluster has keys already, and it is not one of them, or has been rotated")
 			}
 			return
 		}
@@ -85,31 +92,35 @@ func (s *Service) CreateKey(ctx context.Context, name string, role registry.Role
 	return &key, secret, nil
 }
 
-// ListKeys returns the keys in order of name.
+// ListKeys returns the keys in order of name, with only those old secrets that are still good.
 func (s *Service) ListKeys(ctx context.Context) ([]registry.Key, error) {
 	keys, err := s.keysToManage(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return slices.SortedFunc(slices.Values(keys.Keys), func(a, b registry.Key) int { return strings.Compare(a.Name, b.Name) }), nil
+	sorted := slices.SortedFunc(slices.Values(keys.Keys), func(a, b registry.Key) int { return strings.Compare(a.Name, b.Name) })
+	for i, key := range sorted {
+		sorted[i].OldSecrets = key.OldSecretsAt(clock.WallOf(time.Now()))
+	}
+	return sorted, nil
 }
 
 // keyToManage finds the key that an administrator has named.
-func (s *Service) keyToManage(ctx context.Context, name string) (registry.Key, error) {
+func (s *Service) keyToManage(ctx context.Context, name string) (*registry.Registry, registry.Key, error) {
 	keys, err := s.keysToManage(ctx)
 	if err != nil {
-		return registry.Key{}, err
+		return nil, registry.Key{}, err
 	}
 	key, ok := keys.Key(name)
 	if !ok {
-		return key, refusal.Newf(refusal.InvalidArgument, "name is %.100q, which is no key's: list the keys to see their names", name)
+		return nil, key, refusal.Newf(refusal.InvalidArgument, "name is %.100q, which is no key's: list the keys to see their names", name)
 	}
-	return key, nil
+	return keys, key, nil
 }
 
 // DeleteKey removes a key, which ends its sessions on every node.
 func (s *Service) DeleteKey(ctx context.Context, name string) error {
-	if _, err := s.keyToManage(ctx, name); err != nil {
+	if _, _, err := s.keyToManage(ctx, name); err != nil {
 		return err
 	}
 	// A key may delete itself, which ends ctx before the answer has come.
@@ -118,4 +129,32 @@ func (s *Service) DeleteKey(ctx context.Context, name string) error {
 	}
 	s.config.Log.Info("a key was deleted", "key", name, "by", callerOf(ctx).Name)
 	return nil
+}
+
+// RotateKey gives a key a new secret, a random one if secret is empty, and ends
+// its earlier ones within overlap. Repeated with the same secret, it changes nothing.
+func (s *Service) RotateKey(ctx context.Context, name, secret string, overlap time.Duration) (_ *registry.Key, newSecret string, _ error) {
+	keys, key, err := s.keyToManage(ctx, name)
+	if err != nil {
+		return nil, "", err
+	}
+	if overlap < 0 || overlap > maxOverlap {
+		return nil, "", refusal.Newf(refusal.InvalidArgument, "overlap is %v: give 0 to 90 days (2160h)", overlap)
+	}
+	secret = cmp.Or(secret, access.NewSecret())
+	if err := access.CheckSecret(secret); err != nil {
+		return nil, "", refusal.Invalid(err)
+	}
+	now := clock.WallOf(time.Now())
+	change := registry.Change{RotateKey: &registry.Rotation{Name: name, From: key.Hash, To: access.Hash(secret), At: now, Until: now.Add(overlap)}}
+	if keys, err = keys.With(change); err != nil {
+		return nil, "", refusal.Newf(refusal.FailedPrecondition, "%v", err)
+	}
+	// A key may end its own secret, which ends ctx before the answer has come.
+	if err := s.register(context.WithoutCancel(ctx), callerOf(ctx), change); err != nil {
+		return nil, "", err
+	}
+	s.config.Log.Info("a key was rotated", "key", name, "overlap", overlap, "by", callerOf(ctx).Name)
+	key, _ = keys.Key(name)
+	return &key, secret, nil
 }

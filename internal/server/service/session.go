@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/engine"
@@ -135,25 +136,39 @@ func (s *Service) recheck(caller *access.Caller) error {
 	return err
 }
 
-// enforceKeys ends the sessions of keys that have been deleted.
+// enforceKeys ends the sessions of keys that have been deleted, and of secrets whose overlap is over.
 func (s *Service) enforceKeys(ctx context.Context) {
-	var checked *registry.Registry
+	var (
+		checked     *registry.Registry
+		nextEnd     clock.Wall
+		overlapping bool
+	)
 	for {
-		view := s.engine.View()
-		if view.Registry != checked {
-			s.mu.Lock()
-			checked = view.Registry
-			for session := range s.sessions {
-				if err := s.recheck(session.caller); err != nil {
-					session.end(err)
-				}
-			}
-			s.mu.Unlock()
+		view, now := s.engine.View(), clock.WallOf(time.Now())
+		if keys := s.keysOf(view); keys != checked || overlapping && now >= nextEnd {
+			checked = keys
+			nextEnd, overlapping = access.NextEnd(keys, now)
+			s.recheckAll()
+		}
+		var due <-chan time.Time
+		if overlapping {
+			due = time.After(min(nextEnd.Sub(now), time.Second)) // The wall clock may be stepped.
 		}
 		select {
 		case <-view.Outdated:
+		case <-due:
 		case <-ctx.Done():
 			return
+		}
+	}
+}
+
+func (s *Service) recheckAll() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for session := range s.sessions {
+		if err := s.recheck(session.caller); err != nil {
+			session.end(err)
 		}
 	}
 }

@@ -49,6 +49,8 @@ const (
 	AdminServiceListKeysProcedure = "/tenure.v1.AdminService/ListKeys"
 	// AdminServiceDeleteKeyProcedure is the fully-qualified name of the AdminService's DeleteKey RPC.
 	AdminServiceDeleteKeyProcedure = "/tenure.v1.AdminService/DeleteKey"
+	// AdminServiceRotateKeyProcedure is the fully-qualified name of the AdminService's RotateKey RPC.
+	AdminServiceRotateKeyProcedure = "/tenure.v1.AdminService/RotateKey"
 )
 
 // AdminServiceClient is a client for the tenure.v1.AdminService service.
@@ -66,6 +68,8 @@ type AdminServiceClient interface {
 	CreateKey(context.Context, *connect.Request[tenurev1.CreateKeyRequest]) (*connect.Response[tenurev1.CreateKeyResponse], error)
 	ListKeys(context.Context, *connect.Request[tenurev1.ListKeysRequest]) (*connect.Response[tenurev1.ListKeysResponse], error)
 	DeleteKey(context.Context, *connect.Request[tenurev1.DeleteKeyRequest]) (*connect.Response[tenurev1.DeleteKeyResponse], error)
+	// RotateKey gives a key a new secret. It needs cluster version 2.
+	RotateKey(context.Context, *connect.Request[tenurev1.RotateKeyRequest]) (*connect.Response[tenurev1.RotateKeyResponse], error)
 }
 
 // NewAdminServiceClient constructs a client for the tenure.v1.AdminService service. By default, it
@@ -127,6 +131,12 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("DeleteKey")),
 			connect.WithClientOptions(opts...),
 		),
+		rotateKey: connect.NewClient[tenurev1.RotateKeyRequest, tenurev1.RotateKeyResponse](
+			httpClient,
+			baseURL+AdminServiceRotateKeyProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("RotateKey")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -140,6 +150,7 @@ type adminServiceClient struct {
 	createKey  *connect.Client[tenurev1.CreateKeyRequest, tenurev1.CreateKeyResponse]
 	listKeys   *connect.Client[tenurev1.ListKeysRequest, tenurev1.ListKeysResponse]
 	deleteKey  *connect.Client[tenurev1.DeleteKeyRequest, tenurev1.DeleteKeyResponse]
+	rotateKey  *connect.Client[tenurev1.RotateKeyRequest, tenurev1.RotateKeyResponse]
 }
 
 // Status calls tenure.v1.AdminService.Status.
@@ -182,6 +193,11 @@ func (c *adminServiceClient) DeleteKey(ctx context.Context, req *connect.Request
 	return c.deleteKey.CallUnary(ctx, req)
 }
 
+// RotateKey calls tenure.v1.AdminService.RotateKey.
+func (c *adminServiceClient) RotateKey(ctx context.Context, req *connect.Request[tenurev1.RotateKeyRequest]) (*connect.Response[tenurev1.RotateKeyResponse], error) {
+	return c.rotateKey.CallUnary(ctx, req)
+}
+
 // AdminServiceHandler is an implementation of the tenure.v1.AdminService service.
 type AdminServiceHandler interface {
 	// Status is answered by the node that is asked, with or without a majority.
@@ -197,6 +213,8 @@ type AdminServiceHandler interface {
 	CreateKey(context.Context, *connect.Request[tenurev1.CreateKeyRequest]) (*connect.Response[tenurev1.CreateKeyResponse], error)
 	ListKeys(context.Context, *connect.Request[tenurev1.ListKeysRequest]) (*connect.Response[tenurev1.ListKeysResponse], error)
 	DeleteKey(context.Context, *connect.Request[tenurev1.DeleteKeyRequest]) (*connect.Response[tenurev1.DeleteKeyResponse], error)
+	// RotateKey gives a key a new secret. It needs cluster version 2.
+	RotateKey(context.Context, *connect.Request[tenurev1.RotateKeyRequest]) (*connect.Response[tenurev1.RotateKeyResponse], error)
 }
 
 // NewAdminServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -254,6 +272,12 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("DeleteKey")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceRotateKeyHandler := connect.NewUnaryHandler(
+		AdminServiceRotateKeyProcedure,
+		svc.RotateKey,
+		connect.WithSchema(adminServiceMethods.ByName("RotateKey")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/tenure.v1.AdminService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case AdminServiceStatusProcedure:
@@ -272,6 +296,8 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceListKeysHandler.ServeHTTP(w, r)
 		case AdminServiceDeleteKeyProcedure:
 			adminServiceDeleteKeyHandler.ServeHTTP(w, r)
+		case AdminServiceRotateKeyProcedure:
+			adminServiceRotateKeyHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -311,4 +337,8 @@ func (UnimplementedAdminServiceHandler) ListKeys(context.Context, *connect.Reque
 
 func (UnimplementedAdminServiceHandler) DeleteKey(context.Context, *connect.Request[tenurev1.DeleteKeyRequest]) (*connect.Response[tenurev1.DeleteKeyResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.AdminService.DeleteKey is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) RotateKey(context.Context, *connect.Request[tenurev1.RotateKeyRequest]) (*connect.Response[tenurev1.RotateKeyResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.AdminService.RotateKey is not implemented"))
 }
