@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -68,8 +69,8 @@ func findingTables(findings []doctor.Finding) [][][]string {
 		}
 		rows := &tables[len(tables)-1]
 		*rows = append(*rows, []string{fmt.Sprintf("  %-7s", f.Verdict), f.Check, f.Found})
-		if f.Advice != "" {
-			*rows = append(*rows, []string{" ", " ", "-> " + f.Advice})
+		for step := range strings.Lines(f.Advice) {
+			*rows = append(*rows, []string{" ", " ", "-> " + strings.TrimSpace(step)})
 		}
 	}
 	return tables

@@ -4,6 +4,7 @@ package doctor
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
@@ -30,7 +31,8 @@ type Finding struct {
 	Check   string  `json:"check"`
 	Verdict Verdict `json:"verdict"`
 	Found   string  `json:"found"`
-	Advice  string  `json:"advice,omitempty"`
+	// Advice has a line for each thing to try.
+	Advice string `json:"advice,omitempty"`
 }
 
 // usualMaxOffset is a server's default, by which a host that is no node is judged.
@@ -47,11 +49,15 @@ func Host(host *tenurev1.HostClock) []Finding {
 // Cluster judges each node, and then the nodes together.
 func Cluster(reports []*tenurev1.NodeReport) []Finding {
 	var c checklist
+	outage := commonOutage(reports)
 	for _, report := range reports {
 		c.subject = "node " + report.GetName()
-		c.node(report)
+		c.node(report, outage == nil)
 	}
 	c.subject = "cluster"
+	if outage != nil {
+		c.add("majority", Danger, strings.Join(outage.Steps, "\n"), "%s", outage.Found)
+	}
 	c.commonTimeSource(reports)
 	return c.findings
 }

@@ -12,9 +12,13 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
-func (c *checklist) node(report *tenurev1.NodeReport) {
+func (c *checklist) node(report *tenurev1.NodeReport, hasMajority bool) {
 	if report.GetError() != "" {
-		c.add("health", Unknown, "start the node, or take it out with 'tenure cluster remove'", "no report: %s", report.GetError())
+		advice := "start the node"
+		if hasMajority { // A removal needs one.
+			advice += ", or take it out with 'tenure cluster remove'"
+		}
+		c.add("health", Unknown, advice, "no report: %s", report.GetError())
 		return
 	}
 	var self *tenurev1.NodeStatus
