@@ -16,7 +16,8 @@ import (
 // released or lost. ctx bounds only the wait.
 //
 // It returns [ErrUnavailable] if no server has answered within 10 seconds. Once
-// it is in line it outlasts any outage. It does not wait for a cooldown to end.
+// it is in line it outlasts any outage. It waits for a restored cluster to grant
+// again, but not for a cooldown to end.
 func (c *Client) Acquire(ctx context.Context, claim Claim) (*Lease, error) {
 	return c.acquire(ctx, claim, true)
 }

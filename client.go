@@ -54,9 +54,9 @@ type Config struct {
 	// called with nil when one can be again. It must not call Close.
 	OnOutage func(err error)
 	// OnWarning is told of what an operator should mend, though calls may go on:
-	// a node of another cluster, a credential that is refused or unreadable, or a
-	// watch that no node has room for. The default logs it with [slog.Warn]. It
-	// must not call Close.
+	// a node of another cluster, a credential that is refused or unreadable, a
+	// watch that no node has room for, or a claim that waits for a restored cluster
+	// to grant again. The default logs it with [slog.Warn]. It must not call Close.
 	OnWarning func(err error)
 }
 

@@ -27,6 +27,8 @@ type driver struct {
 	refusal *tenurev1.Refusal
 	// inTheWay is the token of the lease that OnWait last heard of.
 	inTheWay Token
+	// toldOfHoldOff keeps a long wait to one warning.
+	toldOfHoldOff bool
 }
 
 // drive makes the calls that the core asks for, until it leaves its present
@@ -58,6 +60,10 @@ func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error 
 		now = call.Answered
 		d.core.Answer(now, req.Attempt, decode(reply), rand.Uint32())
 		d.refusal, d.released = reply.GetRefusal(), reply.GetReleased() || d.cooldown > 0 && reply.GetCooldown() != nil
+		if d.refusal.GetHoldOff() != nil && !d.toldOfHoldOff && d.core.Phase() == holder.Acquiring {
+			d.toldOfHoldOff = true
+			c.pool.Warn(pool.HoldOffError(d.refusal.Message))
+		}
 		if held := d.refusal.GetHeld(); held != nil && held.Token != d.inTheWay && d.claim.OnWait != nil && d.core.Phase() == holder.Acquiring {
 			d.inTheWay = held.Token
 			d.claim.OnWait(infoOf(held))
@@ -109,7 +115,7 @@ func decode(reply *tenurev1.Reply) holder.Reply {
 	case *tenurev1.Reply_Renewed:
 		return holder.Reply{Verdict: renewalVerdict(reply, 0, 1)}
 	default:
-		return holder.Reply{Verdict: verdictOf(connect.Code(reply.GetRefusal().GetCode()))}
+		return holder.Reply{Verdict: verdictOf(connect.Code(reply.GetRefusal().GetCode())), HoldOff: reply.GetRefusal().GetHoldOff().AsDuration()}
 	}
 }
 

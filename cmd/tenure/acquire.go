@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tenure-lease/tenure/internal/cli/humantime"
+	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/valid"
@@ -152,12 +153,15 @@ func (a *acquisition) queue(ctx context.Context) (*tenurev1.Lease, clock.Instant
 		a.granted = err == nil
 		switch code := connect.CodeOf(err); {
 		case code == connect.CodeAborted && left > step:
-			if step == 0 {
+			if !a.inLine {
 				a.inLine = true
 				a.onWait(err)
 			}
-		case step > 0 && a.waited() < a.wait && (code == connect.CodeUnavailable || code == connect.CodeResourceExhausted):
-			// In line, it outlasts an outage and the limits that one fills.
+		case (step > 0 || pool.HoldOffIn(err) > 0) && a.waited() < a.wait && (code == connect.CodeUnavailable || code == connect.CodeResourceExhausted):
+			// It outlasts a restore's hold-off and, in line, an outage and the limits that one fills.
+			if step == 0 {
+				a.onWait(err)
+			}
 			select {
 			case <-time.After(limitPause):
 			case <-ctx.Done():

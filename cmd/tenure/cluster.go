@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure-lease/tenure/internal/cli/doctor"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
@@ -16,7 +17,7 @@ func init() { register(groupOperate, newCluster) }
 
 func newCluster() *cobra.Command {
 	cmd := &cobra.Command{Use: "cluster", Short: "Show and change a cluster's nodes"}
-	cmd.AddCommand(newClusterStatus(), newClusterRemove(), newClusterTransfer())
+	cmd.AddCommand(newClusterStatus(), newClusterRemove(), newClusterTransfer(), newClusterHoldOff())
 	return cmd
 }
 
@@ -25,6 +26,7 @@ func newClusterStatus() *cobra.Command {
 		Use:   "status",
 		Short: "Show each node's role, lag, leader lease and clock",
 		Long: `Show the cluster as the first node to answer sees it, with or without a majority.
+Without one, it says which nodes are missing and what to do next.
 
 LEADS is the ranges that a node leads (r0, r1...), LAG the log entries that it
 has yet to apply, and LEASE the least time left on its leader leases. OFFSET and
@@ -39,13 +41,26 @@ RATE compare its clocks with those of the node that answered.`,
 			return aboutNoLease(err)
 		}
 		return f.print(reply, func(w io.Writer) error {
-			return printTables(w, [][]string{
+			summary := [][]string{
 				{"cluster", reply.GetClusterId()},
 				{"version", clusterVersion(reply)},
 				{"ranges", fmt.Sprint(reply.GetRanges())},
 				{"leases", fmt.Sprint(reply.GetLeases())},
 				{"seen by", reply.GetAnsweredBy()},
-			}, nodeTable(reply.GetNodes(), reply.GetClusterVersion()))
+			}
+			if left := reply.GetHoldOff(); left != nil {
+				summary = append(summary, []string{"hold-off", wholeSeconds(left) + " left; see 'tenure cluster hold-off --help'"})
+			}
+			outage := doctor.LostMajority(reply)
+			tables := [][][]string{summary, nodeTable(reply.GetNodes(), reply.GetClusterVersion(), outage != nil)}
+			if outage != nil {
+				advice := [][]string{{"No majority: " + outage.Found + "."}}
+				for _, step := range outage.Steps {
+					advice = append(advice, []string{"  - " + step})
+				}
+				tables = append(tables, advice)
+			}
+			return printTables(w, tables...)
 		})
 	}
 	return cmd
@@ -71,7 +86,7 @@ func clusterVersion(status *tenurev1.StatusResponse) string {
 	return fmt.Sprintf("%d (rises to %d once these are up with newer code: %s)", current, newest, strings.Join(behind, ", "))
 }
 
-func nodeTable(nodes []*tenurev1.NodeStatus, clusterVersion int32) [][]string {
+func nodeTable(nodes []*tenurev1.NodeStatus, clusterVersion int32, noMajority bool) [][]string {
 	rows := [][]string{{"NODE", "ADDRESS", "ROLE", "LEADS", "LAG", "LEASE", "OFFSET", "RATE", "STATE"}}
 	for _, node := range nodes {
 		lag, rate := fmt.Sprint(node.GetLag()), ""
@@ -86,6 +101,8 @@ func nodeTable(nodes []*tenurev1.NodeStatus, clusterVersion int32) [][]string {
 			state, lag = "unreachable", ""
 		case node.GetClockFault() != "":
 			state = "failed closed: " + node.GetClockFault()
+		case !node.GetReady() && noMajority && strings.HasPrefix(node.GetProblem(), "leader:"):
+			state = "not ready: no majority" // The rest is said below the table.
 		case !node.GetReady():
 			state = "not ready: " + node.GetProblem()
 		}

@@ -149,6 +149,7 @@ func (r *run) main(name string, command []string) error {
 	supervise.ReserveThreads()
 	line := newQueuer(r)
 	config.GuardBand, config.OnOutage = r.guardBand, line.onOutage
+	config.OnWarning = line.noticeHoldOff(config.OnWarning)
 	client, err := tenure.New(config)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/internal/cli/humantime"
+	"github.com/tenure-lease/tenure/internal/client/pool"
 )
 
 // A queuer gets a run its lease. It says what it is waiting for, and gives up on
@@ -17,10 +19,11 @@ type queuer struct {
 	*run
 	hindered chan struct{} // receives once the lease is known not to be had at once
 
-	mu     sync.Mutex
-	done   bool
-	held   error // who was last in the way
-	outage error // why no server answers, while none does
+	mu      sync.Mutex
+	done    bool
+	held    error // who was last in the way
+	outage  error // why no server answers, while none does
+	holdOff error // why a restored cluster granted nothing, if it did not
 }
 
 func newQueuer(r *run) *queuer { return &queuer{run: r, hindered: make(chan struct{}, 1)} }
@@ -30,6 +33,17 @@ func (q *queuer) onWait(by tenure.Info) {
 }
 
 func (q *queuer) onOutage(err error) { q.hinder(&q.outage, err, "still trying") }
+
+// noticeHoldOff takes a restore's hold-off for an obstacle, and passes other warnings on.
+func (q *queuer) noticeHoldOff(warn func(error)) func(error) {
+	return func(err error) {
+		if _, ok := errors.AsType[pool.HoldOffError](err); ok {
+			q.hinder(&q.holdOff, err, "waiting")
+		} else {
+			warn(err)
+		}
+	}
+}
 
 // hinder records an obstacle, or its end if err is nil.
 func (q *queuer) hinder(obstacle *error, err error, response string) {
@@ -103,7 +117,7 @@ func (q *queuer) waitedInVain() error {
 	case q.outage != nil:
 		status, why = exitUnavailable, q.outage
 	case q.held == nil:
-		status, why = exitUnavailable, errors.New("no server answered in time")
+		status, why = exitUnavailable, cmp.Or(q.holdOff, errors.New("no server answered in time"))
 	}
 	return withStatus(status, fmt.Errorf("gave up after %s: %w", humantime.FormatDuration(q.wait), why))
 }

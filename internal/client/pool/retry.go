@@ -125,7 +125,7 @@ func (r *retry) isFinal(served bool, err error) bool {
 	defer r.mu.Unlock()
 	r.keyAccepted = r.keyAccepted || served || err == nil || code == connect.CodeAborted
 	switch {
-	case err == nil:
+	case err == nil, HoldOffIn(err) > holder.BriefHoldOff:
 		return true
 	case code == connect.CodeUnauthenticated && r.awaitsNewKey():
 		if r.keyRefusedAt.IsZero() {

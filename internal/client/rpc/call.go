@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"time"
 
 	"connectrpc.com/connect"
@@ -47,6 +48,7 @@ func Call[Req, Res any](ctx context.Context, c *Client,
 			} else if ctx.Err() == nil && time.Since(sent) > answerLimit {
 				troubleSince = time.Now() // Until now it was waiting, as it was asked to.
 			}
+			err = explainOldServer(req, err)
 			if err != nil && (!connect.IsWireError(err) || pool.IsTransient(connect.CodeOf(err))) {
 				c.unanswered.Store(true)
 			}
@@ -54,6 +56,18 @@ func Call[Req, Res any](ctx context.Context, c *Client,
 		}),
 	})
 	return reply, err
+}
+
+// explainOldServer makes a final answer of the bare 404 with which the first
+// release meets the admin calls that came after it.
+func explainOldServer(req any, err error) error {
+	switch req.(type) {
+	case *tenurev1.RotateKeyRequest, *tenurev1.ShortenHoldOffRequest:
+		if connect.CodeOf(err) == connect.CodeUnimplemented && !connect.IsWireError(err) {
+			return connect.NewWireError(connect.CodeUnimplemented, errors.New("the server is too old for this call: upgrade every node"))
+		}
+	}
+	return err
 }
 
 // preparation returns a function that readies req for an attempt, and says how

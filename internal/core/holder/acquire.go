@@ -81,7 +81,7 @@ func (c *Claim) acquired(now clock.Instant, to Attempt, reply Reply, random uint
 	case AtLimit:
 		// An outage fills a server's limits, and a waiter must outlast that.
 		if c.terms.Wait && (c.acquisition.inLine || c.unsure) {
-			c.due = now.Add(limitPause/2 + limitPause/1024*time.Duration(random%1024))
+			c.askAgainSoon(now, random)
 			return
 		}
 		c.withdraw(now, Refused)
@@ -89,8 +89,20 @@ func (c *Claim) acquired(now clock.Instant, to Attempt, reply Reply, random uint
 		c.withdraw(now, Refused)
 	default:
 		c.unsure = true
-		c.retryLater(now)
+		switch {
+		case reply.HoldOff > 0 && c.terms.Wait:
+			c.heard(now)
+			c.askAgainSoon(now, random) // An admin may end it at any moment.
+		case reply.HoldOff > BriefHoldOff:
+			c.refused(now)
+		default:
+			c.retryLater(now)
+		}
 	}
+}
+
+func (c *Claim) askAgainSoon(now clock.Instant, random uint32) {
+	c.due = now.Add(limitPause/2 + limitPause/1024*time.Duration(random%1024))
 }
 
 // refused ends a claim that the server has no grant or place in line for. An

@@ -165,6 +165,25 @@ func TestRefusalNeedsNoRelease(t *testing.T) {
 	}
 }
 
+func TestOnlyAWaiterOutlastsALongHoldOff(t *testing.T) {
+	holdOff := func(s *script, left time.Duration) {
+		req := s.next(Acquire)
+		s.Answer(s.now, req.Attempt, Reply{HoldOff: left}, 0)
+	}
+	s := begin(t, Terms{Wait: true})
+	for s.now < at(10*Patience) {
+		holdOff(s, time.Hour)
+		want(s, "asking again within a second", s.Wake() < s.now.Add(time.Second), true)
+	}
+	s.answer(s.next(Acquire), 0, OK)
+	want(s, "phase", s.Phase(), Holding)
+
+	s = begin(t, Terms{})
+	holdOff(s, BriefHoldOff)
+	holdOff(s, time.Hour)
+	want(s, "result", s.Result(), Refused)
+}
+
 func TestReleaseResults(t *testing.T) {
 	for _, c := range []struct {
 		verdicts []Verdict

@@ -69,6 +69,8 @@ type Reply struct {
 	// Name and Token are a grant's. With slots, Name is the slot's.
 	Name  string
 	Token int64
+	// HoldOff is how much longer a restored cluster grants nothing, with Unknown.
+	HoldOff time.Duration
 }
 
 // Phase is how far a claim has come. It never returns to an earlier one.
@@ -96,7 +98,7 @@ type Result uint8
 const (
 	// Pending is the result while there is none.
 	Pending Result = iota
-	// Refused follows a Held, InCooldown, Rejected or AtLimit verdict on an Acquire.
+	// Refused follows a Held, InCooldown, Rejected or AtLimit verdict on an Acquire, or a long hold-off.
 	Refused
 	// Unanswered means that Patience ran out.
 	Unanswered

@@ -11,6 +11,8 @@ import (
 const (
 	// Patience is how long a claim goes without an answer before it gives up.
 	Patience = 10 * time.Second
+	// BriefHoldOff is the most of a restore's hold-off that a claim sits out if it does not wait.
+	BriefHoldOff = Patience / 2
 	// CooldownPatience is the same for a release that starts a cooldown.
 	CooldownPatience = 30 * time.Second
 	// maxWaitCall bounds how long a frozen waiter stays in line.

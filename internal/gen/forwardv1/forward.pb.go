@@ -464,8 +464,10 @@ type Answer struct {
 	Lease     *tenurev1.Lease   `protobuf:"bytes,5,opt,name=lease,proto3" json:"lease,omitempty"`
 	Stale     bool              `protobuf:"varint,6,opt,name=stale,proto3" json:"stale,omitempty"`
 	// A gRPC status code for each lease of a renewal of many.
-	Codes         []byte  `protobuf:"bytes,7,opt,name=codes,proto3" json:"codes,omitempty"`
-	Detail        *Detail `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
+	Codes  []byte  `protobuf:"bytes,7,opt,name=codes,proto3" json:"codes,omitempty"`
+	Detail *Detail `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
+	// What is left of a hold-off that the call has shortened, in nanoseconds.
+	HoldOff       int64 `protobuf:"varint,9,opt,name=hold_off,json=holdOff,proto3" json:"hold_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -554,6 +556,13 @@ func (x *Answer) GetDetail() *Detail {
 		return x.Detail
 	}
 	return nil
+}
+
+func (x *Answer) GetHoldOff() int64 {
+	if x != nil {
+		return x.HoldOff
+	}
+	return 0
 }
 
 // Detail is the rest of the answer to a read.
@@ -949,7 +958,7 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\x03seq\x18\x06 \x01(\x04R\x03seq\"T\n" +
 	"\vAnswerBatch\x123\n" +
 	"\aanswers\x18\x01 \x03(\v2\x19.tenure.forward.v1.AnswerR\aanswers\x12\x10\n" +
-	"\x03hlc\x18\x02 \x01(\x03R\x03hlc\"\x8a\x02\n" +
+	"\x03hlc\x18\x02 \x01(\x03R\x03hlc\"\xa5\x02\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1d\n" +
 	"\n" +
@@ -959,7 +968,8 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\x05lease\x18\x05 \x01(\v2\x10.tenure.v1.LeaseR\x05lease\x12\x14\n" +
 	"\x05stale\x18\x06 \x01(\bR\x05stale\x12\x14\n" +
 	"\x05codes\x18\a \x01(\fR\x05codes\x121\n" +
-	"\x06detail\x18\b \x01(\v2\x19.tenure.forward.v1.DetailR\x06detail\"\xf8\x02\n" +
+	"\x06detail\x18\b \x01(\v2\x19.tenure.forward.v1.DetailR\x06detail\x12\x19\n" +
+	"\bhold_off\x18\t \x01(\x03R\aholdOff\"\xf8\x02\n" +
 	"\x06Detail\x12(\n" +
 	"\x06leases\x18\x01 \x03(\v2\x10.tenure.v1.LeaseR\x06leases\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12+\n" +

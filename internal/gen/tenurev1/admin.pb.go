@@ -69,8 +69,10 @@ type StatusResponse struct {
 	Leases     int64  `protobuf:"varint,5,opt,name=leases,proto3" json:"leases,omitempty"`
 	// It rises when every member knows a newer one, and never falls.
 	ClusterVersion int32 `protobuf:"varint,6,opt,name=cluster_version,json=clusterVersion,proto3" json:"cluster_version,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// How much longer a restored cluster grants nothing. Absent if it grants.
+	HoldOff       *durationpb.Duration `protobuf:"bytes,7,opt,name=hold_off,json=holdOff,proto3" json:"hold_off,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -143,6 +145,13 @@ func (x *StatusResponse) GetClusterVersion() int32 {
 		return x.ClusterVersion
 	}
 	return 0
+}
+
+func (x *StatusResponse) GetHoldOff() *durationpb.Duration {
+	if x != nil {
+		return x.HoldOff
+	}
+	return nil
 }
 
 type NodeStatus struct {
@@ -985,6 +994,96 @@ func (*TransferResponse) Descriptor() ([]byte, []int) {
 	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
+type ShortenHoldOffRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The most that is to be left of it. It must be given: zero ends it now.
+	Within        *durationpb.Duration `protobuf:"bytes,1,opt,name=within,proto3" json:"within,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShortenHoldOffRequest) Reset() {
+	*x = ShortenHoldOffRequest{}
+	mi := &file_tenure_v1_admin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShortenHoldOffRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShortenHoldOffRequest) ProtoMessage() {}
+
+func (x *ShortenHoldOffRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_admin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShortenHoldOffRequest.ProtoReflect.Descriptor instead.
+func (*ShortenHoldOffRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ShortenHoldOffRequest) GetWithin() *durationpb.Duration {
+	if x != nil {
+		return x.Within
+	}
+	return nil
+}
+
+type ShortenHoldOffResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What is left of it. Absent if it is over.
+	HoldOff       *durationpb.Duration `protobuf:"bytes,1,opt,name=hold_off,json=holdOff,proto3" json:"hold_off,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShortenHoldOffResponse) Reset() {
+	*x = ShortenHoldOffResponse{}
+	mi := &file_tenure_v1_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShortenHoldOffResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShortenHoldOffResponse) ProtoMessage() {}
+
+func (x *ShortenHoldOffResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShortenHoldOffResponse.ProtoReflect.Descriptor instead.
+func (*ShortenHoldOffResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ShortenHoldOffResponse) GetHoldOff() *durationpb.Duration {
+	if x != nil {
+		return x.HoldOff
+	}
+	return nil
+}
+
 type BackupRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -993,7 +1092,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[14]
+	mi := &file_tenure_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1104,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[14]
+	mi := &file_tenure_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1117,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 type BackupResponse struct {
@@ -1030,7 +1129,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[15]
+	mi := &file_tenure_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +1141,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[15]
+	mi := &file_tenure_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1154,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *BackupResponse) GetData() []byte {
@@ -1083,7 +1182,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[16]
+	mi := &file_tenure_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1194,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[16]
+	mi := &file_tenure_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1207,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Key) GetName() string {
@@ -1164,7 +1263,7 @@ type CreateKeyRequest struct {
 
 func (x *CreateKeyRequest) Reset() {
 	*x = CreateKeyRequest{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[17]
+	mi := &file_tenure_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1275,7 @@ func (x *CreateKeyRequest) String() string {
 func (*CreateKeyRequest) ProtoMessage() {}
 
 func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[17]
+	mi := &file_tenure_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1288,7 @@ func (x *CreateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateKeyRequest.ProtoReflect.Descriptor instead.
 func (*CreateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CreateKeyRequest) GetName() string {
@@ -1224,7 +1323,7 @@ type CreateKeyResponse struct {
 
 func (x *CreateKeyResponse) Reset() {
 	*x = CreateKeyResponse{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[18]
+	mi := &file_tenure_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1335,7 @@ func (x *CreateKeyResponse) String() string {
 func (*CreateKeyResponse) ProtoMessage() {}
 
 func (x *CreateKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[18]
+	mi := &file_tenure_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1348,7 @@ func (x *CreateKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateKeyResponse.ProtoReflect.Descriptor instead.
 func (*CreateKeyResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CreateKeyResponse) GetKey() *Key {
@@ -1274,7 +1373,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[19]
+	mi := &file_tenure_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1286,7 +1385,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[19]
+	mi := &file_tenure_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1299,7 +1398,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 type ListKeysResponse struct {
@@ -1311,7 +1410,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[20]
+	mi := &file_tenure_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1422,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[20]
+	mi := &file_tenure_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1435,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListKeysResponse) GetKeys() []*Key {
@@ -1355,7 +1454,7 @@ type DeleteKeyRequest struct {
 
 func (x *DeleteKeyRequest) Reset() {
 	*x = DeleteKeyRequest{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[21]
+	mi := &file_tenure_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1367,7 +1466,7 @@ func (x *DeleteKeyRequest) String() string {
 func (*DeleteKeyRequest) ProtoMessage() {}
 
 func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[21]
+	mi := &file_tenure_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1380,7 +1479,7 @@ func (x *DeleteKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyRequest.ProtoReflect.Descriptor instead.
 func (*DeleteKeyRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DeleteKeyRequest) GetName() string {
@@ -1398,7 +1497,7 @@ type DeleteKeyResponse struct {
 
 func (x *DeleteKeyResponse) Reset() {
 	*x = DeleteKeyResponse{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[22]
+	mi := &file_tenure_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1410,7 +1509,7 @@ func (x *DeleteKeyResponse) String() string {
 func (*DeleteKeyResponse) ProtoMessage() {}
 
 func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[22]
+	mi := &file_tenure_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1423,7 +1522,7 @@ func (x *DeleteKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteKeyResponse.ProtoReflect.Descriptor instead.
 func (*DeleteKeyResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 type RotateKeyRequest struct {
@@ -1440,7 +1539,7 @@ type RotateKeyRequest struct {
 
 func (x *RotateKeyRequest) Reset() {
 	*x = RotateKeyRequest{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[23]
+	mi := &file_tenure_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1452,7 +1551,7 @@ func (x *RotateKeyRequest) String() string {
 func (*RotateKeyRequest) ProtoMessage() {}
 
 func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[23]
+	mi := &file_tenure_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1465,7 +1564,7 @@ func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RotateKeyRequest) GetName() string {
@@ -1499,7 +1598,7 @@ type RotateKeyResponse struct {
 
 func (x *RotateKeyResponse) Reset() {
 	*x = RotateKeyResponse{}
-	mi := &file_tenure_v1_admin_proto_msgTypes[24]
+	mi := &file_tenure_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1610,7 @@ func (x *RotateKeyResponse) String() string {
 func (*RotateKeyResponse) ProtoMessage() {}
 
 func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_admin_proto_msgTypes[24]
+	mi := &file_tenure_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1623,7 @@ func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateKeyResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RotateKeyResponse) GetKey() *Key {
@@ -1546,7 +1645,7 @@ var File_tenure_v1_admin_proto protoreflect.FileDescriptor
 const file_tenure_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x15tenure/v1/admin.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rStatusRequest\"\xd6\x01\n" +
+	"\rStatusRequest\"\x8c\x02\n" +
 	"\x0eStatusResponse\x12+\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x15.tenure.v1.NodeStatusR\x05nodes\x12\x1d\n" +
 	"\n" +
@@ -1555,7 +1654,8 @@ const file_tenure_v1_admin_proto_rawDesc = "" +
 	"\vanswered_by\x18\x04 \x01(\tR\n" +
 	"answeredBy\x12\x16\n" +
 	"\x06leases\x18\x05 \x01(\x03R\x06leases\x12'\n" +
-	"\x0fcluster_version\x18\x06 \x01(\x05R\x0eclusterVersion\"\xfe\x03\n" +
+	"\x0fcluster_version\x18\x06 \x01(\x05R\x0eclusterVersion\x124\n" +
+	"\bhold_off\x18\a \x01(\v2\x19.google.protobuf.DurationR\aholdOff\"\xfe\x03\n" +
 	"\n" +
 	"NodeStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -1632,7 +1732,11 @@ const file_tenure_v1_admin_proto_rawDesc = "" +
 	"\x12RemoveNodeResponse\"%\n" +
 	"\x0fTransferRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x12\n" +
-	"\x10TransferResponse\"\x0f\n" +
+	"\x10TransferResponse\"J\n" +
+	"\x15ShortenHoldOffRequest\x121\n" +
+	"\x06within\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06within\"N\n" +
+	"\x16ShortenHoldOffResponse\x124\n" +
+	"\bhold_off\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\aholdOff\"\x0f\n" +
 	"\rBackupRequest\"$\n" +
 	"\x0eBackupResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\x87\x02\n" +
@@ -1664,13 +1768,14 @@ const file_tenure_v1_admin_proto_rawDesc = "" +
 	"\x06secret\x18\x03 \x01(\tR\x06secret\"M\n" +
 	"\x11RotateKeyResponse\x12 \n" +
 	"\x03key\x18\x01 \x01(\v2\x0e.tenure.v1.KeyR\x03key\x12\x16\n" +
-	"\x06secret\x18\x02 \x01(\tR\x06secret2\x80\x05\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret2\xd7\x05\n" +
 	"\fAdminService\x12=\n" +
 	"\x06Status\x12\x18.tenure.v1.StatusRequest\x1a\x19.tenure.v1.StatusResponse\x12C\n" +
 	"\bDiagnose\x12\x1a.tenure.v1.DiagnoseRequest\x1a\x1b.tenure.v1.DiagnoseResponse\x12I\n" +
 	"\n" +
 	"RemoveNode\x12\x1c.tenure.v1.RemoveNodeRequest\x1a\x1d.tenure.v1.RemoveNodeResponse\x12C\n" +
-	"\bTransfer\x12\x1a.tenure.v1.TransferRequest\x1a\x1b.tenure.v1.TransferResponse\x12?\n" +
+	"\bTransfer\x12\x1a.tenure.v1.TransferRequest\x1a\x1b.tenure.v1.TransferResponse\x12U\n" +
+	"\x0eShortenHoldOff\x12 .tenure.v1.ShortenHoldOffRequest\x1a!.tenure.v1.ShortenHoldOffResponse\x12?\n" +
 	"\x06Backup\x12\x18.tenure.v1.BackupRequest\x1a\x19.tenure.v1.BackupResponse0\x01\x12F\n" +
 	"\tCreateKey\x12\x1b.tenure.v1.CreateKeyRequest\x1a\x1c.tenure.v1.CreateKeyResponse\x12C\n" +
 	"\bListKeys\x12\x1a.tenure.v1.ListKeysRequest\x1a\x1b.tenure.v1.ListKeysResponse\x12F\n" +
@@ -1689,86 +1794,93 @@ func file_tenure_v1_admin_proto_rawDescGZIP() []byte {
 	return file_tenure_v1_admin_proto_rawDescData
 }
 
-var file_tenure_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_tenure_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_tenure_v1_admin_proto_goTypes = []any{
-	(*StatusRequest)(nil),         // 0: tenure.v1.StatusRequest
-	(*StatusResponse)(nil),        // 1: tenure.v1.StatusResponse
-	(*NodeStatus)(nil),            // 2: tenure.v1.NodeStatus
-	(*ClockStatus)(nil),           // 3: tenure.v1.ClockStatus
-	(*DiagnoseRequest)(nil),       // 4: tenure.v1.DiagnoseRequest
-	(*DiagnoseResponse)(nil),      // 5: tenure.v1.DiagnoseResponse
-	(*NodeReport)(nil),            // 6: tenure.v1.NodeReport
-	(*DiskSpace)(nil),             // 7: tenure.v1.DiskSpace
-	(*Certificate)(nil),           // 8: tenure.v1.Certificate
-	(*HostClock)(nil),             // 9: tenure.v1.HostClock
-	(*RemoveNodeRequest)(nil),     // 10: tenure.v1.RemoveNodeRequest
-	(*RemoveNodeResponse)(nil),    // 11: tenure.v1.RemoveNodeResponse
-	(*TransferRequest)(nil),       // 12: tenure.v1.TransferRequest
-	(*TransferResponse)(nil),      // 13: tenure.v1.TransferResponse
-	(*BackupRequest)(nil),         // 14: tenure.v1.BackupRequest
-	(*BackupResponse)(nil),        // 15: tenure.v1.BackupResponse
-	(*Key)(nil),                   // 16: tenure.v1.Key
-	(*CreateKeyRequest)(nil),      // 17: tenure.v1.CreateKeyRequest
-	(*CreateKeyResponse)(nil),     // 18: tenure.v1.CreateKeyResponse
-	(*ListKeysRequest)(nil),       // 19: tenure.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),      // 20: tenure.v1.ListKeysResponse
-	(*DeleteKeyRequest)(nil),      // 21: tenure.v1.DeleteKeyRequest
-	(*DeleteKeyResponse)(nil),     // 22: tenure.v1.DeleteKeyResponse
-	(*RotateKeyRequest)(nil),      // 23: tenure.v1.RotateKeyRequest
-	(*RotateKeyResponse)(nil),     // 24: tenure.v1.RotateKeyResponse
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*StatusRequest)(nil),          // 0: tenure.v1.StatusRequest
+	(*StatusResponse)(nil),         // 1: tenure.v1.StatusResponse
+	(*NodeStatus)(nil),             // 2: tenure.v1.NodeStatus
+	(*ClockStatus)(nil),            // 3: tenure.v1.ClockStatus
+	(*DiagnoseRequest)(nil),        // 4: tenure.v1.DiagnoseRequest
+	(*DiagnoseResponse)(nil),       // 5: tenure.v1.DiagnoseResponse
+	(*NodeReport)(nil),             // 6: tenure.v1.NodeReport
+	(*DiskSpace)(nil),              // 7: tenure.v1.DiskSpace
+	(*Certificate)(nil),            // 8: tenure.v1.Certificate
+	(*HostClock)(nil),              // 9: tenure.v1.HostClock
+	(*RemoveNodeRequest)(nil),      // 10: tenure.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil),     // 11: tenure.v1.RemoveNodeResponse
+	(*TransferRequest)(nil),        // 12: tenure.v1.TransferRequest
+	(*TransferResponse)(nil),       // 13: tenure.v1.TransferResponse
+	(*ShortenHoldOffRequest)(nil),  // 14: tenure.v1.ShortenHoldOffRequest
+	(*ShortenHoldOffResponse)(nil), // 15: tenure.v1.ShortenHoldOffResponse
+	(*BackupRequest)(nil),          // 16: tenure.v1.BackupRequest
+	(*BackupResponse)(nil),         // 17: tenure.v1.BackupResponse
+	(*Key)(nil),                    // 18: tenure.v1.Key
+	(*CreateKeyRequest)(nil),       // 19: tenure.v1.CreateKeyRequest
+	(*CreateKeyResponse)(nil),      // 20: tenure.v1.CreateKeyResponse
+	(*ListKeysRequest)(nil),        // 21: tenure.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),       // 22: tenure.v1.ListKeysResponse
+	(*DeleteKeyRequest)(nil),       // 23: tenure.v1.DeleteKeyRequest
+	(*DeleteKeyResponse)(nil),      // 24: tenure.v1.DeleteKeyResponse
+	(*RotateKeyRequest)(nil),       // 25: tenure.v1.RotateKeyRequest
+	(*RotateKeyResponse)(nil),      // 26: tenure.v1.RotateKeyResponse
+	(*durationpb.Duration)(nil),    // 27: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),  // 28: google.protobuf.Timestamp
 }
 var file_tenure_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: tenure.v1.StatusResponse.nodes:type_name -> tenure.v1.NodeStatus
-	25, // 1: tenure.v1.NodeStatus.leader_lease_left:type_name -> google.protobuf.Duration
-	3,  // 2: tenure.v1.NodeStatus.clock:type_name -> tenure.v1.ClockStatus
-	25, // 3: tenure.v1.NodeStatus.election_timeout:type_name -> google.protobuf.Duration
-	25, // 4: tenure.v1.ClockStatus.offset:type_name -> google.protobuf.Duration
-	25, // 5: tenure.v1.ClockStatus.offset_doubt:type_name -> google.protobuf.Duration
-	25, // 6: tenure.v1.ClockStatus.round_trip:type_name -> google.protobuf.Duration
-	6,  // 7: tenure.v1.DiagnoseResponse.nodes:type_name -> tenure.v1.NodeReport
-	9,  // 8: tenure.v1.NodeReport.host:type_name -> tenure.v1.HostClock
-	25, // 9: tenure.v1.NodeReport.fsync:type_name -> google.protobuf.Duration
-	25, // 10: tenure.v1.NodeReport.max_offset:type_name -> google.protobuf.Duration
-	1,  // 11: tenure.v1.NodeReport.status:type_name -> tenure.v1.StatusResponse
-	7,  // 12: tenure.v1.NodeReport.disk:type_name -> tenure.v1.DiskSpace
-	8,  // 13: tenure.v1.NodeReport.certificates:type_name -> tenure.v1.Certificate
-	26, // 14: tenure.v1.Certificate.not_before:type_name -> google.protobuf.Timestamp
-	26, // 15: tenure.v1.Certificate.not_after:type_name -> google.protobuf.Timestamp
-	25, // 16: tenure.v1.HostClock.error_bound:type_name -> google.protobuf.Duration
-	25, // 17: tenure.v1.HostClock.poll_interval:type_name -> google.protobuf.Duration
-	25, // 18: tenure.v1.HostClock.chrony_error_bound:type_name -> google.protobuf.Duration
-	26, // 19: tenure.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	26, // 20: tenure.v1.Key.rotated_at:type_name -> google.protobuf.Timestamp
-	26, // 21: tenure.v1.Key.old_secrets_until:type_name -> google.protobuf.Timestamp
-	16, // 22: tenure.v1.CreateKeyResponse.key:type_name -> tenure.v1.Key
-	16, // 23: tenure.v1.ListKeysResponse.keys:type_name -> tenure.v1.Key
-	25, // 24: tenure.v1.RotateKeyRequest.overlap:type_name -> google.protobuf.Duration
-	16, // 25: tenure.v1.RotateKeyResponse.key:type_name -> tenure.v1.Key
-	0,  // 26: tenure.v1.AdminService.Status:input_type -> tenure.v1.StatusRequest
-	4,  // 27: tenure.v1.AdminService.Diagnose:input_type -> tenure.v1.DiagnoseRequest
-	10, // 28: tenure.v1.AdminService.RemoveNode:input_type -> tenure.v1.RemoveNodeRequest
-	12, // 29: tenure.v1.AdminService.Transfer:input_type -> tenure.v1.TransferRequest
-	14, // 30: tenure.v1.AdminService.Backup:input_type -> tenure.v1.BackupRequest
-	17, // 31: tenure.v1.AdminService.CreateKey:input_type -> tenure.v1.CreateKeyRequest
-	19, // 32: tenure.v1.AdminService.ListKeys:input_type -> tenure.v1.ListKeysRequest
-	21, // 33: tenure.v1.AdminService.DeleteKey:input_type -> tenure.v1.DeleteKeyRequest
-	23, // 34: tenure.v1.AdminService.RotateKey:input_type -> tenure.v1.RotateKeyRequest
-	1,  // 35: tenure.v1.AdminService.Status:output_type -> tenure.v1.StatusResponse
-	5,  // 36: tenure.v1.AdminService.Diagnose:output_type -> tenure.v1.DiagnoseResponse
-	11, // 37: tenure.v1.AdminService.RemoveNode:output_type -> tenure.v1.RemoveNodeResponse
-	13, // 38: tenure.v1.AdminService.Transfer:output_type -> tenure.v1.TransferResponse
-	15, // 39: tenure.v1.AdminService.Backup:output_type -> tenure.v1.BackupResponse
-	18, // 40: tenure.v1.AdminService.CreateKey:output_type -> tenure.v1.CreateKeyResponse
-	20, // 41: tenure.v1.AdminService.ListKeys:output_type -> tenure.v1.ListKeysResponse
-	22, // 42: tenure.v1.AdminService.DeleteKey:output_type -> tenure.v1.DeleteKeyResponse
-	24, // 43: tenure.v1.AdminService.RotateKey:output_type -> tenure.v1.RotateKeyResponse
-	35, // [35:44] is the sub-list for method output_type
-	26, // [26:35] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	27, // 1: tenure.v1.StatusResponse.hold_off:type_name -> google.protobuf.Duration
+	27, // 2: tenure.v1.NodeStatus.leader_lease_left:type_name -> google.protobuf.Duration
+	3,  // 3: tenure.v1.NodeStatus.clock:type_name -> tenure.v1.ClockStatus
+	27, // 4: tenure.v1.NodeStatus.election_timeout:type_name -> google.protobuf.Duration
+	27, // 5: tenure.v1.ClockStatus.offset:type_name -> google.protobuf.Duration
+	27, // 6: tenure.v1.ClockStatus.offset_doubt:type_name -> google.protobuf.Duration
+	27, // 7: tenure.v1.ClockStatus.round_trip:type_name -> google.protobuf.Duration
+	6,  // 8: tenure.v1.DiagnoseResponse.nodes:type_name -> tenure.v1.NodeReport
+	9,  // 9: tenure.v1.NodeReport.host:type_name -> tenure.v1.HostClock
+	27, // 10: tenure.v1.NodeReport.fsync:type_name -> google.protobuf.Duration
+	27, // 11: tenure.v1.NodeReport.max_offset:type_name -> google.protobuf.Duration
+	1,  // 12: tenure.v1.NodeReport.status:type_name -> tenure.v1.StatusResponse
+	7,  // 13: tenure.v1.NodeReport.disk:type_name -> tenure.v1.DiskSpace
+	8,  // 14: tenure.v1.NodeReport.certificates:type_name -> tenure.v1.Certificate
+	28, // 15: tenure.v1.Certificate.not_before:type_name -> google.protobuf.Timestamp
+	28, // 16: tenure.v1.Certificate.not_after:type_name -> google.protobuf.Timestamp
+	27, // 17: tenure.v1.HostClock.error_bound:type_name -> google.protobuf.Duration
+	27, // 18: tenure.v1.HostClock.poll_interval:type_name -> google.protobuf.Duration
+	27, // 19: tenure.v1.HostClock.chrony_error_bound:type_name -> google.protobuf.Duration
+	27, // 20: tenure.v1.ShortenHoldOffRequest.within:type_name -> google.protobuf.Duration
+	27, // 21: tenure.v1.ShortenHoldOffResponse.hold_off:type_name -> google.protobuf.Duration
+	28, // 22: tenure.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	28, // 23: tenure.v1.Key.rotated_at:type_name -> google.protobuf.Timestamp
+	28, // 24: tenure.v1.Key.old_secrets_until:type_name -> google.protobuf.Timestamp
+	18, // 25: tenure.v1.CreateKeyResponse.key:type_name -> tenure.v1.Key
+	18, // 26: tenure.v1.ListKeysResponse.keys:type_name -> tenure.v1.Key
+	27, // 27: tenure.v1.RotateKeyRequest.overlap:type_name -> google.protobuf.Duration
+	18, // 28: tenure.v1.RotateKeyResponse.key:type_name -> tenure.v1.Key
+	0,  // 29: tenure.v1.AdminService.Status:input_type -> tenure.v1.StatusRequest
+	4,  // 30: tenure.v1.AdminService.Diagnose:input_type -> tenure.v1.DiagnoseRequest
+	10, // 31: tenure.v1.AdminService.RemoveNode:input_type -> tenure.v1.RemoveNodeRequest
+	12, // 32: tenure.v1.AdminService.Transfer:input_type -> tenure.v1.TransferRequest
+	14, // 33: tenure.v1.AdminService.ShortenHoldOff:input_type -> tenure.v1.ShortenHoldOffRequest
+	16, // 34: tenure.v1.AdminService.Backup:input_type -> tenure.v1.BackupRequest
+	19, // 35: tenure.v1.AdminService.CreateKey:input_type -> tenure.v1.CreateKeyRequest
+	21, // 36: tenure.v1.AdminService.ListKeys:input_type -> tenure.v1.ListKeysRequest
+	23, // 37: tenure.v1.AdminService.DeleteKey:input_type -> tenure.v1.DeleteKeyRequest
+	25, // 38: tenure.v1.AdminService.RotateKey:input_type -> tenure.v1.RotateKeyRequest
+	1,  // 39: tenure.v1.AdminService.Status:output_type -> tenure.v1.StatusResponse
+	5,  // 40: tenure.v1.AdminService.Diagnose:output_type -> tenure.v1.DiagnoseResponse
+	11, // 41: tenure.v1.AdminService.RemoveNode:output_type -> tenure.v1.RemoveNodeResponse
+	13, // 42: tenure.v1.AdminService.Transfer:output_type -> tenure.v1.TransferResponse
+	15, // 43: tenure.v1.AdminService.ShortenHoldOff:output_type -> tenure.v1.ShortenHoldOffResponse
+	17, // 44: tenure.v1.AdminService.Backup:output_type -> tenure.v1.BackupResponse
+	20, // 45: tenure.v1.AdminService.CreateKey:output_type -> tenure.v1.CreateKeyResponse
+	22, // 46: tenure.v1.AdminService.ListKeys:output_type -> tenure.v1.ListKeysResponse
+	24, // 47: tenure.v1.AdminService.DeleteKey:output_type -> tenure.v1.DeleteKeyResponse
+	26, // 48: tenure.v1.AdminService.RotateKey:output_type -> tenure.v1.RotateKeyResponse
+	39, // [39:49] is the sub-list for method output_type
+	29, // [29:39] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_admin_proto_init() }
@@ -1784,7 +1896,7 @@ func file_tenure_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_admin_proto_rawDesc), len(file_tenure_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -372,7 +372,9 @@ type Refusal struct {
 	// With aborted: the lease in the way, if there is one.
 	Held *Lease `protobuf:"bytes,3,opt,name=held,proto3" json:"held,omitempty"`
 	// With already_exists.
-	Cooldown      *Cooldown `protobuf:"bytes,4,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
+	Cooldown *Cooldown `protobuf:"bytes,4,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
+	// With unavailable: how much longer a restored cluster grants nothing.
+	HoldOff       *durationpb.Duration `protobuf:"bytes,5,opt,name=hold_off,json=holdOff,proto3" json:"hold_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -431,6 +433,13 @@ func (x *Refusal) GetHeld() *Lease {
 func (x *Refusal) GetCooldown() *Cooldown {
 	if x != nil {
 		return x.Cooldown
+	}
+	return nil
+}
+
+func (x *Refusal) GetHoldOff() *durationpb.Duration {
+	if x != nil {
+		return x.HoldOff
 	}
 	return nil
 }
@@ -2093,12 +2102,13 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\bCooldown\x120\n" +
 	"\x05until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x14\n" +
-	"\x05token\x18\x03 \x01(\x03R\x05token\"\x8e\x01\n" +
+	"\x05token\x18\x03 \x01(\x03R\x05token\"\xc4\x01\n" +
 	"\aRefusal\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12$\n" +
 	"\x04held\x18\x03 \x01(\v2\x10.tenure.v1.LeaseR\x04held\x12/\n" +
-	"\bcooldown\x18\x04 \x01(\v2\x13.tenure.v1.CooldownR\bcooldown\"\xb5\x02\n" +
+	"\bcooldown\x18\x04 \x01(\v2\x13.tenure.v1.CooldownR\bcooldown\x124\n" +
+	"\bhold_off\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\aholdOff\"\xb5\x02\n" +
 	"\x0eAcquireRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x16\n" +
@@ -2307,63 +2317,64 @@ var file_tenure_v1_lease_proto_depIdxs = []int32{
 	33, // 4: tenure.v1.Cooldown.until:type_name -> google.protobuf.Timestamp
 	2,  // 5: tenure.v1.Refusal.held:type_name -> tenure.v1.Lease
 	4,  // 6: tenure.v1.Refusal.cooldown:type_name -> tenure.v1.Cooldown
-	32, // 7: tenure.v1.AcquireRequest.ttl:type_name -> google.protobuf.Duration
-	32, // 8: tenure.v1.AcquireRequest.wait:type_name -> google.protobuf.Duration
-	32, // 9: tenure.v1.AcquireRequest.waited:type_name -> google.protobuf.Duration
-	2,  // 10: tenure.v1.AcquireResponse.lease:type_name -> tenure.v1.Lease
-	2,  // 11: tenure.v1.RenewResponse.lease:type_name -> tenure.v1.Lease
-	8,  // 12: tenure.v1.RenewManyRequest.leases:type_name -> tenure.v1.RenewRequest
-	12, // 13: tenure.v1.RenewManyResponse.outcomes:type_name -> tenure.v1.RenewOutcome
-	32, // 14: tenure.v1.ReleaseRequest.cooldown:type_name -> google.protobuf.Duration
-	4,  // 15: tenure.v1.ReleaseResponse.cooldown:type_name -> tenure.v1.Cooldown
-	0,  // 16: tenure.v1.CheckRequest.consistency:type_name -> tenure.v1.Consistency
-	2,  // 17: tenure.v1.CheckResponse.lease:type_name -> tenure.v1.Lease
-	0,  // 18: tenure.v1.GetRequest.consistency:type_name -> tenure.v1.Consistency
-	2,  // 19: tenure.v1.GetResponse.lease:type_name -> tenure.v1.Lease
-	3,  // 20: tenure.v1.GetResponse.waiters:type_name -> tenure.v1.Waiter
-	2,  // 21: tenure.v1.GetResponse.slots:type_name -> tenure.v1.Lease
-	4,  // 22: tenure.v1.GetResponse.cooldown:type_name -> tenure.v1.Cooldown
-	0,  // 23: tenure.v1.ListRequest.consistency:type_name -> tenure.v1.Consistency
-	2,  // 24: tenure.v1.ListResponse.leases:type_name -> tenure.v1.Lease
-	33, // 25: tenure.v1.HistoryRequest.at:type_name -> google.protobuf.Timestamp
-	33, // 26: tenure.v1.Tenure.started_at:type_name -> google.protobuf.Timestamp
-	33, // 27: tenure.v1.Tenure.ended_at:type_name -> google.protobuf.Timestamp
-	22, // 28: tenure.v1.HistoryResponse.tenures:type_name -> tenure.v1.Tenure
-	33, // 29: tenure.v1.HistoryResponse.incomplete_before:type_name -> google.protobuf.Timestamp
-	2,  // 30: tenure.v1.RevokeResponse.lease:type_name -> tenure.v1.Lease
-	1,  // 31: tenure.v1.WatchResponse.kind:type_name -> tenure.v1.WatchResponse.Kind
-	2,  // 32: tenure.v1.WatchResponse.lease:type_name -> tenure.v1.Lease
-	32, // 33: tenure.v1.PollRequest.wait:type_name -> google.protobuf.Duration
-	29, // 34: tenure.v1.PollResponse.events:type_name -> tenure.v1.WatchResponse
-	6,  // 35: tenure.v1.LeaseService.Acquire:input_type -> tenure.v1.AcquireRequest
-	8,  // 36: tenure.v1.LeaseService.Renew:input_type -> tenure.v1.RenewRequest
-	10, // 37: tenure.v1.LeaseService.RenewMany:input_type -> tenure.v1.RenewManyRequest
-	13, // 38: tenure.v1.LeaseService.Release:input_type -> tenure.v1.ReleaseRequest
-	15, // 39: tenure.v1.LeaseService.Check:input_type -> tenure.v1.CheckRequest
-	17, // 40: tenure.v1.LeaseService.Get:input_type -> tenure.v1.GetRequest
-	19, // 41: tenure.v1.LeaseService.List:input_type -> tenure.v1.ListRequest
-	21, // 42: tenure.v1.LeaseService.History:input_type -> tenure.v1.HistoryRequest
-	24, // 43: tenure.v1.LeaseService.Revoke:input_type -> tenure.v1.RevokeRequest
-	26, // 44: tenure.v1.LeaseService.Reset:input_type -> tenure.v1.ResetRequest
-	28, // 45: tenure.v1.LeaseService.Watch:input_type -> tenure.v1.WatchRequest
-	30, // 46: tenure.v1.LeaseService.Poll:input_type -> tenure.v1.PollRequest
-	7,  // 47: tenure.v1.LeaseService.Acquire:output_type -> tenure.v1.AcquireResponse
-	9,  // 48: tenure.v1.LeaseService.Renew:output_type -> tenure.v1.RenewResponse
-	11, // 49: tenure.v1.LeaseService.RenewMany:output_type -> tenure.v1.RenewManyResponse
-	14, // 50: tenure.v1.LeaseService.Release:output_type -> tenure.v1.ReleaseResponse
-	16, // 51: tenure.v1.LeaseService.Check:output_type -> tenure.v1.CheckResponse
-	18, // 52: tenure.v1.LeaseService.Get:output_type -> tenure.v1.GetResponse
-	20, // 53: tenure.v1.LeaseService.List:output_type -> tenure.v1.ListResponse
-	23, // 54: tenure.v1.LeaseService.History:output_type -> tenure.v1.HistoryResponse
-	25, // 55: tenure.v1.LeaseService.Revoke:output_type -> tenure.v1.RevokeResponse
-	27, // 56: tenure.v1.LeaseService.Reset:output_type -> tenure.v1.ResetResponse
-	29, // 57: tenure.v1.LeaseService.Watch:output_type -> tenure.v1.WatchResponse
-	31, // 58: tenure.v1.LeaseService.Poll:output_type -> tenure.v1.PollResponse
-	47, // [47:59] is the sub-list for method output_type
-	35, // [35:47] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	32, // 7: tenure.v1.Refusal.hold_off:type_name -> google.protobuf.Duration
+	32, // 8: tenure.v1.AcquireRequest.ttl:type_name -> google.protobuf.Duration
+	32, // 9: tenure.v1.AcquireRequest.wait:type_name -> google.protobuf.Duration
+	32, // 10: tenure.v1.AcquireRequest.waited:type_name -> google.protobuf.Duration
+	2,  // 11: tenure.v1.AcquireResponse.lease:type_name -> tenure.v1.Lease
+	2,  // 12: tenure.v1.RenewResponse.lease:type_name -> tenure.v1.Lease
+	8,  // 13: tenure.v1.RenewManyRequest.leases:type_name -> tenure.v1.RenewRequest
+	12, // 14: tenure.v1.RenewManyResponse.outcomes:type_name -> tenure.v1.RenewOutcome
+	32, // 15: tenure.v1.ReleaseRequest.cooldown:type_name -> google.protobuf.Duration
+	4,  // 16: tenure.v1.ReleaseResponse.cooldown:type_name -> tenure.v1.Cooldown
+	0,  // 17: tenure.v1.CheckRequest.consistency:type_name -> tenure.v1.Consistency
+	2,  // 18: tenure.v1.CheckResponse.lease:type_name -> tenure.v1.Lease
+	0,  // 19: tenure.v1.GetRequest.consistency:type_name -> tenure.v1.Consistency
+	2,  // 20: tenure.v1.GetResponse.lease:type_name -> tenure.v1.Lease
+	3,  // 21: tenure.v1.GetResponse.waiters:type_name -> tenure.v1.Waiter
+	2,  // 22: tenure.v1.GetResponse.slots:type_name -> tenure.v1.Lease
+	4,  // 23: tenure.v1.GetResponse.cooldown:type_name -> tenure.v1.Cooldown
+	0,  // 24: tenure.v1.ListRequest.consistency:type_name -> tenure.v1.Consistency
+	2,  // 25: tenure.v1.ListResponse.leases:type_name -> tenure.v1.Lease
+	33, // 26: tenure.v1.HistoryRequest.at:type_name -> google.protobuf.Timestamp
+	33, // 27: tenure.v1.Tenure.started_at:type_name -> google.protobuf.Timestamp
+	33, // 28: tenure.v1.Tenure.ended_at:type_name -> google.protobuf.Timestamp
+	22, // 29: tenure.v1.HistoryResponse.tenures:type_name -> tenure.v1.Tenure
+	33, // 30: tenure.v1.HistoryResponse.incomplete_before:type_name -> google.protobuf.Timestamp
+	2,  // 31: tenure.v1.RevokeResponse.lease:type_name -> tenure.v1.Lease
+	1,  // 32: tenure.v1.WatchResponse.kind:type_name -> tenure.v1.WatchResponse.Kind
+	2,  // 33: tenure.v1.WatchResponse.lease:type_name -> tenure.v1.Lease
+	32, // 34: tenure.v1.PollRequest.wait:type_name -> google.protobuf.Duration
+	29, // 35: tenure.v1.PollResponse.events:type_name -> tenure.v1.WatchResponse
+	6,  // 36: tenure.v1.LeaseService.Acquire:input_type -> tenure.v1.AcquireRequest
+	8,  // 37: tenure.v1.LeaseService.Renew:input_type -> tenure.v1.RenewRequest
+	10, // 38: tenure.v1.LeaseService.RenewMany:input_type -> tenure.v1.RenewManyRequest
+	13, // 39: tenure.v1.LeaseService.Release:input_type -> tenure.v1.ReleaseRequest
+	15, // 40: tenure.v1.LeaseService.Check:input_type -> tenure.v1.CheckRequest
+	17, // 41: tenure.v1.LeaseService.Get:input_type -> tenure.v1.GetRequest
+	19, // 42: tenure.v1.LeaseService.List:input_type -> tenure.v1.ListRequest
+	21, // 43: tenure.v1.LeaseService.History:input_type -> tenure.v1.HistoryRequest
+	24, // 44: tenure.v1.LeaseService.Revoke:input_type -> tenure.v1.RevokeRequest
+	26, // 45: tenure.v1.LeaseService.Reset:input_type -> tenure.v1.ResetRequest
+	28, // 46: tenure.v1.LeaseService.Watch:input_type -> tenure.v1.WatchRequest
+	30, // 47: tenure.v1.LeaseService.Poll:input_type -> tenure.v1.PollRequest
+	7,  // 48: tenure.v1.LeaseService.Acquire:output_type -> tenure.v1.AcquireResponse
+	9,  // 49: tenure.v1.LeaseService.Renew:output_type -> tenure.v1.RenewResponse
+	11, // 50: tenure.v1.LeaseService.RenewMany:output_type -> tenure.v1.RenewManyResponse
+	14, // 51: tenure.v1.LeaseService.Release:output_type -> tenure.v1.ReleaseResponse
+	16, // 52: tenure.v1.LeaseService.Check:output_type -> tenure.v1.CheckResponse
+	18, // 53: tenure.v1.LeaseService.Get:output_type -> tenure.v1.GetResponse
+	20, // 54: tenure.v1.LeaseService.List:output_type -> tenure.v1.ListResponse
+	23, // 55: tenure.v1.LeaseService.History:output_type -> tenure.v1.HistoryResponse
+	25, // 56: tenure.v1.LeaseService.Revoke:output_type -> tenure.v1.RevokeResponse
+	27, // 57: tenure.v1.LeaseService.Reset:output_type -> tenure.v1.ResetResponse
+	29, // 58: tenure.v1.LeaseService.Watch:output_type -> tenure.v1.WatchResponse
+	31, // 59: tenure.v1.LeaseService.Poll:output_type -> tenure.v1.PollResponse
+	48, // [48:60] is the sub-list for method output_type
+	36, // [36:48] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_lease_proto_init() }

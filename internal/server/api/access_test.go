@@ -110,6 +110,7 @@ func guardedCalls(t *testing.T) []guardedCall {
 		unary("AdminService/Transfer", `{"name":"nobody"}`, root),
 		unary("AdminService/CreateKey", `{"name":"made","role":"read"}`, root),
 		unary("AdminService/ListKeys", `{}`, root),
+		unary("AdminService/ShortenHoldOff", `{"within":"0s"}`, root),
 		unary("AdminService/RotateKey", `{"name":"none"}`, root),
 		unary("AdminService/DeleteKey", `{"name":"made"}`, root),
 		{"Backup", root, func(a *apitest.Caller) int {

@@ -11,6 +11,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/hostclock"
 	"github.com/tenure-lease/tenure/internal/server/protoconv"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/service"
 )
 
@@ -60,6 +61,16 @@ func (s adminService) RemoveNode(ctx context.Context, req *connect.Request[tenur
 
 func (s adminService) Transfer(ctx context.Context, req *connect.Request[tenurev1.TransferRequest]) (*connect.Response[tenurev1.TransferResponse], error) {
 	return respond(s.service.Transfer(ctx, req.Msg.Name), empty[tenurev1.TransferResponse])
+}
+
+func (s adminService) ShortenHoldOff(ctx context.Context, req *connect.Request[tenurev1.ShortenHoldOffRequest]) (*connect.Response[tenurev1.ShortenHoldOffResponse], error) {
+	if req.Msg.Within == nil { // An empty request must not end it.
+		return nil, refusal.Newf(refusal.InvalidArgument, `within is missing: give "0s" to end the hold-off now, or the most that is to be left of it`)
+	}
+	left, err := s.service.ShortenHoldOff(ctx, req.Msg.Within.AsDuration())
+	return respond(err, func() *tenurev1.ShortenHoldOffResponse {
+		return &tenurev1.ShortenHoldOffResponse{HoldOff: protoconv.Duration(left)}
+	})
 }
 
 func (s adminService) Backup(ctx context.Context, _ *connect.Request[tenurev1.BackupRequest], stream *connect.ServerStream[tenurev1.BackupResponse]) error {

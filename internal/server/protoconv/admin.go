@@ -14,7 +14,7 @@ import (
 func Status(s *service.ClusterStatus) *tenurev1.StatusResponse {
 	return &tenurev1.StatusResponse{
 		ClusterId: s.Cluster.String(), Ranges: int32(len(s.Leaders)), Leases: int64(s.Usage.Leases), ClusterVersion: int32(s.Version),
-		AnsweredBy: s.AnsweredBy, Nodes: Each(s.Nodes, nodeStatus),
+		AnsweredBy: s.AnsweredBy, Nodes: Each(s.Nodes, nodeStatus), HoldOff: Duration(s.HoldOff),
 	}
 }
 
@@ -23,9 +23,7 @@ func nodeStatus(s service.NodeStatus) *tenurev1.NodeStatus {
 		Name: s.Name, Id: s.ID.String(), Role: s.Role, Address: s.Report.Address, PeerAddress: s.PeerAddr,
 		Reachable: s.Reachable, Ready: s.Problem == "", Problem: s.Problem, ClockFault: s.Report.ClockFault,
 		Lag: int64(s.Lag), ProtocolVersion: int32(s.Knows), Leads: Each(s.Leads, func(id int) int32 { return int32(id) }),
-	}
-	if s.Report.ElectionTimeout > 0 {
-		n.ElectionTimeout = durationpb.New(s.Report.ElectionTimeout)
+		ElectionTimeout: Duration(s.Report.ElectionTimeout),
 	}
 	if n.Leads != nil {
 		n.LeaderLeaseLeft = durationpb.New(s.Report.LeaseLeft)

@@ -17,11 +17,13 @@ func Refusal(err error) *tenurev1.Refusal {
 	if r == nil {
 		return nil
 	}
-	return &tenurev1.Refusal{Code: uint32(r.Code), Message: r.Message, Held: Lease(r.Held), Cooldown: Cooldown(r.Cooldown)}
+	return &tenurev1.Refusal{Code: uint32(r.Code), Message: r.Message, Held: Lease(r.Held), Cooldown: Cooldown(r.Cooldown), HoldOff: Duration(r.HoldOff)}
 }
 
 func parseRefusal(r *tenurev1.Refusal) error {
-	return &refusal.Error{Code: refusal.Code(r.Code), Message: r.Message, Held: parseLease(r.Held), Cooldown: parseCooldown(r.Cooldown)}
+	return &refusal.Error{
+		Code: refusal.Code(r.Code), Message: r.Message, Held: parseLease(r.Held), Cooldown: parseCooldown(r.Cooldown), HoldOff: r.HoldOff.AsDuration(),
+	}
 }
 
 // Error turns a refusal into a Connect error that carries it as a detail. Any

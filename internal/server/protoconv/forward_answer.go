@@ -1,6 +1,8 @@
 package protoconv
 
 import (
+	"time"
+
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
@@ -26,6 +28,8 @@ func Answer(a *forwardv1.Answer, c *route.Call) {
 		}
 	case *replica.RenewMany:
 		a.Codes = c.Codes
+	case *replica.ShortenHoldOff:
+		a.HoldOff = int64(reply.HoldOff)
 	default:
 		a.Lease, a.Stale, a.Detail = Lease(reply.LeaseStatus), reply.Stale, detail(&c.Core)
 	}
@@ -64,7 +68,7 @@ func (a answerBody) Fill(c *route.Call) {
 	}
 	d := a.Detail
 	c.Codes = a.Codes
-	c.Core.Reply = replica.Reply{LeaseStatus: parseLease(a.Lease), Stale: a.Stale, Cooldown: parseCooldown(d.GetCooldown())}
+	c.Core.Reply = replica.Reply{LeaseStatus: parseLease(a.Lease), Stale: a.Stale, Cooldown: parseCooldown(d.GetCooldown()), HoldOff: time.Duration(a.HoldOff)}
 	cursor := replica.Cursor{Term: d.GetTerm(), Seq: d.GetSeq()}
 	switch r := c.Core.Request.(type) {
 	case *replica.Get:

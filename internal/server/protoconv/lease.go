@@ -65,6 +65,14 @@ func setDuration(into *durationpb.Duration, d time.Duration) {
 	into.Seconds, into.Nanos = int64(d/time.Second), int32(d%time.Second)
 }
 
+// Duration converts a duration, where zero means none.
+func Duration(d time.Duration) *durationpb.Duration {
+	if d == 0 {
+		return nil
+	}
+	return durationpb.New(d)
+}
+
 // Timestamp converts a wall time, where zero means none.
 func Timestamp(w clock.Wall) *timestamppb.Timestamp {
 	if w == 0 {

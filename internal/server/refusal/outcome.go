@@ -57,7 +57,10 @@ func ForReply(request replica.Request, r *replica.Reply) error {
 	case lease.Denied:
 		return newf(code, "%s was acquired with another key: use that one, or an admin key", name)
 	case lease.HoldingOff:
-		return newf(code, "the cluster was restored from a backup, and grants nothing for another %v", (r.HoldOff + time.Second - 1).Truncate(time.Second))
+		left := max(r.HoldOff, 1) // It may have run out since the claim was judged.
+		refusal := newf(code, "the cluster was restored from a backup, and grants nothing for another %v", (left + time.Second - 1).Truncate(time.Second))
+		refusal.HoldOff = left
+		return refusal
 	case replica.ClockUnsafe:
 		return newf(code, "the leader does not trust its clock: %s", r.Reason)
 	case replica.Cancelled:

@@ -5,6 +5,7 @@ package refusal
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
@@ -51,6 +52,8 @@ type Error struct {
 	Held replica.LeaseStatus
 	// Cooldown is the one in a claim's way, or the one that a late release began.
 	Cooldown *lease.Cooldown
+	// HoldOff is how much longer a restored cluster grants nothing, with Unavailable.
+	HoldOff time.Duration
 }
 
 func (e *Error) Error() string { return e.Code.String() + ": " + e.Message }

@@ -41,6 +41,9 @@ const (
 	AdminServiceRemoveNodeProcedure = "/tenure.v1.AdminService/RemoveNode"
 	// AdminServiceTransferProcedure is the fully-qualified name of the AdminService's Transfer RPC.
 	AdminServiceTransferProcedure = "/tenure.v1.AdminService/Transfer"
+	// AdminServiceShortenHoldOffProcedure is the fully-qualified name of the AdminService's
+	// ShortenHoldOff RPC.
+	AdminServiceShortenHoldOffProcedure = "/tenure.v1.AdminService/ShortenHoldOff"
 	// AdminServiceBackupProcedure is the fully-qualified name of the AdminService's Backup RPC.
 	AdminServiceBackupProcedure = "/tenure.v1.AdminService/Backup"
 	// AdminServiceCreateKeyProcedure is the fully-qualified name of the AdminService's CreateKey RPC.
@@ -63,6 +66,8 @@ type AdminServiceClient interface {
 	RemoveNode(context.Context, *connect.Request[tenurev1.RemoveNodeRequest]) (*connect.Response[tenurev1.RemoveNodeResponse], error)
 	// Transfer returns once the node leads every range.
 	Transfer(context.Context, *connect.Request[tenurev1.TransferRequest]) (*connect.Response[tenurev1.TransferResponse], error)
+	// ShortenHoldOff makes a restored cluster grant again sooner. It needs cluster version 2.
+	ShortenHoldOff(context.Context, *connect.Request[tenurev1.ShortenHoldOffRequest]) (*connect.Response[tenurev1.ShortenHoldOffResponse], error)
 	// Backup streams the bytes of a backup file.
 	Backup(context.Context, *connect.Request[tenurev1.BackupRequest]) (*connect.ServerStreamForClient[tenurev1.BackupResponse], error)
 	CreateKey(context.Context, *connect.Request[tenurev1.CreateKeyRequest]) (*connect.Response[tenurev1.CreateKeyResponse], error)
@@ -107,6 +112,12 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("Transfer")),
 			connect.WithClientOptions(opts...),
 		),
+		shortenHoldOff: connect.NewClient[tenurev1.ShortenHoldOffRequest, tenurev1.ShortenHoldOffResponse](
+			httpClient,
+			baseURL+AdminServiceShortenHoldOffProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ShortenHoldOff")),
+			connect.WithClientOptions(opts...),
+		),
 		backup: connect.NewClient[tenurev1.BackupRequest, tenurev1.BackupResponse](
 			httpClient,
 			baseURL+AdminServiceBackupProcedure,
@@ -142,15 +153,16 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 
 // adminServiceClient implements AdminServiceClient.
 type adminServiceClient struct {
-	status     *connect.Client[tenurev1.StatusRequest, tenurev1.StatusResponse]
-	diagnose   *connect.Client[tenurev1.DiagnoseRequest, tenurev1.DiagnoseResponse]
-	removeNode *connect.Client[tenurev1.RemoveNodeRequest, tenurev1.RemoveNodeResponse]
-	transfer   *connect.Client[tenurev1.TransferRequest, tenurev1.TransferResponse]
-	backup     *connect.Client[tenurev1.BackupRequest, tenurev1.BackupResponse]
-	createKey  *connect.Client[tenurev1.CreateKeyRequest, tenurev1.CreateKeyResponse]
-	listKeys   *connect.Client[tenurev1.ListKeysRequest, tenurev1.ListKeysResponse]
-	deleteKey  *connect.Client[tenurev1.DeleteKeyRequest, tenurev1.DeleteKeyResponse]
-	rotateKey  *connect.Client[tenurev1.RotateKeyRequest, tenurev1.RotateKeyResponse]
+	status         *connect.Client[tenurev1.StatusRequest, tenurev1.StatusResponse]
+	diagnose       *connect.Client[tenurev1.DiagnoseRequest, tenurev1.DiagnoseResponse]
+	removeNode     *connect.Client[tenurev1.RemoveNodeRequest, tenurev1.RemoveNodeResponse]
+	transfer       *connect.Client[tenurev1.TransferRequest, tenurev1.TransferResponse]
+	shortenHoldOff *connect.Client[tenurev1.ShortenHoldOffRequest, tenurev1.ShortenHoldOffResponse]
+	backup         *connect.Client[tenurev1.BackupRequest, tenurev1.BackupResponse]
+	createKey      *connect.Client[tenurev1.CreateKeyRequest, tenurev1.CreateKeyResponse]
+	listKeys       *connect.Client[tenurev1.ListKeysRequest, tenurev1.ListKeysResponse]
+	deleteKey      *connect.Client[tenurev1.DeleteKeyRequest, tenurev1.DeleteKeyResponse]
+	rotateKey      *connect.Client[tenurev1.RotateKeyRequest, tenurev1.RotateKeyResponse]
 }
 
 // Status calls tenure.v1.AdminService.Status.
@@ -171,6 +183,11 @@ func (c *adminServiceClient) RemoveNode(ctx context.Context, req *connect.Reques
 // Transfer calls tenure.v1.AdminService.Transfer.
 func (c *adminServiceClient) Transfer(ctx context.Context, req *connect.Request[tenurev1.TransferRequest]) (*connect.Response[tenurev1.TransferResponse], error) {
 	return c.transfer.CallUnary(ctx, req)
+}
+
+// ShortenHoldOff calls tenure.v1.AdminService.ShortenHoldOff.
+func (c *adminServiceClient) ShortenHoldOff(ctx context.Context, req *connect.Request[tenurev1.ShortenHoldOffRequest]) (*connect.Response[tenurev1.ShortenHoldOffResponse], error) {
+	return c.shortenHoldOff.CallUnary(ctx, req)
 }
 
 // Backup calls tenure.v1.AdminService.Backup.
@@ -208,6 +225,8 @@ type AdminServiceHandler interface {
 	RemoveNode(context.Context, *connect.Request[tenurev1.RemoveNodeRequest]) (*connect.Response[tenurev1.RemoveNodeResponse], error)
 	// Transfer returns once the node leads every range.
 	Transfer(context.Context, *connect.Request[tenurev1.TransferRequest]) (*connect.Response[tenurev1.TransferResponse], error)
+	// ShortenHoldOff makes a restored cluster grant again sooner. It needs cluster version 2.
+	ShortenHoldOff(context.Context, *connect.Request[tenurev1.ShortenHoldOffRequest]) (*connect.Response[tenurev1.ShortenHoldOffResponse], error)
 	// Backup streams the bytes of a backup file.
 	Backup(context.Context, *connect.Request[tenurev1.BackupRequest], *connect.ServerStream[tenurev1.BackupResponse]) error
 	CreateKey(context.Context, *connect.Request[tenurev1.CreateKeyRequest]) (*connect.Response[tenurev1.CreateKeyResponse], error)
@@ -246,6 +265,12 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		AdminServiceTransferProcedure,
 		svc.Transfer,
 		connect.WithSchema(adminServiceMethods.ByName("Transfer")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceShortenHoldOffHandler := connect.NewUnaryHandler(
+		AdminServiceShortenHoldOffProcedure,
+		svc.ShortenHoldOff,
+		connect.WithSchema(adminServiceMethods.ByName("ShortenHoldOff")),
 		connect.WithHandlerOptions(opts...),
 	)
 	adminServiceBackupHandler := connect.NewServerStreamHandler(
@@ -288,6 +313,8 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceRemoveNodeHandler.ServeHTTP(w, r)
 		case AdminServiceTransferProcedure:
 			adminServiceTransferHandler.ServeHTTP(w, r)
+		case AdminServiceShortenHoldOffProcedure:
+			adminServiceShortenHoldOffHandler.ServeHTTP(w, r)
 		case AdminServiceBackupProcedure:
 			adminServiceBackupHandler.ServeHTTP(w, r)
 		case AdminServiceCreateKeyProcedure:
@@ -321,6 +348,10 @@ func (UnimplementedAdminServiceHandler) RemoveNode(context.Context, *connect.Req
 
 func (UnimplementedAdminServiceHandler) Transfer(context.Context, *connect.Request[tenurev1.TransferRequest]) (*connect.Response[tenurev1.TransferResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.AdminService.Transfer is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ShortenHoldOff(context.Context, *connect.Request[tenurev1.ShortenHoldOffRequest]) (*connect.Response[tenurev1.ShortenHoldOffResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.AdminService.ShortenHoldOff is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) Backup(context.Context, *connect.Request[tenurev1.BackupRequest], *connect.ServerStream[tenurev1.BackupResponse]) error {
