@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,17 +30,15 @@ have two holders. It cannot be made longer again.`,
 	end := cmd.Flags().Bool("end", false, "grant again now")
 	var within time.Duration
 	durationVar(cmd.Flags(), &within, "within", 0, "grant again after this long at most")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		reply, err := &tenurev1.ShortenHoldOffResponse{}, error(nil)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		var reply *tenurev1.ShortenHoldOffResponse
 		switch shorten := cmd.Flags().Changed("within"); {
 		case *end && shorten:
 			return usagef("--end and --within are both given: give one")
 		case *end || shorten:
 			reply, err = call(f, rpc.Server.ShortenHoldOff, &tenurev1.ShortenHoldOffRequest{Within: durationpb.New(within)})
 		default:
-			var status *tenurev1.StatusResponse
-			status, err = call(f, rpc.Server.Status, &tenurev1.StatusRequest{})
-			reply.HoldOff = status.GetHoldOff()
+			reply, err = readHoldOff(f)
 		}
 		switch {
 		case err != nil:
@@ -51,6 +50,14 @@ have two holders. It cannot be made longer again.`,
 		}
 	}
 	return cmd
+}
+
+func readHoldOff(f *clientFlags) (*tenurev1.ShortenHoldOffResponse, error) {
+	status, err := call(f, rpc.Server.Status, &tenurev1.StatusRequest{})
+	if err == nil && status.GetClusterVersion() == 0 {
+		err = errors.New("the server is too old to say: 'tenure cluster status' shows a hold-off as a node's state")
+	}
+	return &tenurev1.ShortenHoldOffResponse{HoldOff: status.GetHoldOff()}, err
 }
 
 // wholeSeconds rounds up, so that it never shows nothing for something.
