@@ -107,6 +107,16 @@ func (s *server) usage() (resident int, cpu time.Duration, err error) {
 	return stat.ResidentMemory(), time.Duration(stat.CPUTime() * float64(time.Second)), err
 }
 
+// peakBytes is the most that the process has had resident, or 0 if it has ended.
+func (s *server) peakBytes() int {
+	process, err := procfs.NewProc(s.cmd.Process.Pid)
+	if err != nil {
+		return 0
+	}
+	status, _ := process.NewStatus()
+	return int(status.VmHWM)
+}
+
 func (s *server) diskBytes() (total int64) {
 	// Files come and go under a running server, so errors are passed over.
 	_ = filepath.WalkDir(s.data(), func(_ string, entry fs.DirEntry, err error) error {
@@ -144,6 +154,13 @@ func (all servers) stop() {
 		s.kill()
 		_ = os.RemoveAll(s.dir)
 	}
+}
+
+func (all servers) addrs() (addrs []string) {
+	for _, s := range all {
+		addrs = append(addrs, s.addr)
+	}
+	return addrs
 }
 
 // list joins one piece of text for each server with commas.

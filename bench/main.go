@@ -1,5 +1,6 @@
 // Command bench runs the same work on real Tenure and etcd servers, in turns,
-// and prints what each did. Run it from its own directory: go -C bench run .
+// and prints what each did. Its other suites try Tenure alone: at scale, and
+// beside noisy neighbours. Run it from its own directory: go -C bench run .
 package main
 
 import (
@@ -28,9 +29,12 @@ type options struct {
 	// shrink divides every count and long duration, for a smoke test.
 	shrink      int
 	json, chart string
+	// times and nice are for the neighbours' loads.
+	times, nice int
 }
 
 func main() {
+	runJobIfChild()
 	log.SetFlags(log.Ltime)
 	o, err := parseFlags(os.Args[1:])
 	if err == nil {
@@ -45,16 +49,26 @@ func main() {
 
 func parseFlags(args []string) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	flags.StringVar(&o.suite, "suite", "compare", "compare (against etcd) or scale (Tenure alone)")
+	flags.StringVar(&o.suite, "suite", "compare", "compare (against etcd), scale (Tenure alone) or neighbours (holders beside noisy callers)")
 	only := flags.String("only", "", "run only the work whose id matches this `regexp`")
 	flags.BoolVar(&o.alone, "alone", false, "leave the other systems out, as when profiling")
-	nodes := flags.Int("nodes", 0, "compare clusters of this size only (default 3, then 1)")
+	nodes := flags.Int("nodes", 0, "use clusters of this size only (default 3, then 1)")
 	flags.IntVar(&o.rounds, "rounds", 3, "turns for each system")
-	flags.DurationVar(&o.span, "span", 3*time.Second, "how long each rate is measured for")
+	flags.DurationVar(&o.span, "span", 0, "how long each rate is measured for (default 3s), or each neighbour's load lasts (default 4s)")
 	flags.IntVar(&o.shrink, "shrink", 1, "divide counts and long durations by this")
 	flags.StringVar(&o.json, "json", "", "write the results to this `file` too")
 	flags.StringVar(&o.chart, "chart", "", "draw the three-node ratios in this SVG `file`")
+	flags.IntVar(&o.times, "times", 0, "run the neighbours' loads only at 1 or at 10 times their size (default both)")
+	flags.IntVar(&o.nice, "nice", 0, "lower the priority of the neighbours' loads by this")
 	_ = flags.Parse(args) // It exits on an error.
+	if o.span == 0 {
+		if o.span = 3 * time.Second; o.suite == "neighbours" {
+			o.span = 4 * time.Second
+		}
+	}
+	if o.times != 0 && o.times != 1 && o.times != 10 || o.nice < 0 {
+		return o, errors.New("-times must be 1 or 10, and -nice positive")
+	}
 	if o.nodes = []int{3, 1}; *nodes != 0 {
 		o.nodes = []int{*nodes}
 	}
@@ -67,8 +81,8 @@ func parseFlags(args []string) (o options, err error) {
 
 func run(ctx context.Context, o options, out io.Writer) error {
 	suite := map[string]func(context.Context, *lab) (results, error){"compare": compare, "scale": scale}[o.suite]
-	if suite == nil {
-		return fmt.Errorf("-suite is %q: give compare or scale", o.suite)
+	if suite == nil && o.suite != "neighbours" {
+		return fmt.Errorf("-suite is %q: give compare, scale or neighbours", o.suite)
 	}
 	// Nothing should come near this. It is here so that a hang ends too.
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(o.rounds)*time.Hour)
@@ -78,6 +92,9 @@ func run(ctx context.Context, o options, out io.Writer) error {
 		return err
 	}
 	defer l.close()
+	if suite == nil {
+		return neighbours(ctx, l, out)
+	}
 
 	// What was measured before a failure is still worth printing.
 	found, err := suite(ctx, l)
@@ -85,13 +102,17 @@ func run(ctx context.Context, o options, out io.Writer) error {
 		return fmt.Errorf("-only %q matches no work", o.only)
 	}
 	found.summarise()
-	err = errors.Join(err, found.print(out))
-	if o.json != "" {
-		data, jsonErr := json.MarshalIndent(found, "", " ")
-		err = errors.Join(err, jsonErr, os.WriteFile(o.json, data, 0o644))
-	}
+	err = errors.Join(err, found.print(out), o.writeJSON(found))
 	if o.chart != "" {
 		err = errors.Join(err, found.draw(o.chart))
 	}
 	return err
+}
+
+func (o options) writeJSON(found any) error {
+	if o.json == "" {
+		return nil
+	}
+	data, err := json.MarshalIndent(found, "", " ")
+	return errors.Join(err, os.WriteFile(o.json, data, 0o644))
 }

@@ -8,6 +8,11 @@ import (
 	"testing"
 )
 
+func TestMain(m *testing.M) {
+	runJobIfChild()
+	os.Exit(m.Run())
+}
+
 // The figures of so short a run mean nothing: this shows only that the
 // benchmark still starts both systems and gets checked results from them.
 func TestSmoke(t *testing.T) {

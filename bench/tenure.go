@@ -28,7 +28,7 @@ type tenureCluster struct {
 	tls *tls.Config
 }
 
-func tenureWith(name string, ranges int, secure bool) system {
+func tenureWith(name string, ranges int, secure bool, flags ...string) system {
 	return system{name, func(ctx context.Context, l *lab, nodes int) (cluster, error) {
 		binary, err := l.build(ctx, "..", "tenure")
 		if err != nil {
@@ -38,7 +38,7 @@ func tenureWith(name string, ranges int, secure bool) system {
 		if c.servers, err = l.newServers(nodes); err != nil {
 			return nil, err
 		}
-		common := []string{"--ranges", strconv.Itoa(ranges)}
+		common := append([]string{"--ranges", strconv.Itoa(ranges)}, flags...)
 		if nodes > 1 {
 			common = append(common, "--cluster", c.list(func(s *server) string { return s.name + "=" + s.peerAddr }))
 		}
@@ -173,7 +173,7 @@ type tenureClient struct {
 }
 
 func (c *tenureCluster) connect(ctx context.Context, _ bool) (client, error) {
-	t, err := tenure.New(tenure.Config{Endpoints: []string{c.list(func(s *server) string { return s.addr })}, TLS: c.tls})
+	t, err := tenure.New(tenure.Config{Endpoints: c.addrs(), TLS: c.tls})
 	if err != nil {
 		return nil, err
 	}
