@@ -50,6 +50,7 @@ func addServeFlags(cmd *cobra.Command) *serveFlags {
 	flags.IntVar(&f.MaxWatchers, "max-watchers", f.MaxWatchers, "most watches open at this node")
 	flags.IntVar(&f.MaxConnections, "max-connections", f.MaxConnections, "most client connections to this node")
 	flags.IntVar(&f.MaxCalls, "max-calls", f.MaxCalls, "most calls under way at this node, apart from waiting claims")
+	flags.IntVar(&f.MaxRenewals, "max-renewals", f.MaxRenewals, "most renewals a second that the leases may need before new ones are refused")
 	flags.IntVar(&f.MaxInFlight, "max-in-flight", f.MaxInFlight, "most commands on their way through the log before new claims are refused")
 	flags.IntVar(&f.SnapshotBytes, "snapshot-bytes", f.SnapshotBytes, "least log collected between snapshots, over all ranges")
 

@@ -79,9 +79,6 @@ func (t *Table) addSpent(list spentList, hash requestHash) {
 func (t *Table) ChangedTerm(c *Claim) string {
 	l := t.byName[c.Name]
 	if l == nil || !l.grantedTo(c.RequestID, c.Actor) {
-		if !t.HasSlots(c.Name) {
-			return ""
-		}
 		if l = t.slotOf(c.Name, c.RequestID, c.Actor); l == nil {
 			return ""
 		}

@@ -25,12 +25,10 @@ func (t *Table) Consider(c *Claim, now Time) (r Result, name string) {
 		return Result{Outcome: HoldingOff}, ""
 	}
 	if c.Slots > 0 {
-		for i := range c.Slots {
-			if name = names.Slot(c.Name, i); t.byName[name] == nil {
-				return Result{}, name
-			}
+		if free := t.slots.held[c.Name].firstFree(); free < c.Slots {
+			return Result{}, names.Slot(c.Name, free)
 		}
-		return Result{Outcome: Held, Lease: t.byName[name]}, ""
+		return Result{Outcome: Held, Lease: t.byName[names.Slot(c.Name, c.Slots-1)]}, ""
 	}
 	if cd := t.coolingDown[c.Name]; cd != nil && cd.refuses(t.calendar(now), c.Waited) {
 		return Result{Outcome: InCooldown, Cooldown: cd}, ""
@@ -39,19 +37,6 @@ func (t *Table) Consider(c *Claim, now Time) (r Result, name string) {
 		return Result{Outcome: Held, Lease: held}, ""
 	}
 	return Result{}, c.Name
-}
-
-// Vacancies returns how many claims for name, or for so many slots of it, could be granted now.
-func (t *Table) Vacancies(name string, slots int) (n int) {
-	if slots == 0 && t.byName[name] == nil {
-		return 1
-	}
-	for i := range slots {
-		if t.byName[names.Slot(name, i)] == nil {
-			n++
-		}
-	}
-	return n
 }
 
 // heldBy returns the lease that an earlier try of the same claim was granted.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/google/btree"
 
-	"github.com/tenure-lease/tenure/internal/core/names"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/version"
 )
@@ -18,7 +17,8 @@ type Table struct {
 	byName        map[string]*Lease
 	peak          int // the most that byName has held since it was made
 	coolingDown   map[string]*Cooldown
-	slotsHeld     map[string]int // by base name
+	slots         slotIndex
+	renewalLoad   RenewalLoad
 	spentIn       map[requestHash]spentLists
 	expiredByName map[string]*expiredLease
 	handles       Handle // how many have been given out
@@ -65,7 +65,7 @@ func newTable() *Table {
 		},
 		byName:        map[string]*Lease{},
 		coolingDown:   map[string]*Cooldown{},
-		slotsHeld:     map[string]int{},
+		slots:         slotIndex{held: map[string]*slotSet{}, byRequest: map[requestHash][]string{}},
 		spentIn:       map[requestHash]spentLists{},
 		expiredByName: map[string]*expiredLease{},
 	}
@@ -103,9 +103,6 @@ func (t *Table) SetRoster(revision uint64) { t.roster = max(t.roster, revision) 
 
 // Get returns the lease on name, or nil.
 func (t *Table) Get(name string) *Lease { return t.byName[name] }
-
-// HasSlots reports whether any slot of base is held.
-func (t *Table) HasSlots(base string) bool { return t.slotsHeld[base] > 0 }
 
 // Ascend visits, in order, the leases whose names have prefix and come after after.
 func (s *state) Ascend(prefix, after string, visit func(*Lease) bool) {
@@ -202,17 +199,6 @@ func noteOf(c Command) string {
 	return ""
 }
 
-// slotOf returns the slot of base that was granted to requestID, or nil.
-func (t *Table) slotOf(base, requestID string, a Actor) (found *Lease) {
-	t.Ascend(base+names.SlotMark, "", func(l *Lease) bool {
-		if l.grantedTo(requestID, a) {
-			found = l
-		}
-		return found == nil
-	})
-	return found
-}
-
 func (t *Table) insert(l *Lease) {
 	if n := len(t.freeHandles); n > 0 {
 		l.Handle, t.freeHandles = t.freeHandles[n-1], t.freeHandles[:n-1]
@@ -221,16 +207,9 @@ func (t *Table) insert(l *Lease) {
 		t.handles++
 	}
 	t.put(l)
-	t.countSlot(l, 1)
+	t.slots.add(l)
+	t.renewalLoad += LoadOf(l.TTL)
 	t.peak = max(t.peak, len(t.byName))
-}
-
-func (t *Table) countSlot(l *Lease, change int) {
-	if base := names.Base(l.Name()); base != l.Name() {
-		if t.slotsHeld[base] += change; t.slotsHeld[base] == 0 {
-			delete(t.slotsHeld, base)
-		}
-	}
 }
 
 func (t *Table) put(l *Lease) {
@@ -241,7 +220,8 @@ func (t *Table) put(l *Lease) {
 func (t *Table) remove(l *Lease) {
 	delete(t.byName, l.Name())
 	t.leases.Delete(l)
-	t.countSlot(l, -1)
+	t.slots.remove(l)
+	t.renewalLoad -= LoadOf(l.TTL)
 	t.freeHandles = append(t.freeHandles, l.Handle)
 	if len(t.byName) == 0 && t.handles > 1024 {
 		t.handles, t.freeHandles = 0, nil

@@ -14,6 +14,9 @@ import (
 // would call again and did not.
 const maxPlaceKept = 500 * time.Millisecond
 
+// maxWaitersPerTurn lets other calls in between the answers to a long line.
+const maxWaitersPerTurn = 256
+
 func (l *leader) acquire(c *Call, a *Acquire) {
 	c.since = c.arrived.Add(-a.Waited)
 	earlier := l.lines.waiterWith(a.Name, a.RequestID)
@@ -83,23 +86,28 @@ func (l *leader) logClaim(c *Call) {
 // logGrant sends a claim that should get a new lease through the log, unless
 // the node may not make one.
 func (l *leader) logGrant(c *Call) bool {
-	h := l.host
+	h, load, renewalLimit := l.host, lease.LoadOf(c.acquire().TTL), l.host.Limits.Renewals
+	if c.offered {
+		// It takes the place of a lease that is still counted, but may have a shorter TTL.
+		renewalLimit += renewalLimit / 4
+	}
 	switch {
 	case h.ClockFault != "":
 		h.refuse(c, ClockUnsafe, h.ClockFault)
 	case h.TrueTime && h.untilPassed(l.table.LastToken()) > h.longestCommitWait():
 		h.refuse(c, ClockUnsafe, tokensAhead)
-	case c.offered:
-		// A hand-off adds no lease, and one is made for each that ends.
-		l.logClaim(c)
-		return true
-	case h.Usage.Leases+h.granting >= h.Limits.Leases:
+	case h.Usage.Renewals+h.grantingLoad+load > renewalLimit:
+		h.refuse(c, Exhausted, "the limit on renewals is reached (--max-renewals): the leases that are held need all of it, so give a longer ttl, or try again later")
+	// A hand-off adds no lease, and one is made for each that ends.
+	case !c.offered && h.Usage.Leases+h.granting >= h.Limits.Leases:
 		h.refuse(c, Exhausted, "the limit on leases is reached (--max-leases)")
-	case h.Usage.InFlight >= h.Limits.InFlight:
-		h.refuse(c, Exhausted, "too many writes are in flight (--max-in-flight): try again shortly")
+	case !c.offered && h.Usage.InFlight >= h.Limits.InFlight:
+		h.refuse(c, Exhausted, tooManyInFlight)
 	default:
-		c.granting = true
-		h.granting++
+		if c.granting, c.load = !c.offered, load; c.granting {
+			h.granting++
+		}
+		h.grantingLoad += load
 		l.logClaim(c)
 		return true
 	}
@@ -108,9 +116,10 @@ func (l *leader) logGrant(c *Call) bool {
 
 func (h *Host) grantSettled(c *Call) {
 	if c.granting {
-		c.granting = false
 		h.granting--
 	}
+	h.grantingLoad -= c.load
+	c.granting, c.load = false, 0
 }
 
 // enqueue puts a claim in line or refuses it, and returns the line if there is one.
@@ -151,29 +160,33 @@ func (l *leader) handOff(held *lease.Lease) {
 // offer logs the claim of each waiter that a free lease can be found for,
 // counting some that are about to be freed. It drops a line that has emptied.
 func (l *leader) offer(q *line, freeing int) {
-	taken, vacancies, vacanciesFor := q.offered, 0, -1
-	for i := 0; i < len(q.waiters); {
-		w := q.waiters[i]
-		if w.claim.Slots != vacanciesFor {
-			vacancies, vacanciesFor = freeing+l.table.Vacancies(q.key.name, w.claim.Slots), w.claim.Slots
-		}
-		switch {
-		case vacancies <= taken && !q.key.slots:
+	vacancies := func(slots int) int { return freeing + l.table.Vacancies(q.key.name, slots) }
+	// A cooldown or a limit turns a whole line away, one waiter after another.
+	for n := 0; !q.backlogged; n++ {
+		switch w := q.next(vacancies); {
+		case w == nil:
+			l.lines.dropIfEmpty(q)
 			return
-		case vacancies <= taken:
-			i++ // One behind it may ask for more slots.
+		case n == maxWaitersPerTurn:
+			q.backlogged, l.backlogged = true, append(l.backlogged, q)
 		case w.call == nil:
-			i++
-			taken++ // Kept for when it calls again.
+			q.keepVacancy(w)
 		default:
 			l.lines.remove(w)
 			if l.offerTo(w.call) {
-				q.offered++
-				taken++
+				q.promised++
 			}
 		}
 	}
-	l.lines.dropIfEmpty(q)
+}
+
+// offerBacklog goes on with the line that has waited longest for more offers.
+func (l *leader) offerBacklog() {
+	if len(l.backlogged) > 0 {
+		q := l.backlogged[0]
+		q.backlogged, l.backlogged = false, l.backlogged[1:]
+		l.offer(q, 0)
+	}
 }
 
 func (l *leader) offerTo(c *Call) bool {
@@ -200,7 +213,7 @@ func (l *leader) acquireApplied(c *Call) *line {
 	}
 	if c.offered {
 		c.offered = false
-		q.offered--
+		q.promised--
 		if c.Reply.Outcome == lease.OK {
 			l.host.Counters.HandOffs++
 		}

@@ -28,42 +28,18 @@ type progress struct {
 	// One of these is set while the call waits.
 	waiter *waiter
 	poll   *pendingPoll
+	// listing is set from a read until Complete.
+	listing *listing
 
 	logged    int  // commands of this call that have yet to apply
 	offered   bool // it came from a line
 	granting  bool // it counts in Host.granting
 	cancelled bool
+	load      lease.RenewalLoad // its part of Host.grantingLoad
 }
 
 // acquire returns the request of a call that is known to be an Acquire.
 func (c *Call) acquire() *Acquire { return c.Request.(*Acquire) }
-
-// Leases returns every lease that the answer to c shows.
-func (c *Call) Leases() (all []*lease.Lease) {
-	if c.Reply.Lease != nil {
-		all = append(all, c.Reply.Lease)
-	}
-	if c.Reply.Outcome != lease.OK {
-		return all
-	}
-	var listed []LeaseStatus
-	switch r := c.Request.(type) {
-	case *Get:
-		listed = r.Result.Slots
-	case *List:
-		listed = r.Result.Leases
-	case *History:
-		all = append(all, r.Result.Lasting...)
-	case *Poll:
-		for _, change := range r.Result.Changes {
-			all = append(all, change.Lease)
-		}
-	}
-	for _, status := range listed {
-		all = append(all, status.Lease)
-	}
-	return all
-}
 
 // The outcomes that the core adds to the table's.
 const (

@@ -64,10 +64,23 @@ func (h *Host) untilPassed(token lease.Token) time.Duration {
 	return clock.Wall(token + 1).Sub(h.Now.Earliest())
 }
 
-// newestToken returns the greatest that the answer to c shows.
+// newestToken returns one at least as great as any that the answer to c shows.
 func (c *Call) newestToken() (newest lease.Token) {
-	for _, l := range c.Leases() {
-		newest = max(newest, l.Token)
+	if c.Reply.Lease != nil {
+		newest = c.Reply.Lease.Token
+	}
+	if c.HasLists() {
+		newest = max(newest, c.listing.table.LastToken())
+	}
+	switch r := c.Request.(type) {
+	case *History:
+		for _, l := range r.Result.Lasting {
+			newest = max(newest, l.Token)
+		}
+	case *Poll:
+		for _, change := range r.Result.Changes {
+			newest = max(newest, change.Lease.Token)
+		}
 	}
 	return newest
 }

@@ -10,28 +10,30 @@ const (
 	// maxExpiring stops a datacentre's worth of dead holders from crowding
 	// live renewals out of the log. Expiring late is safe; renewing late is not.
 	maxExpiring = 8192
-	// maxDeadlinesPerFlush lets calls in between the looks at many deadlines.
-	maxDeadlinesPerFlush = 4096
+	// maxDeadlinesPerTurn lets calls in between the looks at many deadlines.
+	maxDeadlinesPerTurn = 4096
 )
 
-// deadlines is the leader's queue of leases by when to look at each again. A
-// renewal leaves the queue alone: the lease is moved when its old time comes.
+// deadlines is when the table's leases really end, and a queue of them by when
+// to look at each again. A renewal leaves the queue alone: the lease is moved
+// when its old time comes.
 type deadlines struct {
 	table    *lease.Table
+	promises promises
 	timers   []timer // by handle
 	queue    []due   // a heap
 	expiring int
+	// While filling is set, the leases whose names come after filled may lack a timer.
+	filling bool
+	filled  string
 }
 
 type timer struct {
+	// lease is nil until the timer is in use.
 	lease *lease.Lease
-	// promised is the deadline that renewals in memory have given.
-	promised lease.Time
 	// place is its index in the queue, or -1 once its expiry is decided.
 	place int
 }
-
-func (t *timer) expiring() bool { return t.place < 0 }
 
 type due struct {
 	at     lease.Time
@@ -57,12 +59,23 @@ func (d *deadlines) Pop() any {
 	return nil
 }
 
-// fill adds every lease of the table.
+// beginFilling is for a new leader. It takes the table's leases in over several
+// turns, so that a million of them hold up no heartbeat.
+func (d *deadlines) beginFilling() {
+	d.filling = true
+	d.fill()
+}
+
 func (d *deadlines) fill() {
-	d.table.Ascend("", "", func(l *lease.Lease) bool {
-		d.add(l)
-		return true
+	room := maxDeadlinesPerTurn
+	d.table.Ascend("", d.filled, func(l *lease.Lease) bool {
+		if d.timerOf(l) == nil {
+			d.add(l)
+		}
+		d.filled, room = l.Name(), room-1
+		return room > 0
 	})
+	d.filling = room == 0
 }
 
 func (d *deadlines) add(l *lease.Lease) {
@@ -70,31 +83,38 @@ func (d *deadlines) add(l *lease.Lease) {
 		d.timers = append(d.timers, make([]timer, missing)...)
 	}
 	d.timers[l.Handle] = timer{lease: l}
-	d.enqueue(l.Handle, d.table.Deadline(l))
+	d.enqueue(l)
 }
 
-func (d *deadlines) enqueue(h lease.Handle, at lease.Time) {
-	d.timers[h].place = len(d.queue)
-	d.queue = append(d.queue, due{at, h})
+func (d *deadlines) enqueue(l *lease.Lease) {
+	d.timers[l.Handle].place = len(d.queue)
+	d.queue = append(d.queue, due{d.end(l), l.Handle})
 	heap.Push(d, nil)
 }
 
-func (d *deadlines) replace(l *lease.Lease) { d.timers[l.Handle].lease = l }
+func (d *deadlines) replace(l *lease.Lease) {
+	if t := d.timerOf(l); t != nil {
+		t.lease = l
+	}
+}
 
 func (d *deadlines) remove(l *lease.Lease) {
-	if t := &d.timers[l.Handle]; t.expiring() {
-		d.expiring--
-	} else {
-		heap.Remove(d, t.place)
+	if t := d.timerOf(l); t != nil {
+		if t.place < 0 {
+			d.expiring--
+		} else {
+			heap.Remove(d, t.place)
+		}
+		*t = timer{}
 	}
-	d.timers[l.Handle] = timer{}
-	if len(d.queue)+d.expiring == 0 && len(d.timers) > 1024 {
+	d.promises.set(l.Handle, 0)
+	if len(d.queue)+d.expiring == 0 && len(d.timers) > 1024 && !d.filling {
 		*d = deadlines{table: d.table} // Give the memory back.
 	}
 }
 
-// of returns the timer of l, or nil if that tenure is over.
-func (d *deadlines) of(l *lease.Lease) *timer {
+// timerOf returns the timer of l, or nil if it has none.
+func (d *deadlines) timerOf(l *lease.Lease) *timer {
 	if int(l.Handle) < len(d.timers) {
 		if t := &d.timers[l.Handle]; t.lease != nil && t.lease.Token == l.Token {
 			return t
@@ -103,49 +123,53 @@ func (d *deadlines) of(l *lease.Lease) *timer {
 	return nil
 }
 
-func (d *deadlines) end(t *timer) lease.Time { return max(d.table.Deadline(t.lease), t.promised) }
-
-// deadline returns when l ends, unless it has.
-func (d *deadlines) deadline(l *lease.Lease) (_ lease.Time, lasts bool) {
-	if t := d.of(l); t != nil {
-		return d.end(t), true
-	}
-	return 0, false
+// end returns when a lease of the table ends.
+func (d *deadlines) end(l *lease.Lease) lease.Time {
+	return max(d.table.Deadline(l), d.promises.get(l.Handle).until())
 }
 
 // extend promises that a lease of the table lasts until then, unless its expiry has been decided.
 func (d *deadlines) extend(l *lease.Lease, until lease.Time) bool {
-	t := &d.timers[l.Handle]
-	if t.expiring() {
+	before := d.promises.get(l.Handle)
+	if before.expiring() {
 		return false
 	}
-	t.promised = max(t.promised, until)
+	d.promises.set(l.Handle, max(before, promise(until)))
 	return true
 }
 
 // next returns when takeOverdue may have work.
 func (d *deadlines) next() (lease.Time, bool) {
-	if len(d.queue) == 0 || d.expiring >= maxExpiring {
+	switch {
+	case d.filling:
+		return 0, true
+	case len(d.queue) == 0 || d.expiring >= maxExpiring:
 		return 0, false
+	default:
+		return d.queue[0].at, true
 	}
-	return d.queue[0].at, true
 }
 
 // takeOverdue decides the expiry of leases whose time has run out, and hands each to expire.
 func (d *deadlines) takeOverdue(now lease.Time, expire func(*lease.Lease)) {
-	for range maxDeadlinesPerFlush {
+	if d.filling {
+		d.fill()
+		return
+	}
+	for range maxDeadlinesPerTurn {
 		if at, ok := d.next(); !ok || at > now {
 			return
 		}
-		t := &d.timers[d.queue[0].handle]
-		if end := d.end(t); end > now {
+		l := d.timers[d.queue[0].handle].lease
+		if end := d.end(l); end > now {
 			d.queue[0].at = end
 			heap.Fix(d, 0)
 			continue
 		}
 		heap.Pop(d)
 		d.expiring++
-		expire(t.lease)
+		d.promises.set(l.Handle, ^d.promises.get(l.Handle))
+		expire(l)
 	}
 }
 
@@ -155,8 +179,9 @@ func (d *deadlines) requeue(name string, token lease.Token) {
 	if held == nil || held.Token != token {
 		return
 	}
-	if t := d.of(held); t != nil && t.expiring() {
+	if t := d.timerOf(held); t != nil && t.place < 0 {
 		d.expiring--
-		d.enqueue(held.Handle, d.end(t))
+		d.promises.set(held.Handle, ^d.promises.get(held.Handle))
+		d.enqueue(held)
 	}
 }

@@ -16,6 +16,8 @@ const (
 	maxRecentChanges = 1 << 15
 	// maxChangesPerReply keeps a reply of the largest leases near 2 MiB.
 	maxChangesPerReply = 400
+	// maxChangesSearched bounds the work of a poll that few changes concern.
+	maxChangesSearched = 4096
 	// watcherPatience is how long changes are recorded after a watcher's last call.
 	watcherPatience = 30 * time.Second
 )
@@ -88,7 +90,7 @@ func (f *feed) read(p *Poll, from Cursor) PollResult {
 		return PollResult{Missed: true}
 	}
 	result := PollResult{Cursor: from}
-	for _, change := range changes {
+	for _, change := range changes[:min(len(changes), maxChangesSearched)] {
 		if len(result.Changes) == maxChangesPerReply {
 			break
 		}
@@ -104,7 +106,7 @@ func (f *feed) read(p *Poll, from Cursor) PollResult {
 func (f *feed) poll(c *Call, p *Poll) (answered bool) {
 	until := c.arrived.Add(p.Wait)
 	f.watchedUntil(until)
-	if p.Result = f.read(p, p.Cursor); p.Result.Missed || len(p.Result.Changes) > 0 || p.Wait <= 0 || c.cancelled {
+	if p.Result = f.read(p, p.Cursor); p.Result.Missed || len(p.Result.Changes) > 0 || p.Result.Cursor.Seq < f.seq || p.Wait <= 0 || c.cancelled {
 		return true
 	}
 	c.poll = &pendingPoll{call: c, Poll: p}

@@ -28,15 +28,21 @@ type Config struct {
 	MinToken  lease.Token
 	// SnapshotBytes is the least log that a range collects between snapshots.
 	SnapshotBytes int
-	Limits        Limits
+	// WindowBytes is how much a range has in flight through its log, at most,
+	// ahead of a renewal or a release.
+	WindowBytes int
+	Limits      Limits
 }
 
-// Limits bound a node's memory, over all of its ranges.
+// Limits bound a node's memory and work, over all of its ranges.
 type Limits struct {
 	Leases, Cooldowns, Waiters int
 	// InFlight bounds the commands on their way through the log when a new
 	// grant is asked for. Renewals and releases are not refused for it.
 	InFlight int
+	// Renewals bounds what it takes to keep the leases. A new one is refused, so
+	// that the old ones can be renewed.
+	Renewals lease.RenewalLoad
 }
 
 // Host is what the replicas of one node share: its clocks, its condition, and
@@ -69,6 +75,8 @@ type Host struct {
 	withheld []*Call
 	// granting counts the new leases that are on their way through the log.
 	granting int
+	// grantingLoad is what it will take to keep those, and the hand-offs.
+	grantingLoad lease.RenewalLoad
 }
 
 // Effects is work for the driver.
@@ -131,7 +139,8 @@ type Counters struct {
 	// LateRenewals came after their lease's expiry had been decided, and
 	// VoidExpiries did nothing when they applied.
 	LateRenewals, VoidExpiries uint64
-	Exhausted                  uint64
+	// Postponed calls waited for room in the log.
+	Exhausted, Postponed uint64
 
 	StaleReads                                        uint64
 	EntriesApplied                                    uint64

@@ -28,6 +28,10 @@ type leader struct {
 	// lack entries and extensions, so calls wait in early.
 	serving bool
 	early   []*Call
+	// postponed waits for room in the log, oldest first.
+	postponed []*Call
+	// backlogged has the lines with more offers to make.
+	backlogged []*line
 	// upgrading says that an Upgrade is on its way through the log.
 	upgrading bool
 
@@ -66,7 +70,7 @@ func (l *leader) tookOver() {
 	l.host.Counters.Takeovers++
 	l.host.Out.Changed = true
 	l.replica.election.attempts = 0
-	l.deadlines.fill()
+	l.deadlines.beginFilling()
 	for _, c := range l.early {
 		l.submit(c)
 	}
@@ -76,7 +80,8 @@ func (l *leader) tookOver() {
 // resign turns away every call that the leader was holding.
 func (l *leader) resign() {
 	l.proposals.each(l.abandonCommand)
-	for _, calls := range [...][]*Call{l.early, l.readIndex.calls(), l.lines.abandon(), l.feed.abandon()} {
+	l.host.Usage.InFlight -= len(l.postponed)
+	for _, calls := range [...][]*Call{l.early, l.postponed, l.readIndex.calls(), l.lines.abandon(), l.feed.abandon()} {
 		for _, c := range calls {
 			l.replica.redirect(c, false)
 		}
@@ -86,8 +91,12 @@ func (l *leader) resign() {
 func (l *leader) submit(c *Call) {
 	if !l.serving {
 		l.early = append(l.early, c)
-		return
+	} else if !l.postpone(c) {
+		l.serve(c)
 	}
+}
+
+func (l *leader) serve(c *Call) {
 	switch request := c.Request.(type) {
 	case *Acquire:
 		l.acquire(c, request)
@@ -197,16 +206,25 @@ func (l *leader) runTimers() {
 	}
 	l.proposals.endHold(now)
 	l.expireOverdue()
-	for w, ok := l.lines.overdue(now); ok; w, ok = l.lines.overdue(now) {
+	for range maxWaitersPerTurn {
+		w, ok := l.lines.overdue(now)
+		if !ok {
+			break
+		}
 		l.waitRanOut(w)
 	}
+	l.offerBacklog()
+	l.admitPostponed()
 	l.feed.endOverdue(now, l.answerPoll)
 }
 
 func (l *leader) wake() clock.Instant {
+	if l.mayAdmit() || len(l.backlogged) > 0 {
+		return l.now()
+	}
 	wake := min(l.notifications.wake(), l.proposals.wake(), l.lines.wake(), l.feed.wake())
 	if due, ok := l.deadlines.next(); ok && l.mayExpire() {
-		wake = min(wake, l.electedAt.Add(due.Sub(l.firstTime)))
+		wake = min(wake, l.electedAt.Add(max(due.Sub(l.firstTime), 0)))
 	}
 	return wake
 }

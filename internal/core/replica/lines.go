@@ -2,7 +2,10 @@ package replica
 
 import (
 	"cmp"
+	"container/heap"
 	"slices"
+
+	"github.com/google/btree"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/lease"
@@ -10,12 +13,19 @@ import (
 )
 
 // lines holds the claims that wait for names, each name's in order of arrival.
+// Nothing here takes longer for a longer line.
 type lines struct {
-	byKey    map[lineKey]*line
-	timeouts timeouts[*waiter]
+	byKey map[lineKey]*line
+	made  uint64
+	// inOrder has every waiter, by line and then by turn. frozen is a copy of it
+	// for listings, or nil if it has changed since.
+	inOrder, frozen *waiterTree
+	timeouts        timeouts[*waiter]
 	// count is the node's count of waiters, over all its ranges.
 	count *int
 }
+
+type waiterTree = btree.BTreeG[*waiter]
 
 // lineKey names a line. All claims for a slot of one name share a line.
 type lineKey struct {
@@ -30,16 +40,24 @@ func lineOf(l *lease.Lease) lineKey {
 	return lineKey{base, base != l.Name()}
 }
 
-// line is the waiters for one name, longest waiting first.
+// line is the waiters for one name.
 type line struct {
 	key       lineKey
-	waiters   []*waiter
+	number    uint64
+	size      int
 	byRequest map[string]*waiter
-	// offered counts the waiters whose claim is on its way through the log.
-	offered int
+	// queues has those that have yet to be given a vacancy, by how many slots
+	// they would take one of, fewest first.
+	queues []*queue
+	// promised counts the vacancies that have been given: to claims that are on
+	// their way through the log, and to places that are kept.
+	promised int
+	// backlogged says that it has more offers to make than fitted in a turn.
+	backlogged bool
 }
 
-// waiter is a place in line.
+// waiter is a place in line. Listings read its line's number, its claim's
+// holder, since and order on other goroutines, so those never change.
 type waiter struct {
 	timeout
 	line *line
@@ -47,14 +65,85 @@ type waiter struct {
 	call  *Call
 	claim lease.Claim
 	since clock.Instant
+	// queue is nil once a vacancy is being kept for it. index is its place there.
+	queue *queue
+	index int
 }
 
-func inLineOrder(a, b *waiter) int {
-	return cmp.Or(cmp.Compare(a.since, b.since), cmp.Compare(a.order, b.order))
+func inTurn(a, b *waiter) bool {
+	return cmp.Or(cmp.Compare(a.line.number, b.line.number), cmp.Compare(a.since, b.since), cmp.Compare(a.order, b.order)) < 0
+}
+
+// queue is a heap of the waiters of one line that ask for the same number of slots.
+type queue struct {
+	slots   int
+	waiters []*waiter
+}
+
+func (q *queue) Len() int           { return len(q.waiters) }
+func (q *queue) Less(i, j int) bool { return inTurn(q.waiters[i], q.waiters[j]) }
+
+func (q *queue) Swap(i, j int) {
+	q.waiters[i], q.waiters[j] = q.waiters[j], q.waiters[i]
+	q.waiters[i].index, q.waiters[j].index = i, j
+}
+
+func (q *queue) Push(w any) {
+	w.(*waiter).index, q.waiters = len(q.waiters), append(q.waiters, w.(*waiter))
+}
+
+func (q *queue) Pop() any {
+	q.waiters = slices.Delete(q.waiters, len(q.waiters)-1, len(q.waiters))
+	return nil
+}
+
+func (q *line) queueFor(slots int) (at int, found bool) {
+	return slices.BinarySearchFunc(q.queues, slots, func(each *queue, slots int) int { return cmp.Compare(each.slots, slots) })
+}
+
+func (q *line) enqueue(w *waiter) {
+	at, found := q.queueFor(w.claim.Slots)
+	if !found {
+		q.queues = slices.Insert(q.queues, at, &queue{slots: w.claim.Slots})
+	}
+	w.queue = q.queues[at]
+	heap.Push(w.queue, w)
+}
+
+func (q *line) dequeue(w *waiter) {
+	if heap.Remove(w.queue, w.index); w.queue.Len() == 0 {
+		at, _ := q.queueFor(w.queue.slots)
+		q.queues = slices.Delete(q.queues, at, at+1)
+	}
+	w.queue = nil
+}
+
+// next returns the first waiter that a vacancy can be found for, or nil.
+// vacancies says how many there are among so many slots.
+func (q *line) next(vacancies func(slots int) int) (first *waiter) {
+	// More slots never have fewer vacancies, so the queues that qualify are the last.
+	from, _ := slices.BinarySearchFunc(q.queues, q.promised, func(each *queue, promised int) int {
+		if vacancies(each.slots) > promised {
+			return 1
+		}
+		return -1
+	})
+	for _, each := range q.queues[from:] {
+		if w := each.waiters[0]; first == nil || inTurn(w, first) {
+			first = w
+		}
+	}
+	return first
+}
+
+// keepVacancy promises one to a waiter whose place is kept, for when it calls again.
+func (q *line) keepVacancy(w *waiter) {
+	q.dequeue(w)
+	q.promised++
 }
 
 func newLines(count *int) lines {
-	return lines{byKey: map[lineKey]*line{}, timeouts: newTimeouts[*waiter](), count: count}
+	return lines{byKey: map[lineKey]*line{}, inOrder: btree.NewG(16, inTurn), timeouts: newTimeouts[*waiter](), count: count}
 }
 
 // find returns a line, or nil if nobody is in it.
@@ -76,16 +165,19 @@ func (ls *lines) add(c *Call) *line {
 	key := lineFor(&a.Claim)
 	q := ls.byKey[key]
 	if q == nil {
-		q = &line{key: key, byRequest: map[string]*waiter{}}
+		ls.made++
+		q = &line{key: key, number: ls.made, byRequest: map[string]*waiter{}}
 		ls.byKey[key] = q
 	}
-	c.waiter = &waiter{line: q, call: c, claim: a.Claim, since: c.since}
-	ls.timeouts.add(c.waiter, c.arrived.Add(a.Wait))
-	at, _ := slices.BinarySearchFunc(q.waiters, c.waiter, inLineOrder)
-	q.waiters = slices.Insert(q.waiters, at, c.waiter)
+	w := &waiter{line: q, call: c, claim: a.Claim, since: c.since}
+	ls.timeouts.add(w, c.arrived.Add(a.Wait))
+	ls.inOrder.ReplaceOrInsert(w)
+	q.enqueue(w)
 	if a.RequestID != "" {
-		q.byRequest[a.RequestID] = c.waiter
+		q.byRequest[a.RequestID] = w
 	}
+	c.waiter, ls.frozen = w, nil
+	q.size++
 	*ls.count++
 	return q
 }
@@ -93,13 +185,18 @@ func (ls *lines) add(c *Call) *line {
 // remove takes a waiter out of line. The line stays until dropIfEmpty.
 func (ls *lines) remove(w *waiter) {
 	q := w.line
-	at, _ := slices.BinarySearchFunc(q.waiters, w, inLineOrder)
-	q.waiters = slices.Delete(q.waiters, at, at+1)
+	if w.queue == nil {
+		q.promised--
+	} else {
+		q.dequeue(w)
+	}
 	delete(q.byRequest, w.claim.RequestID)
+	ls.inOrder.Delete(w)
 	ls.timeouts.remove(w)
-	if w.call != nil {
+	if ls.frozen = nil; w.call != nil {
 		w.call.waiter = nil
 	}
+	q.size--
 	*ls.count--
 }
 
@@ -110,7 +207,7 @@ func (ls *lines) keepPlace(w *waiter, until clock.Instant) {
 }
 
 func (ls *lines) dropIfEmpty(q *line) {
-	if len(q.waiters)+q.offered == 0 && ls.byKey[q.key] == q {
+	if q.size+q.promised == 0 && ls.byKey[q.key] == q {
 		delete(ls.byKey, q.key)
 	}
 }
@@ -120,15 +217,39 @@ func (ls *lines) wake() clock.Instant { return ls.timeouts.wake() }
 // overdue returns a waiter whose wait, or whose kept place, has run out.
 func (ls *lines) overdue(now clock.Instant) (*waiter, bool) { return ls.timeouts.due(now) }
 
-// list returns the first waiters for a name and for its slots.
-func (ls *lines) list(name string, now clock.Instant) (list []Waiter) {
-	const most = 1000
-	for _, slots := range [...]bool{false, true} {
-		if q := ls.byKey[lineKey{name, slots}]; q != nil {
-			for _, w := range q.waiters[:min(len(q.waiters), most-len(list))] {
-				list = append(list, Waiter{Holder: w.claim.Holder, Waited: now.Sub(w.since)})
-			}
+// frozenLines is a name's line and its slots', as they were at one moment.
+type frozenLines struct {
+	waiters *waiterTree // nil if both are empty
+	lines   [2]*line
+	at      clock.Instant
+}
+
+func (ls *lines) freeze(name string, now clock.Instant) frozenLines {
+	plain, slots := ls.byKey[lineKey{name, false}], ls.byKey[lineKey{name, true}]
+	if plain == nil && slots == nil {
+		return frozenLines{}
+	}
+	if ls.frozen == nil {
+		ls.frozen = ls.inOrder.Clone()
+	}
+	return frozenLines{waiters: ls.frozen, lines: [...]*line{plain, slots}, at: now}
+}
+
+// MaxWaitersListed is the most that a Get shows.
+const MaxWaitersListed = 1000
+
+func (f *frozenLines) list() (list []Waiter) {
+	for _, q := range f.lines {
+		if q == nil {
+			continue
 		}
+		f.waiters.AscendGreaterOrEqual(&waiter{line: q, since: -clock.Never}, func(w *waiter) bool {
+			if w.line != q || len(list) == MaxWaitersListed {
+				return false
+			}
+			list = append(list, Waiter{Holder: w.claim.Holder, Waited: f.at.Sub(w.since)})
+			return true
+		})
 	}
 	return list
 }

@@ -16,12 +16,15 @@ type proposals struct {
 	// heldUntil, unless zero, is how long what is staged waits for the entries in
 	// flight. It is short, so that a far majority costs no second round trip.
 	heldUntil clock.Instant
+	// cost is of all of them, in bytes' worth.
+	cost int
 }
 
 // proposal is one log entry.
 type proposal struct {
 	commands []byte
 	origins  []origin // one for each command
+	cost     int
 }
 
 // origin is who is waiting for a command: nobody, if the leader made it.
@@ -40,7 +43,10 @@ func (p *proposals) open() *proposal {
 
 func (p *proposals) add(command lease.Command, from origin) {
 	entry := p.open()
+	before := len(entry.commands)
 	entry.commands, entry.origins = lease.AppendCommand(entry.commands, command), append(entry.origins, from)
+	cost := commandOverhead + len(entry.commands) - before
+	entry.cost, p.cost = entry.cost+cost, p.cost+cost
 }
 
 // send hands each staged entry's commands to propose, unless they are being
@@ -75,7 +81,7 @@ func (p *proposals) wake() clock.Instant {
 // applied takes the oldest entry out of flight, and returns who waited for it.
 func (p *proposals) applied() []origin {
 	oldest := p.inFlight[0]
-	p.inFlight[0] = nil
+	p.inFlight[0], p.cost = nil, p.cost-oldest.cost
 	if p.inFlight = p.inFlight[1:]; p.settled() {
 		p.heldUntil = 0
 	}

@@ -155,6 +155,7 @@ func (r *Replica) apply(e *raftpb.Entry) error {
 	r.count(-1)
 	results, ended, err := r.table.Apply(e.GetTerm(), &r.entry, r.results[:0])
 	r.count(1)
+	r.image = nil
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,8 @@ type Replica struct {
 	log  *raftLog
 
 	table *lease.Table
+	// image is table frozen for listings, or nil if it has changed since.
+	image *lease.Image
 	// applied is the position of table in the log, with the members as of then.
 	applied durable.Snapshot
 	// entry and results are reused by each apply.
@@ -110,6 +112,7 @@ func (r *Replica) now() clock.Instant { return r.host.Now.Elapsed }
 func (r *Replica) count(sign int) {
 	r.host.Usage.Leases += sign * r.table.Len()
 	r.host.Usage.Cooldowns += sign * r.table.CooldownCount()
+	r.host.Usage.Renewals += lease.RenewalLoad(sign) * r.table.RenewalLoad()
 }
 
 // Step takes a message from a peer. table comes with a MsgSnap, and must have

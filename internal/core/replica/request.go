@@ -10,7 +10,8 @@ import (
 // have been validated, since the core trusts it.
 //
 // Every call is answered with a Reply. A request whose answer is more than that
-// has a Result field, which is set if the reply's outcome is OK.
+// has a Result field, which is set if the reply's outcome is OK. Its lists of
+// leases and waiters are there only after Call.Complete.
 type Request interface {
 	// Subject is the name that the request is about. It is empty if the
 	// request is about several, or about a range as a whole.

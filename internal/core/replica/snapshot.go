@@ -125,7 +125,7 @@ func (r *Replica) adoptReceived(s *raftpb.Snapshot, write *durable.RangeWrite) *
 
 func (r *Replica) install(s *raftpb.Snapshot, table *lease.Table) {
 	r.count(-1)
-	r.table, r.applied = table, placeOf(s)
+	r.table, r.image, r.applied = table, nil, placeOf(s)
 	r.count(1)
 	r.host.Out.Changed = true
 	r.host.Counters.SnapshotsInstalled++

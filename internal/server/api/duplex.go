@@ -49,9 +49,13 @@ func answerSize(c *route.Call) int {
 		}
 	case *replica.List:
 		listed = r.Result.Leases
-	case *replica.Poll, *replica.History:
-		for _, l := range c.Core.Leases() {
-			size += perItem + service.SizeOf(l) + valid.MaxNameBytes // The name again, or a revocation.
+	case *replica.Poll:
+		for _, change := range r.Result.Changes {
+			size += perItem + service.SizeOf(change.Lease) + valid.MaxNameBytes // The name comes twice.
+		}
+	case *replica.History:
+		for _, l := range r.Result.Lasting {
+			size += perItem + service.SizeOf(l) + 2*valid.MaxLabelBytes // It may have a revocation.
 		}
 	}
 	for _, status := range listed {

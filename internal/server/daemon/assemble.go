@@ -23,6 +23,10 @@ import (
 	"github.com/tenure-lease/tenure/internal/transport/tlsfiles"
 )
 
+// windowBytes is about a tenth of a second of the log, for all ranges. A lone busy
+// range among many still gets minWindowBytes.
+const windowBytes, minWindowBytes = 1 << 20, 128 << 10
+
 // minJoinPatience is how long a refused join is tried again, at the least.
 const minJoinPatience = 10 * time.Second
 
@@ -215,8 +219,9 @@ func (c *Config) nodeConfig(name string, ranges int) node.Config {
 		Config: replica.Config{
 			ElectionTimeout: c.ElectionTimeout, LeaderGuard: c.leaderGuard(), IndexReads: c.IndexReads,
 			MaxOffset: c.MaxOffset, TrueTime: c.TrueTime, MinToken: lease.Token(c.MinToken),
+			WindowBytes:   max(windowBytes/ranges, minWindowBytes),
 			SnapshotBytes: max(c.SnapshotBytes/ranges, 1),
-			Limits:        replica.Limits{Leases: c.MaxLeases, Cooldowns: c.MaxCooldowns, Waiters: c.MaxWaiters, InFlight: c.MaxInFlight},
+			Limits:        replica.Limits{Leases: c.MaxLeases, Cooldowns: c.MaxCooldowns, Waiters: c.MaxWaiters, InFlight: c.MaxInFlight, Renewals: lease.RenewalLoad(c.MaxRenewals) * lease.OnePerSecond},
 		},
 		Name: name, PeerAddr: c.PeerAdvertise, Address: c.Advertise,
 		MaxRateError: c.maxRateError(), Knows: version.Latest, Seed: rand.Uint64(),

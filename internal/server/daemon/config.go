@@ -52,7 +52,7 @@ type Config struct {
 
 	HistoryAge                                 time.Duration
 	HistoryCount                               int
-	MaxLeases, MaxCooldowns                    int
+	MaxLeases, MaxCooldowns, MaxRenewals       int
 	MaxWaiters, MaxWatchers, MaxCalls          int
 	MaxConnections, MaxInFlight, SnapshotBytes int
 
@@ -75,6 +75,7 @@ func Defaults() Config {
 		HistoryCount:    store.DefaultHistoryCount,
 		MaxLeases:       5_000_000,
 		MaxCooldowns:    1_000_000,
+		MaxRenewals:     300_000,
 		MaxWaiters:      100_000,
 		MaxWatchers:     service.DefaultMaxWatchers,
 		MaxCalls:        service.DefaultMaxCalls,
@@ -120,7 +121,7 @@ func (c *Config) checkNumbers() error {
 	}{
 		{"history-count", c.HistoryCount}, {"max-leases", c.MaxLeases}, {"max-cooldowns", c.MaxCooldowns},
 		{"max-waiters", c.MaxWaiters}, {"max-watchers", c.MaxWatchers}, {"max-connections", c.MaxConnections},
-		{"max-calls", c.MaxCalls}, {"max-in-flight", c.MaxInFlight}, {"snapshot-bytes", c.SnapshotBytes},
+		{"max-renewals", c.MaxRenewals}, {"max-calls", c.MaxCalls}, {"max-in-flight", c.MaxInFlight}, {"snapshot-bytes", c.SnapshotBytes},
 	} {
 		if limit.value < 1 {
 			return fmt.Errorf("--%s is %d: give 1 or more", limit.flag, limit.value)

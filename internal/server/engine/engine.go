@@ -49,10 +49,7 @@ type Engine struct {
 	config Config
 	core   *node.Node
 
-	mu      sync.Mutex
-	inbox   []node.Input
-	stopped bool
-	wake    chan struct{}
+	inbox *inbox
 
 	view atomic.Pointer[View]
 	hlc  atomic.Int64
@@ -78,7 +75,7 @@ func Start(config Config) (*Engine, error) {
 		return nil, err
 	}
 	config.Stored = durable.State{} // The core owns the tables now.
-	e := &Engine{config: config, core: core, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	e := &Engine{config: config, core: core, inbox: newInbox(), done: make(chan struct{})}
 	e.ctx, e.stop = context.WithCancelCause(context.Background())
 	l := newLoop(e)
 	go l.run()
@@ -89,18 +86,9 @@ func Start(config Config) (*Engine, error) {
 // the engine's goroutine, so it must not block. Calls are never refused here:
 // whoever submits them bounds how many are out.
 func (e *Engine) Submit(calls ...*replica.Call) {
-	e.mu.Lock()
-	stopped := e.stopped
-	if !stopped {
-		for _, c := range calls {
-			e.inbox = append(e.inbox, node.Input{Call: c})
-		}
-	}
-	e.mu.Unlock()
-	if stopped {
+	if !e.inbox.addCalls(calls) {
 		turnAway(calls)
 	}
-	e.nudge()
 }
 
 func turnAway(calls []*replica.Call) {
@@ -112,10 +100,13 @@ func turnAway(calls []*replica.Call) {
 
 // Cancel ends the wait of a submitted call, whose Done is still called. It may
 // race with the answer, but such a call must not be submitted again.
-func (e *Engine) Cancel(c *replica.Call) { e.post(func(n *node.Node) { n.Cancel(c) }) }
+func (e *Engine) Cancel(c *replica.Call) {
+	e.inbox.add(laneOf(c), func(n *node.Node) { n.Cancel(c) })
+}
 
-// Receive takes an envelope from a peer.
+// Receive takes an envelope from a peer. It waits while the core is far behind.
 func (e *Engine) Receive(envelope *node.Envelope) {
+	e.inbox.awaitRoom()
 	e.post(func(n *node.Node) { n.Receive(envelope) })
 }
 
@@ -137,21 +128,7 @@ func (e *Engine) HLC() clock.Wall { return clock.Wall(e.hlc.Load()) }
 // View returns the node's latest status. It is cheap.
 func (e *Engine) View() *View { return e.view.Load() }
 
-func (e *Engine) post(run func(*node.Node)) {
-	e.mu.Lock()
-	if !e.stopped {
-		e.inbox = append(e.inbox, node.Input{Run: run})
-	}
-	e.mu.Unlock()
-	e.nudge()
-}
-
-func (e *Engine) nudge() {
-	select {
-	case e.wake <- struct{}{}:
-	default:
-	}
-}
+func (e *Engine) post(run func(*node.Node)) { e.inbox.add(control, run) }
 
 // Drain hands every range over to another node. It returns when they all have
 // another leader, when no peer is there to take them, or when ctx ends.

@@ -23,7 +23,7 @@ type loop struct {
 	writes            chan *durable.Write
 	shipping, staging chan struct{}
 	outdated          chan struct{}
-	spare             []node.Input
+	inputs            []node.Input
 	timer             *time.Timer
 	armedFor          clock.Instant
 }
@@ -51,19 +51,15 @@ func (l *loop) run() {
 	defer l.timer.Stop()
 	for l.ctx.Err() == nil {
 		select {
-		case <-l.wake:
+		case <-l.inbox.filled:
 		case <-l.timer.C:
 			l.armedFor = clock.Never
 		case <-l.ctx.Done():
 			return
 		}
-		l.mu.Lock()
-		inputs := l.inbox
-		l.inbox = l.spare
-		l.mu.Unlock()
-		effects := l.core.Turn(inputs, l.config.Clock)
-		clear(inputs)
-		l.spare = inputs[:0]
+		l.inputs = l.inbox.take(l.inputs[:0])
+		effects := l.core.Turn(l.inputs, l.config.Clock)
+		clear(l.inputs)
 		effects.CarryOut(l)
 	}
 }
@@ -146,15 +142,7 @@ func (l *loop) ship(s node.Shipment) {
 }
 
 func (l *loop) abandonCalls() {
-	l.mu.Lock()
-	inputs := l.inbox
-	l.inbox, l.stopped = nil, true
-	l.mu.Unlock()
-	for _, in := range inputs {
-		if in.Call != nil {
-			turnAway([]*replica.Call{in.Call})
-		}
-	}
+	turnAway(l.inbox.close())
 	for _, c := range l.core.Abandon() {
 		c.Done(c)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 )
@@ -31,6 +32,7 @@ func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
 	s.usage("leases", view.Usage.Leases, stats.Limits.Leases)
 	s.usage("cooldowns", view.Usage.Cooldowns, stats.Limits.Cooldowns)
 	s.usage("waiters", view.Usage.Waiters, stats.Limits.Waiters)
+	s.usage("renewals", int(view.Usage.Renewals/lease.OnePerSecond), int(stats.Limits.Renewals/lease.OnePerSecond))
 	s.usage("in_flight", view.Usage.InFlight, stats.Limits.InFlight)
 	s.usage("calls", int(calls.InFlight), stats.MaxCalls)
 	s.usage("watchers", stats.Watchers, stats.MaxWatchers)

@@ -82,6 +82,7 @@ func (c *Call) Err() error {
 // wanted, so that the engine's goroutine does not pay for it.
 func (c *Call) settle() {
 	c.settled = true
+	c.Core.Complete()
 	if c.Core.Reply.Outcome != lease.OK {
 		c.err = refusal.ForReply(c.Core.Request, &c.Core.Reply)
 	} else if many, ok := c.Core.Request.(*replica.RenewMany); ok {

@@ -15,14 +15,14 @@ const module = "github.com/tenure-lease/tenure"
 // wings says which folders of internal the code in each may import, besides
 // its own. Tests are not held to it.
 var wings = map[string][]string{
-	"core":        {},
-	"gen":         {},
-	"logqueue":    {},
-	"transport":   {"core", "gen"},
-	"client":      {"core", "gen", "transport"},
-	"server":      {"core", "gen", "logqueue", "transport"},
-	"cli":         {"core", "gen", "logqueue", "transport", "client"},
-	"testing":     {"core", "gen", "transport", "client", "server", "cli"},
+	"core":      {},
+	"gen":       {},
+	"logqueue":  {},
+	"transport": {"core", "gen"},
+	"client":    {"core", "gen", "transport"},
+	"server":    {"core", "gen", "logqueue", "transport"},
+	"cli":       {"core", "gen", "logqueue", "transport", "client"},
+	"testing":   {"core", "gen", "transport", "client", "server", "cli"},
 }
 
 // core is the code that the simulator drives, lowest first.

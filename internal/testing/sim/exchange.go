@@ -54,6 +54,7 @@ func (s *server) answer(x *exchange) {
 		s.fail("%s answered twice: %s", s.name, describe(&x.call))
 	}
 	x.answered = true
+	x.call.Complete()
 	s.open = slices.DeleteFunc(s.open, func(other *exchange) bool { return other == x })
 	if s.tracing {
 		s.say("tells %s, after %v: %s", x.from, s.now-x.arrived, describe(&x.call))
@@ -156,7 +157,7 @@ func (w *world) record(x *exchange) {
 			add(check.Call{Op: check.Renew, Name: renewal.Name, Token: int64(renewal.Token), TTL: ttl}, judgedOutcomes[renewal.Outcome], nil)
 		}
 	case *replica.Get, *replica.History, *replica.List:
-		shown := c.Leases()
+		shown := leasesShown(c)
 		if read.Name != "" && (len(shown) == 0 || shown[0].Name() != read.Name) {
 			add(read, check.OK, nil)
 		}
@@ -164,6 +165,25 @@ func (w *world) record(x *exchange) {
 			add(read, check.OK, l)
 		}
 	}
+}
+
+// leasesShown returns those in the answer to a read: the name's own first.
+func leasesShown(c *replica.Call) (all []*lease.Lease) {
+	var listed []replica.LeaseStatus
+	switch r := c.Request.(type) {
+	case *replica.History:
+		return r.Result.Lasting
+	case *replica.Get:
+		listed = append([]replica.LeaseStatus{c.Reply.LeaseStatus}, r.Result.Slots...)
+	case *replica.List:
+		listed = r.Result.Leases
+	}
+	for _, status := range listed {
+		if status.Lease != nil {
+			all = append(all, status.Lease)
+		}
+	}
+	return all
 }
 
 // grant identifies a tenure.

@@ -141,7 +141,7 @@ func (w *world) leftovers() string {
 		if len(s.open) > 0 {
 			return fmt.Sprintf("%s never answered: %s", s.name, describe(&s.open[0].call))
 		}
-		if used := s.core.Status().Usage; used.Leases != 0 || used.Waiters != 0 || used.InFlight != 0 {
+		if used := s.core.Status().Usage; used.Leases != 0 || used.Waiters != 0 || used.InFlight != 0 || used.Renewals != 0 {
 			return fmt.Sprintf("%s still counts %+v", s.name, used)
 		}
 	}

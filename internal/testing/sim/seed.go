@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 
+	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/testing/check"
@@ -52,8 +53,9 @@ func (w *world) randomShape() (s shape, cramped bool) {
 	s.netLatency, s.turnLatency = oneOf(w, ms/10, ms, 4*ms), oneOf(w, 0, ms/5, 2*ms)
 	s.settings.IndexReads, s.settings.TrueTime = w.chance(0.1), w.chance(0.2)
 	s.settings.SnapshotBytes = oneOf(w, 500, 4000, 1<<20)
+	s.settings.WindowBytes = oneOf(w, 1, 500, 1<<20, 1<<20)
 	if cramped = w.chance(0.1); cramped {
-		s.settings.Limits = replica.Limits{Leases: 3, Cooldowns: 1, Waiters: 2, InFlight: 3}
+		s.settings.Limits = replica.Limits{Leases: 3, Cooldowns: 1, Waiters: 2, InFlight: 3, Renewals: oneOf[lease.RenewalLoad](w, 15, 100) * lease.OnePerSecond}
 	}
 	s.mixed = w.chance(0.2)
 	uneven, skew := w.chance(0.5), oneOf(w, 0, 5*ms, 200*ms)

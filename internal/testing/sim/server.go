@@ -276,7 +276,12 @@ func (s *server) Send(e *node.Envelope) {
 			})
 		})
 	case s.intercept == nil || !s.intercept(s, to, e):
-		s.send(to.host, func() { to.receive(e) })
+		wasRolledBack := to.rolledBack
+		s.send(to.host, func() {
+			if to.rolledBack == wasRolledBack { // No connection outlasts the swap of a disk.
+				to.receive(e)
+			}
+		})
 	}
 }
 
@@ -300,8 +305,9 @@ func (s *server) Ship(shipment node.Shipment) {
 		return
 	}
 	s.say("ships range %d to %s", message.Range, to.name)
+	wasRolledBack := to.rolledBack
 	s.send(to.host, func() {
-		if to.up() {
+		if to.up() && to.rolledBack == wasRolledBack {
 			to.onDisk(func() {
 				to.takeSnapshot(shipment, message, history)
 				to.send(s.host, func() { report(true) })

@@ -1,0 +1,70 @@
+package replica
+
+import (
+	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/core/names"
+)
+
+// listing is all that the lists in an answer are made from. The core takes it in
+// constant time, and it never changes, so the lists are made on the caller's
+// goroutine, and cost the core nothing however long they are.
+type listing struct {
+	table    *lease.Image
+	promises promisePages
+	now      lease.Time
+	lines    frozenLines
+}
+
+func (r *Replica) listing() *listing {
+	if r.image == nil {
+		r.image = r.table.Image()
+	}
+	frozen := &listing{table: r.image, now: r.rangeTime()}
+	if l := r.leader; l != nil {
+		frozen.promises = l.deadlines.promises.freeze()
+	}
+	return frozen
+}
+
+// HasLists reports whether Complete has work to do.
+func (c *Call) HasLists() bool { return c.listing != nil && c.Reply.Outcome == lease.OK }
+
+// Complete adds the lists to the result of a Get, List or History that has been
+// answered. The core leaves that to the driver, on any goroutine.
+func (c *Call) Complete() {
+	if !c.HasLists() {
+		return
+	}
+	frozen := c.listing
+	c.listing = nil
+	switch r := c.Request.(type) {
+	case *Get:
+		frozen.slots(r.Name, func(l *lease.Lease) { r.Result.Slots = append(r.Result.Slots, frozen.status(l)) })
+		r.Result.Waiters = frozen.lines.list()
+	case *History:
+		frozen.slots(r.Name, func(l *lease.Lease) { r.Result.Lasting = append(r.Result.Lasting, l) })
+	case *List:
+		page := &r.Result
+		frozen.table.Ascend(r.Prefix, r.After, func(l *lease.Lease) bool {
+			if page.More = len(page.Leases) == r.Limit; !page.More {
+				page.Leases = append(page.Leases, frozen.status(l))
+			}
+			return !page.More
+		})
+	}
+}
+
+func (f *listing) slots(name string, visit func(*lease.Lease)) {
+	f.table.Ascend(name+names.SlotMark, "", func(l *lease.Lease) bool {
+		visit(l)
+		return true
+	})
+}
+
+func (f *listing) status(l *lease.Lease) LeaseStatus {
+	return statusUntil(l, max(f.table.Deadline(l), f.promises.get(l.Handle).until()), f.now)
+}
+
+func statusUntil(l *lease.Lease, deadline, now lease.Time) LeaseStatus {
+	return LeaseStatus{Lease: l, Remaining: min(max(deadline.Sub(now), 0), l.TTL)}
+}
