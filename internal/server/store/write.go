@@ -6,12 +6,17 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/tenure-lease/tenure/internal/core/durable"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // Write returns once all of w is durable, at the cost of one fsync.
 func (s *Store) Write(w *durable.Write) error {
 	return s.change(pebble.Sync, func(b *pebble.Batch) error {
-		if err := s.dir.raiseFormat(w.Meta.Version); err != nil {
+		format := w.Meta.Version
+		if w.Meta.Outdated {
+			format = max(format, version.Second) // Older code would miss the mark, and vote.
+		}
+		if err := s.dir.raiseFormat(format); err != nil {
 			return err
 		}
 		put(b, keyOf(kindMeta, 0, 0), nil, uint64(w.Meta.HLC), uint64(w.Meta.Promise))
