@@ -20,19 +20,24 @@ import (
 // recheckPause is how long a caller that proved harmless is left alone.
 const recheckPause = 250 * time.Millisecond
 
-// Notice is shown each request to the peer port.
+// Notice is shown each request to the peer port. A call for this very directory
+// counts too: a cluster may have admitted it just before the node was killed.
 func (b *Bootstrap) Notice(r *http.Request) {
 	caller := peer.CallerOf(r)
-	if caller.Cluster == 0 || caller.To == 0 || caller.To == b.config.Self.ID || caller.Cluster == b.identity.Load().Cluster {
+	if caller.Cluster == 0 || caller.To == 0 || caller.Cluster == b.identity.Load().Cluster {
 		return
 	}
+	b.keep(caller)
+}
+
+func (b *Bootstrap) keep(caller peer.Caller) {
 	select {
 	case b.callers <- caller:
 	default: // It calls again.
 	}
 }
 
-// awaitCaller returns a member of a cluster that expects another node at this
+// awaitCaller returns a member of a cluster that expects a node at this
 // address, if one calls before the listening is over.
 func (b *Bootstrap) awaitCaller(ctx context.Context) (*peer.Caller, error) {
 	select {
@@ -95,10 +100,11 @@ func (b *Bootstrap) Guard(ctx context.Context) error {
 	for {
 		select {
 		case caller := <-b.callers:
-			// A restored cluster is meant to take the old one's place.
-			if id := b.identity.Load(); isFounder(*id) {
+			// A restored cluster is meant to take the old one's place. A call from
+			// this node's own may be left from before it had one.
+			if id := b.identity.Load(); isFounder(*id) && caller.Cluster != id.Cluster {
 				// A stray node of a cluster that was given up must not stop its successor.
-				if a, member := b.expected(ctx, caller); a.hasLeader && member.Name == b.name() {
+				if a, member := b.expected(ctx, caller); a.hasLeader && b.tookPlaceOf(member, *id) {
 					return fmt.Errorf("%s holds a second cluster, founded in the place of member %q of cluster %s, which is serving at %s, and both would grant the same names: "+
 						"empty the directory and start this node again, and it joins that cluster", b.config.Dir, member.Name, caller.Cluster, caller.Addr)
 				}
@@ -111,4 +117,12 @@ func (b *Bootstrap) Guard(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// tookPlaceOf reports whether this founder has another cluster's member's name,
+// and began where that member is expected. One that only moved there has not.
+func (b *Bootstrap) tookPlaceOf(member registry.Member, id durable.Identity) bool {
+	began, _ := (&registry.Registry{Members: id.Seeds}).Member(id.Node)
+	sameName := member.ID != 0 && (member.Name == began.Name || member.Name == b.config.Self.Name)
+	return sameName && slices.Contains([]string{"", member.PeerAddr, b.config.Self.PeerAddr}, began.PeerAddr)
 }

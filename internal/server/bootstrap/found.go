@@ -50,7 +50,10 @@ func (b *Bootstrap) found(ctx context.Context) (durable.State, error) {
 			return b.begin(ctx, b.asListed(founders))
 		}
 		if caller := b.caller(); caller != nil {
-			return b.rejoin(ctx, *caller)
+			if caller.To != b.config.Self.ID {
+				return b.rejoin(ctx, *caller)
+			}
+			b.keep(*caller) // It may be a founder that formed first, which begin can tell.
 		}
 		if err := b.wait(ctx, "founding: waiting for "+strings.Join(missing, " and ")); err != nil {
 			return durable.State{}, err
@@ -62,14 +65,16 @@ func (b *Bootstrap) found(ctx context.Context) (durable.State, error) {
 // founders may be all that it had at first, and a minority of it now.
 func (b *Bootstrap) begin(ctx context.Context, founders []registry.Member) (durable.State, error) {
 	b.stage.Store(new("founding: listening for a cluster that this node may have belonged to"))
-	caller, err := b.awaitCaller(ctx)
-	switch {
-	case err != nil:
-		return durable.State{}, err
-	case caller != nil:
-		return b.rejoin(ctx, *caller)
-	default:
-		return genesis(b.config.Self.ID, founders, b.ranges()), nil
+	first := genesis(b.config.Self.ID, founders, b.ranges())
+	for {
+		switch caller, err := b.awaitCaller(ctx); {
+		case err != nil:
+			return durable.State{}, err
+		case caller == nil:
+			return first, nil
+		case caller.Cluster != first.Identity.Cluster:
+			return b.rejoin(ctx, *caller)
+		}
 	}
 }
 

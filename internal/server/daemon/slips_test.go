@@ -9,7 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/core/durable"
 	"github.com/tenure-lease/tenure/internal/core/node"
+	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/server/bootstrap"
+	"github.com/tenure-lease/tenure/internal/server/store"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
@@ -92,6 +96,58 @@ func TestASecondClusterStopsOnceTheFirstServesAgain(t *testing.T) {
 	testenv.Eventually(t, "n1 to stop", func() bool { return nodes[0].ctx.Err() != nil })
 	wantError(t, nodes[0].Close(), "holds a second cluster", "empty the directory")
 	nodes[1].requireHeld("kept", token)
+}
+
+func TestASecondClusterStopsUnderTheNameInItsDirectory(t *testing.T) {
+	t.Parallel()
+	nodes := testNodes{newNode(t, "db1"), newNode(t, "db2"), newNode(t, "db3")}
+	nodes[:1].start()
+	for _, n := range nodes[1:] {
+		n.settings.Join = []string{nodes[0].PeerAddr()}
+		n.start()
+	}
+	nodes.awaitVoters()
+	nodes[0].wipe()
+	for _, n := range nodes[1:] {
+		n.stop()
+		n.settings.Join = nil
+	}
+	nodes[:1].start()
+	nodes[0].stop()
+	nodes[0].settings.Node = ""
+	nodes[1:].start()
+	wantError(t, nodes[0].failure(), "holds a second cluster", `"db1"`)
+}
+
+func TestAFounderKilledAsItRejoinsDoesNotFoundAgain(t *testing.T) {
+	t.Parallel()
+	nodes := grown(t, 1, "n2", "n3")
+	token := nodes[0].grant("kept", time.Hour).GetToken()
+	founder, cluster := nodes[0], nodes[1].Status().Cluster
+	founder.wipe()
+
+	// The cluster admits the new directory, which never records that.
+	s, err := store.Open(founder.settings.Data, store.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	self := registry.Member{ID: s.Identity().Node, Name: "n1", PeerAddr: founder.settings.PeerListen}
+	if err := s.Close(); err != nil {
+		t.Fatal(err)
+	}
+	joining := bootstrap.Config{Self: self, Join: []string{nodes[1].PeerAddr()}, Patience: time.Minute, Log: founder.settings.Log}
+	if _, err := bootstrap.New(joining, durable.Identity{Node: self.ID}).Settle(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Eventually(t, "the old member to be forgotten", func() bool {
+		return !slices.ContainsFunc(nodes[1:], func(n *testNode) bool { return len(n.Status().Registry.Removed) == 0 })
+	})
+
+	nodes[:1].start()
+	if got := founder.Status().Cluster; got != cluster {
+		t.Fatalf("it is in cluster %s, want %s", got, cluster)
+	}
+	founder.requireHeld("kept", token)
 }
 
 func TestANodeStartedFromAnOlderCopyStopsAndSaysHowToRejoin(t *testing.T) {
