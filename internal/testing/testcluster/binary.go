@@ -65,12 +65,11 @@ func Binary(t testing.TB) string {
 // settings, and is killed when the test ends.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	return command(t.Context(), t, args)
+	return command(t.Context(), Binary(t), args)
 }
 
-func command(ctx context.Context, t testing.TB, args []string) *exec.Cmd {
-	t.Helper()
-	cmd := exec.CommandContext(ctx, Binary(t), args...)
+func command(ctx context.Context, program string, args []string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TENURE_") })
 	cmd.SysProcAttr = dieWithParent()
 	return cmd

@@ -43,6 +43,7 @@ type Cluster struct {
 	Key, KeyFile string
 
 	t         testing.TB
+	all       []*Node // with the outsiders
 	dir       string
 	flags     []string
 	transport *rpc.Transport
@@ -109,13 +110,13 @@ func (c *Cluster) check(err error) {
 
 func (c *Cluster) end() {
 	c.transport.Close()
-	for _, n := range c.Nodes {
+	for _, n := range c.all {
 		n.Kill()
 		if strings.Contains(n.Log(), "\ngoroutine ") {
 			c.t.Errorf("%s panicked", n.Name)
 		}
 	}
-	for _, n := range c.Nodes {
+	for _, n := range c.all {
 		if c.t.Failed() {
 			c.t.Logf("log of %s:\n%s", n.Name, n.Log())
 		}
@@ -125,12 +126,20 @@ func (c *Cluster) end() {
 // Add prepares one more node, with no flags of its own, and does not start it.
 func (c *Cluster) Add() *Node {
 	c.t.Helper()
-	n := &Node{Name: fmt.Sprintf("n%d", len(c.Nodes)+1), Addr: testenv.FreeAddr(c.t), PeerListen: testenv.FreeAddr(c.t), cluster: c}
+	n := c.Outsider()
+	c.Nodes = append(c.Nodes, n)
+	return n
+}
+
+// Outsider is like Add, but leaves the node out of Nodes and the endpoints.
+func (c *Cluster) Outsider() *Node {
+	c.t.Helper()
+	n := &Node{Name: fmt.Sprintf("n%d", len(c.all)+1), Addr: testenv.FreeAddr(c.t), PeerListen: testenv.FreeAddr(c.t), cluster: c}
 	n.Dir, n.logPath, n.PeerAddr = filepath.Join(c.dir, n.Name), filepath.Join(c.dir, n.Name+".log"), n.PeerListen
 	if c.network != nil {
 		n.PeerAddr = c.network.proxy(n.PeerListen)
 	}
-	c.Nodes = append(c.Nodes, n)
+	c.all = append(c.all, n)
 	return n
 }
 
@@ -160,6 +169,34 @@ func (c *Cluster) Start() {
 	}
 }
 
+// Grow starts a cluster that New made with one node: n1 founds it alone, and
+// then the others join, up to size. All keep those flags for later starts.
+func (c *Cluster) Grow(size int) {
+	c.t.Helper()
+	founder := c.Nodes[0]
+	founder.Flags = append(founder.PeerFlags(), "--cluster", founder.Name+"="+founder.PeerAddr)
+	c.Start()
+	for len(c.Nodes) < size {
+		c.Join(founder)
+	}
+	c.WaitWhole()
+}
+
+// WaitWhole waits until every node finds that the members are Nodes and no
+// others, and that all are ready and vote.
+func (c *Cluster) WaitWhole() {
+	c.t.Helper()
+	for _, n := range c.Nodes {
+		n.WaitReady()
+		testenv.Eventually(c.t, n.Name+" to find the cluster whole", func() bool {
+			members := n.Status().GetNodes()
+			return len(members) == len(c.Nodes) && !slices.ContainsFunc(members, func(s *tenurev1.NodeStatus) bool {
+				return !s.GetReachable() || !s.GetReady() || s.GetRole() != "voter"
+			})
+		})
+	}
+}
+
 // Join adds a node through a member, and waits until it votes.
 func (c *Cluster) Join(through *Node) *Node {
 	c.t.Helper()
@@ -179,6 +216,9 @@ func (n *Node) own() *tenurev1.NodeStatus {
 	}
 	return nil
 }
+
+// ID returns the id under which the node is a member, if it answers.
+func (n *Node) ID() string { return n.own().GetId() }
 
 // WaitVoter waits until the node is ready and votes in every range.
 func (n *Node) WaitVoter() {
@@ -248,7 +288,12 @@ func (c *Cluster) Env() []string {
 // Command returns a client command for the cluster, which is killed when the test ends.
 func (c *Cluster) Command(args ...string) *exec.Cmd {
 	c.t.Helper()
-	cmd := Command(c.t, args...)
+	return c.CommandOf(Binary(c.t), args...)
+}
+
+// CommandOf is Command for another program, such as an older tenure.
+func (c *Cluster) CommandOf(program string, args ...string) *exec.Cmd {
+	cmd := command(c.t.Context(), program, args)
 	cmd.Env = append(cmd.Env, c.Env()...)
 	return cmd
 }

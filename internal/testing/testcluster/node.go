@@ -3,11 +3,16 @@
 package testcluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -32,6 +37,8 @@ type Node struct {
 	Dir string
 	// Flags follow --data, --listen and the cluster's own flags at the next Start.
 	Flags []string
+	// Binary, unless empty, is what the next Start runs in place of today's command.
+	Binary string
 	// MaxFiles, unless zero, is the `ulimit -n` of the next Start.
 	MaxFiles int
 
@@ -54,7 +61,7 @@ func (n *Node) Start() {
 	defer log.Close()
 	args := append([]string{"serve", "--data", n.Dir, "--listen", n.Addr}, c.flags...)
 	// Not the test's context: cleanups may still need the node.
-	cmd, exited := command(context.Background(), c.t, append(args, n.Flags...)), make(chan struct{})
+	cmd, exited := command(context.Background(), cmp.Or(n.Binary, Binary(c.t)), append(args, n.Flags...)), make(chan struct{})
 	cmd.Env = append(cmd.Env, "PATH=") // Diagnose must not ask the machine's own chrony.
 	if n.MaxFiles > 0 {
 		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(n.MaxFiles)}, cmd.Args...)
@@ -124,6 +131,15 @@ func (n *Node) Restart() {
 func (n *Node) Freeze() {
 	n.Signal(syscall.SIGSTOP)
 	n.frozen = true
+	// On a busy machine, other threads go on until the one that got the signal
+	// has run. Only Linux shows them.
+	testenv.Eventually(n.cluster.t, n.Name+" to stop", func() bool {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", n.Pid()))
+		return !slices.ContainsFunc(threads, func(path string) bool {
+			stat, err := os.ReadFile(path)
+			return err == nil && !strings.Contains(string(stat), ") T ")
+		})
+	})
 }
 
 // Thaw lets a frozen process go on.
@@ -137,6 +153,35 @@ func (n *Node) Wipe() {
 	n.cluster.t.Helper()
 	n.Kill()
 	n.cluster.check(os.RemoveAll(n.Dir))
+}
+
+// CopyData returns a copy of the data directory. The node must not be running.
+func (n *Node) CopyData() string {
+	n.cluster.t.Helper()
+	dir := n.cluster.t.TempDir()
+	n.cluster.check(os.CopyFS(dir, os.DirFS(n.Dir)))
+	return dir
+}
+
+// ReplaceData kills the process, and puts a copy of dir in its data directory's place.
+func (n *Node) ReplaceData(dir string) {
+	n.cluster.t.Helper()
+	n.Wipe()
+	n.cluster.check(errors.Join(os.Mkdir(n.Dir, 0o700), os.CopyFS(n.Dir, os.DirFS(dir))))
+}
+
+// WantRefusal starts the node, which must exit with status, and with each of
+// the given words in its last line.
+func (n *Node) WantRefusal(status int, words ...string) {
+	t := n.cluster.t
+	t.Helper()
+	n.Start()
+	got, log := n.Wait(), strings.TrimSpace(n.Log())
+	last := log[strings.LastIndex(log, "\n")+1:]
+	t.Logf("%s exited with status %d: %s", n.Name, got, last)
+	if got != status || slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(last, w) }) {
+		t.Fatalf("want status %d and the words %q", status, words)
+	}
 }
 
 // Log returns all that the node has printed, over all of its starts.
