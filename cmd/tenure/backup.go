@@ -43,7 +43,7 @@ been checked and is safely on disk.`,
 		ctx, stop := interruptible(cmd.Context())
 		defer stop()
 		summary, err := backup.Save(path, func(w io.Writer) error {
-			for part, err := range rpc.Stream(ctx, c, rpc.Server.Backup, &tenurev1.BackupRequest{}) {
+			for part, err := range rpc.Stream(ctx, c, rpc.Server.Backup, &tenurev1.BackupRequest{MaxFormat: uint32(backup.LatestFormat)}) {
 				if err != nil {
 					return aboutNoLease(err)
 				}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,6 +42,21 @@ func (t *Table) Image() *Image {
 	return &Image{frozen}
 }
 
+// AtMost returns the image without what code that knows only v could not read.
+func (im *Image) AtMost(v version.Number) *Image {
+	if v >= im.version {
+		return im
+	}
+	older := &Image{im.state}
+	older.version, older.spent, older.expired = version.First, [spentListCount][]requestHash{}, newTable().expired
+	reg := *im.registry
+	reg.Keys, older.registry = slices.Clone(reg.Keys), &reg
+	for i := range reg.Keys {
+		reg.Keys[i].RotatedAt, reg.Keys[i].OldSecrets = 0, nil
+	}
+	return older
+}
+
 // Cooldowns returns the cooldowns that were running, each with Until worked
 // out afresh from the time that it had left.
 func (s *state) Cooldowns() []Cooldown {
@@ -69,6 +85,10 @@ func (im *Image) WriteTo(out io.Writer) (written int64, err error) {
 	}
 	x.header(&im.state)
 	im.leases.Ascend(func(l *Lease) bool {
+		if l.slots != 0 && im.version < version.Second { // Only after AtMost.
+			older := *l
+			older.slots, l = 0, &older
+		}
 		x.put(recordLease)
 		x.lease(l)
 		return flush(blockBytes)

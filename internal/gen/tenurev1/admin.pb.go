@@ -1085,7 +1085,10 @@ func (x *ShortenHoldOffResponse) GetHoldOff() *durationpb.Duration {
 }
 
 type BackupRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The newest format that the caller can read: 1 unless set. Format 1 has only
+	// the newest secret of each key.
+	MaxFormat     uint32 `protobuf:"varint,1,opt,name=max_format,json=maxFormat,proto3" json:"max_format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1118,6 +1121,13 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
 	return file_tenure_v1_admin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *BackupRequest) GetMaxFormat() uint32 {
+	if x != nil {
+		return x.MaxFormat
+	}
+	return 0
 }
 
 type BackupResponse struct {
@@ -1736,8 +1746,10 @@ const file_tenure_v1_admin_proto_rawDesc = "" +
 	"\x15ShortenHoldOffRequest\x121\n" +
 	"\x06within\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06within\"N\n" +
 	"\x16ShortenHoldOffResponse\x124\n" +
-	"\bhold_off\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\aholdOff\"\x0f\n" +
-	"\rBackupRequest\"$\n" +
+	"\bhold_off\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\aholdOff\".\n" +
+	"\rBackupRequest\x12\x1d\n" +
+	"\n" +
+	"max_format\x18\x01 \x01(\rR\tmaxFormat\"$\n" +
 	"\x0eBackupResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\x87\x02\n" +
 	"\x03Key\x12\x12\n" +

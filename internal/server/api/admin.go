@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/hostclock"
@@ -73,8 +74,8 @@ func (s adminService) ShortenHoldOff(ctx context.Context, req *connect.Request[t
 	})
 }
 
-func (s adminService) Backup(ctx context.Context, _ *connect.Request[tenurev1.BackupRequest], stream *connect.ServerStream[tenurev1.BackupResponse]) error {
-	return s.service.Backup(ctx, backupWriter{stream})
+func (s adminService) Backup(ctx context.Context, req *connect.Request[tenurev1.BackupRequest], stream *connect.ServerStream[tenurev1.BackupResponse]) error {
+	return s.service.Backup(ctx, backupWriter{stream}, version.Number(req.Msg.GetMaxFormat()))
 }
 
 type backupWriter struct {

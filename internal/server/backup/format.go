@@ -28,6 +28,9 @@ const (
 	recordChunk = 1
 )
 
+// LatestFormat is the newest that Read knows.
+const LatestFormat = version.Latest
+
 // History is where a backup finds the ended tenures. A *store.Store is one.
 type History interface {
 	ExportHistory(ctx context.Context, rangeID int, below uint64) iter.Seq2[lease.Chunk, error]

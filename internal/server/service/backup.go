@@ -8,6 +8,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
@@ -20,8 +21,8 @@ const (
 	catchUpPause    = 5 * time.Millisecond
 )
 
-// Backup writes a backup file to w.
-func (s *Service) Backup(ctx context.Context, w io.Writer) error {
+// Backup writes a backup file to w, in no newer a format than its reader knows.
+func (s *Service) Backup(ctx context.Context, w io.Writer, knows version.Number) error {
 	if err := callerOf(ctx).MayAdminister(); err != nil {
 		return err
 	}
@@ -37,6 +38,9 @@ func (s *Service) Backup(ctx context.Context, w io.Writer) error {
 	// Catching up may have brought news of the caller's own key.
 	if err := s.recheck(callerOf(ctx)); err != nil {
 		return err
+	}
+	for i, image := range images {
+		images[i] = image.AtMost(max(knows, version.First))
 	}
 	if err := s.config.Archive.WriteBackup(ctx, w, images); err != nil {
 		return cmp.Or(context.Cause(ctx), refusal.Newf(refusal.Internal, "writing the backup: %v", err))
