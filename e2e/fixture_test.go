@@ -31,12 +31,16 @@ var newFixture = flag.String("new-fixture", "", "make TestMakeFixture add a fixt
 // version wrote them, and the facts that they must yield. None is ever edited.
 const fixturesDir = "testdata/formats"
 
+const fixtureRanges = 3
+
 // fixtureFacts is what the version that wrote a fixture answered.
 type fixtureFacts struct {
 	// Key may hold every name. It opens nothing but this fixture.
 	Key           string
 	Tenures       []fixtureTenure
 	CooldownUntil time.Time
+	// Memories are from format 2 on. The first is in snapshots, the second in the log.
+	Memories []fixtureMemory `json:",omitempty"`
 }
 
 type fixtureTenure struct {
@@ -96,6 +100,15 @@ func TestFixturesOpen(t *testing.T) {
 				}
 			}
 			facts.check(t, c, "")
+			for _, m := range facts.Memories {
+				m.checkClaims(s, facts.CooldownUntil)
+			}
+		})
+		t.Run(fixture.Name()+"/restored data", func(t *testing.T) {
+			t.Parallel()
+			data := t.TempDir()
+			noError(t, os.CopyFS(data, os.DirFS(filepath.Join(dir, "data"))))
+			facts.check(t, startRestored(t, data, keepHistory, "--hold-off", "0s"), "restored")
 		})
 		t.Run(fixture.Name()+"/backup", func(t *testing.T) {
 			t.Parallel()
@@ -126,6 +139,9 @@ func (f fixtureFacts) check(t *testing.T, c *testcluster.Cluster, end string) {
 	if code := stateOf(t, c, "").refusal("free"); code != connect.CodeUnauthenticated {
 		t.Errorf("a claim with no key was refused as %v", code)
 	}
+	for _, m := range f.Memories {
+		m.checkKey(t, c)
+	}
 	// A cooldown counts through downtime, so the fixture's ends one day.
 	if time.Until(f.CooldownUntil) > time.Hour && s.refusal("nightly") != connect.CodeAlreadyExists {
 		t.Error("nightly is not in cooldown")
@@ -138,7 +154,7 @@ func TestMakeFixture(t *testing.T) {
 	}
 	dir := filepath.Join(fixturesDir, *newFixture)
 	noError(t, errors.Join(os.MkdirAll(fixturesDir, 0o755), os.Mkdir(dir, 0o755)))
-	c := testcluster.New(t, testcluster.Options{Secure: true, Flags: []string{"--ranges", "3", "--snapshot-bytes", "6000"}})
+	c := testcluster.New(t, testcluster.Options{Secure: true, Flags: []string{"--ranges", fmt.Sprint(fixtureRanges), "--snapshot-bytes", "6000"}})
 	c.Start()
 	facts := fixtureFacts{Key: c.Must("keys", "create", "fixture", "--role", "hold"), CooldownUntil: time.Now().Add(valid.MaxCooldown)}
 	s := stateOf(t, c, facts.Key)
@@ -150,13 +166,17 @@ func TestMakeFixture(t *testing.T) {
 	s.runOnce("nightly", valid.MaxCooldown)
 	s.grant("expired", valid.MinTTL)
 	s.runOnce("expired", 0)
-	// This much log brings snapshots, and the restart moves it into Pebble's tables.
+	facts.Memories = append(facts.Memories, makeMemory(s, c, "snapshot"))
 	for i := range 30 {
 		s.runOnce(fmt.Sprint("busy/", i%3), 0)
 	}
+	// All this goes into snapshots, and the restart moves its log into Pebble's tables.
+	awaitSnapshots(t, c.Nodes[0], fixtureRanges, func(inRange int) { s.runOnce(nameIn(inRange, fixtureRanges, "filler"), 0) })
 	c.Nodes[0].Stop()
+	c.Nodes[0].Flags = []string{"--snapshot-bytes", "1000000"}
 	c.Start()
 	// These stay in the Raft log and, as the node is killed, in Pebble's.
+	facts.Memories = append(facts.Memories, makeMemory(s, c, "log"))
 	s.grant("tâche", valid.MaxTTL)
 	c.Must("revoke", "forced", fmt.Sprint(s.grant("forced", time.Hour)), "--reason", "gone", "--force")
 	facts.Tenures = s.fixtureTenures()
