@@ -20,8 +20,9 @@ var snapshotInstalled = regexp.MustCompile(`(?m)^tenure_snapshots.*installed\S* 
 
 // grantLoad acquires long leases on new names, and remembers each acknowledgement.
 type grantLoad struct {
-	t    *testing.T
-	stop func()
+	t       *testing.T
+	cluster *testcluster.Cluster
+	stop    func()
 
 	mu     sync.Mutex
 	tokens map[string]tenure.Token
@@ -31,7 +32,7 @@ func startLoad(t *testing.T, c *testcluster.Cluster) *grantLoad {
 	client := c.Client()
 	ctx, cancel := context.WithCancel(t.Context())
 	var workers sync.WaitGroup
-	l := &grantLoad{t: t, tokens: map[string]tenure.Token{}, stop: func() { cancel(); workers.Wait() }}
+	l := &grantLoad{t: t, cluster: c, tokens: map[string]tenure.Token{}, stop: func() { cancel(); workers.Wait() }}
 	t.Cleanup(l.stop)
 	for worker := range 4 {
 		workers.Go(func() {
@@ -70,7 +71,7 @@ func (l *grantLoad) awaitMore(grants int) {
 // verify checks, after stop, that a node lists exactly what was acknowledged.
 func (l *grantLoad) verify(at *testcluster.Node) {
 	l.t.Helper()
-	client, err := tenure.New(tenure.Config{Endpoints: []string{at.Addr}})
+	client, err := tenure.New(tenure.Config{Endpoints: []string{at.Addr}, TLS: l.cluster.TLS, Key: l.cluster.Key})
 	if err != nil {
 		l.t.Fatal(err)
 	}
