@@ -4,13 +4,10 @@ package faults
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tenure-lease/tenure"
@@ -35,9 +32,11 @@ const (
 var ttls = []time.Duration{time.Second, 2 * time.Second, 3 * time.Second}
 
 type clientSettings struct {
-	ID                string
-	Endpoints         []string
-	Register, Journal string
+	ID        string
+	Endpoints []string
+	Register  string
+	// Journal has the client's claims and reads, and Duties its shards and its place in line.
+	Journal, Duties string
 	// Origin is the start of the run, on the clock that the host's processes share.
 	Origin clock.Instant
 }
@@ -45,14 +44,11 @@ type clientSettings struct {
 // client is a process that claims and reads names until it is killed.
 type client struct {
 	clientSettings
-	journal *os.File
-	ids     atomic.Int64
+	*journal
 }
 
 func runClient(s clientSettings) {
-	journal, err := os.OpenFile(s.Journal, os.O_WRONLY|os.O_APPEND, 0)
-	must(err)
-	c := &client{clientSettings: s, journal: journal}
+	c := &client{s, openJournal(s.Journal, s.Origin)}
 	forever := func(step func(*tenure.Client), api *tenure.Client) func() {
 		return func() {
 			for {
@@ -62,29 +58,43 @@ func runClient(s clientSettings) {
 		}
 	}
 	var loops sync.WaitGroup
-	api := connect(s.Endpoints...)
+	api := newClient(s.Endpoints...)
 	for range claimsPerClient {
 		loops.Go(forever(c.claim, api))
 	}
+	loops.Go(forever(c.runJob, api))
+	duties := &client{s, openJournal(s.Duties, s.Origin)}
+	loops.Go(func() { duties.workOnShards(api) })
 	// A reader for each node goes on asking a deposed leader.
+	var met sync.WaitGroup
 	for _, endpoint := range s.Endpoints {
-		loops.Go(forever(c.read, connect(endpoint)))
+		reader := newClient(endpoint)
+		met.Go(func() {
+			meet(reader)
+			loops.Go(forever(c.read, reader))
+		})
 	}
+	met.Wait()
+	duties.standBy(api)
 	loops.Wait()
 }
 
-func connect(endpoints ...string) *tenure.Client {
-	api, err := tenure.New(tenure.Config{Endpoints: endpoints, GuardBand: guardBand})
+// meet returns once a client has been answered, and so knows its cluster.
+func meet(api *tenure.Client) {
+	for {
+		_, err := api.Get(context.Background(), post)
+		if tolerate(err); err == nil {
+			return
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+func newClient(endpoints ...string) *tenure.Client {
+	api, err := tenure.New(tenure.Config{Endpoints: endpoints, GuardBand: guardBand, OnWarning: func(error) {}})
 	must(err)
 	return api
 }
-
-func (c *client) now() time.Duration { return clock.Now().Sub(c.Origin) }
-
-func (c *client) newID() int64 { return c.ids.Add(1) }
-
-// note writes at once, so that a kill loses nothing that has been acted on.
-func (c *client) note(e entry) { must(json.NewEncoder(c.journal).Encode(e)) }
 
 // pickName returns one of the names in use, which cover every range.
 func (c *client) pickName() string {
@@ -98,7 +108,7 @@ func (c *client) pickName() string {
 
 // tolerate ends the process over any error that faults do not explain.
 func tolerate(err error) {
-	for _, expected := range []error{tenure.ErrHeld, tenure.ErrLost, tenure.ErrUnavailable, context.DeadlineExceeded} {
+	for _, expected := range []error{tenure.ErrHeld, tenure.ErrCooldown, tenure.ErrLost, tenure.ErrUnavailable, context.DeadlineExceeded} {
 		if errors.Is(err, expected) {
 			return
 		}
@@ -106,7 +116,7 @@ func tolerate(err error) {
 	must(err)
 }
 
-// claim tries for a name, works under it, and releases it.
+// claim tries for a name, works under it, and releases or abandons it.
 func (c *client) claim(api *tenure.Client) {
 	id, kind := c.newID(), grant
 	claim := tenure.Claim{Name: c.pickName(), TTL: ttls[rand.N(len(ttls))], Holder: fmt.Sprint(c.ID, "/", id)}
@@ -170,6 +180,13 @@ func (c *client) hold(lease *tenure.Lease, granted check.Call) {
 	}
 	working.Wait()
 	extend("")
+	if rand.N(40) == 0 {
+		// The belief stands to its end, whatever is called afterwards.
+		lease.Abandon()
+		tolerate(lease.Release(context.Background()))
+		c.note(entry{ID: id, Belief: &belief, Kind: abandonment})
+		return
+	}
 
 	call := check.Call{Op: check.Release, Name: granted.Name, Holder: granted.Holder, Token: granted.Token, Start: c.now()}
 	belief.Until = min(belief.Until, call.Start)

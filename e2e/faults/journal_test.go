@@ -8,8 +8,11 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/testing/check"
 )
 
@@ -20,6 +23,7 @@ type entry struct {
 	ID     int64
 	Call   *check.Call   `json:",omitempty"`
 	Belief *check.Belief `json:",omitempty"`
+	Wait   *check.Wait   `json:",omitempty"`
 	// Kind is what the entry counts as in the report, if anything.
 	Kind string `json:",omitempty"`
 }
@@ -34,7 +38,34 @@ const (
 	loss        = "leases lost"
 	leaseRead   = "lease reads"
 	indexRead   = "index reads"
+
+	abandonment     = "leases abandoned"
+	cooldown        = "cooldowns started"
+	lateCooldown    = "cooldowns started after expiry"
+	cooldownRefusal = "claims refused in cooldown"
+	lateCopy        = "late copies of claims refused"
+	shardTenure     = "tenures of shards"
 )
+
+// journal is a file of entries, and the clock by which they are dated.
+type journal struct {
+	file   *os.File
+	origin clock.Instant
+	ids    atomic.Int64
+}
+
+func openJournal(path string, origin clock.Instant) *journal {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	must(err)
+	return &journal{file: file, origin: origin}
+}
+
+func (j *journal) now() time.Duration { return clock.Now().Sub(j.origin) }
+
+func (j *journal) newID() int64 { return j.ids.Add(1) }
+
+// note writes at once, so that a kill loses nothing that has been acted on.
+func (j *journal) note(e entry) { must(json.NewEncoder(j.file).Encode(e)) }
 
 // readJournal adds one process's entries to h and to counts.
 func readJournal(t *testing.T, path string, h *check.History, counts map[string]int) {
@@ -58,6 +89,9 @@ func readJournal(t *testing.T, path string, h *check.History, counts map[string]
 		}
 		if e.Belief != nil {
 			h.Beliefs = append(h.Beliefs, *e.Belief)
+		}
+		if e.Wait != nil {
+			h.Waits = append(h.Waits, *e.Wait)
 		}
 		if e.Kind != "" {
 			counts[e.Kind]++

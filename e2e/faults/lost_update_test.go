@@ -92,7 +92,7 @@ type incrementerSettings struct {
 // runIncrementer takes one step for each line of input: it acquires the lease and
 // reads, or it writes and releases.
 func runIncrementer(s incrementerSettings) {
-	ctx, api := context.Background(), connect(s.Endpoints...)
+	ctx, api := context.Background(), newClient(s.Endpoints...)
 	for steps := bufio.NewScanner(os.Stdin); steps.Scan(); {
 		lease, err := api.Acquire(ctx, tenure.Claim{Name: counterLease, TTL: 2 * time.Second})
 		must(err)

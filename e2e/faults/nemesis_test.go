@@ -122,16 +122,20 @@ func (r *run) strikeClient() (undo func()) {
 	i := max(slices.IndexFunc(r.clients, func(c clientProcess) bool { return c.id == busy }), 0)
 	victim := r.clients[i]
 	if r.counts[clientKill]*2 < r.counts[clientFreeze] {
-		r.logf("%s: %s", clientKill, victim.id)
-		r.counts[clientKill]++
-		r.kill(victim)
-		r.clients[i] = r.startClient()
+		r.replaceClient(i)
 		return func() {}
 	}
 	r.logf("%s: %s", clientFreeze, victim.id)
 	r.counts[clientFreeze]++
 	freeze(r.t, victim.cmd)
 	return func() { thaw(r.t, victim.cmd) }
+}
+
+func (r *run) replaceClient(i int) {
+	r.logf("%s: %s", clientKill, r.clients[i].id)
+	r.counts[clientKill]++
+	r.kill(r.clients[i])
+	r.clients[i] = r.startClient()
 }
 
 // awaitProgress waits for every node to be ready, and every range to be in use.

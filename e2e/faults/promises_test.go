@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -25,7 +26,7 @@ import (
 
 var duration = flag.Duration("duration", defaultDuration(), "the least time for which TestPromises applies faults")
 
-// defaultDuration is nothing outside CI, which still gives each kind of fault once.
+// defaultDuration is nothing outside CI, which still gives each kind of fault once, and one slip.
 func defaultDuration() time.Duration {
 	if testenv.Thorough() {
 		return 20 * time.Second
@@ -41,8 +42,8 @@ const (
 	leastGrants = 100
 )
 
-// TestPromises has the judge check P1 to P5 on what client processes saw while
-// they and their three servers were killed, frozen and parted.
+// TestPromises has the judge check what client processes saw while they and their
+// three servers were killed, frozen and parted, and an operator made slips.
 func TestPromises(t *testing.T) {
 	t.Parallel()
 	r := startRun(t)
@@ -51,15 +52,22 @@ func TestPromises(t *testing.T) {
 		r.strikeInFull(faults[i])
 	}
 	r.strikeBriefly(faults[rand.N(len(faults))])
+	for _, s := range r.slips {
+		r.commit(s)
+	}
 	limit := max(r.elapsed(), *duration) + overtime
 	for r.elapsed() < limit && (r.elapsed() < *duration || !r.sawEnough()) {
-		if f := faults[rand.N(len(faults))]; rand.N(3) == 0 {
+		switch f, choice := faults[rand.N(len(faults))], rand.N(6); {
+		case choice == 0 && r.elapsed() < *duration:
+			r.commit(slips[rand.N(len(slips))])
+		case choice < 3:
 			r.strikeInFull(f)
-		} else {
+		default:
 			r.strikeBriefly(f)
 		}
 	}
 	r.awaitProgress()
+	r.awaitDuties()
 }
 
 // run is a cluster, its clients and their registers.
@@ -72,36 +80,55 @@ type run struct {
 	dir       string
 	journals  []string
 	counts    map[string]int
+	started   int // clients
+	// slips are those that the run must include.
+	slips []slip
+	// calms are the periods in which every shard had to find an owner.
+	calms       []period
+	stopCopying func()
 }
 
 type clientProcess struct {
-	id  string
-	cmd *exec.Cmd
+	id, duties string
+	cmd        *exec.Cmd
 }
 
 func startRun(t *testing.T) *run {
 	r := &run{t: t, dir: t.TempDir(), registers: &registers{byName: map[string]*register{}}, counts: map[string]int{}}
-	r.cluster = testcluster.New(t, testcluster.Options{Nodes: 3, Proxied: true,
+	r.cluster = testcluster.New(t, testcluster.Options{Proxied: true,
 		Flags: []string{"--ranges", strconv.Itoa(ranges), "--election-timeout", "500ms"}})
-	r.cluster.Start()
+	r.cluster.Grow(3)
+	r.cluster.Must("acquire", post, "--ttl", "30d")
+	for _, i := range rand.Perm(len(slips)) {
+		if *duration > 0 || len(r.slips) == 0 {
+			r.slips = append(r.slips, slips[i])
+		}
+	}
 	server := httptest.NewServer(r.registers)
 	t.Cleanup(server.Close)
 	r.settings = clientSettings{Endpoints: r.cluster.Endpoints(), Register: server.URL, Origin: clock.Now()}
 	for range clients {
 		r.clients = append(r.clients, r.startClient())
 	}
+	r.stopCopying = r.startCopier()
 	return r
+}
+
+func (r *run) newJournal(name string) string {
+	path := filepath.Join(r.dir, name)
+	mustPass(r.t, os.WriteFile(path, nil, 0o600))
+	r.journals = append(r.journals, path)
+	return path
 }
 
 func (r *run) startClient() clientProcess {
 	s := r.settings
-	s.ID = fmt.Sprint("c", len(r.journals)+1)
-	s.Journal = filepath.Join(r.dir, s.ID)
-	mustPass(r.t, os.WriteFile(s.Journal, nil, 0o600))
-	r.journals = append(r.journals, s.Journal)
+	r.started++
+	s.ID = fmt.Sprint("c", r.started)
+	s.Journal, s.Duties = r.newJournal(s.ID), r.newJournal(s.ID+"-duties")
 	cmd := child(r.t, "client", s)
 	mustPass(r.t, cmd.Start())
-	return clientProcess{s.ID, cmd}
+	return clientProcess{s.ID, s.Duties, cmd}
 }
 
 func (r *run) kill(c clientProcess) {
@@ -126,10 +153,18 @@ func (r *run) sawEnough() bool {
 	for _, n := range seen.tenures {
 		tenures += n
 	}
-	return seen.stales > 0 && tenures >= leastGrants
+	if seen.stales == 0 || tenures < leastGrants {
+		return false
+	}
+	counts := map[string]int{}
+	for _, path := range r.journals {
+		readJournal(r.t, path, new(check.History), counts)
+	}
+	return counts[abandonment] > 0 && counts[lateCooldown] > 0
 }
 
 func (r *run) judge() {
+	r.stopCopying()
 	for _, c := range r.clients {
 		r.kill(c)
 	}
@@ -150,12 +185,22 @@ func (r *run) judge() {
 	r.t.Logf("%d calls and %d tenures in %v:%s", len(h.Calls), len(h.Beliefs), length.Round(time.Second), &report)
 
 	// The servers' clock is the judge's own, so there is no drift to allow for.
-	if err := h.Judge(0); err != nil {
+	verdicts := []error{h.Judge(0), h.NoGrantToNobody(0), h.CooldownsKept(0, cooldownSlack), h.NoWaiterDropped()}
+	for _, calm := range r.calms {
+		verdicts = append(verdicts, h.Owned(shardNames(), calm.from, calm.until, shardPatience))
+	}
+	if err := errors.Join(verdicts...); err != nil {
 		r.t.Error(err)
 	} else {
-		r.t.Log("the judge finds no violation of P1 to P5")
+		r.t.Log("the judge finds no violation")
 	}
-	required := []string{waitedGrant, refusal, renewal, release, loss, leaseRead, indexRead, writes, stales, clientKill, clientFreeze}
+	required := []string{
+		waitedGrant, refusal, renewal, release, loss, leaseRead, indexRead, writes, stales, clientKill, clientFreeze,
+		abandonment, cooldown, lateCooldown, cooldownRefusal, lateCopy, shardTenure,
+	}
+	for _, s := range r.slips {
+		required = append(required, s.name)
+	}
 	for _, f := range faults {
 		required = append(required, f.name)
 	}

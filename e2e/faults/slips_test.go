@@ -1,0 +1,188 @@
+//go:build linux
+
+package faults
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
+)
+
+// A slip is something that an operator does to a victim, and then mends. The
+// promises cover one at a time, so each starts and ends with a whole cluster.
+type slip struct {
+	name  string
+	apply func(r *run, victim *node)
+}
+
+var slips = []slip{
+	{"directory wiped", (*run).wipe},
+	{"lone founder's directory wiped", func(r *run, _ *node) { r.wipe(r.cluster.Nodes[0]) }},
+	{"directory rolled back", (*run).rollBack},
+	{"directory cloned", (*run).clone},
+	{"started with no directory or cluster flags", (*run).startAsStranger},
+	{"started with another cluster's flags", (*run).startWithWrongFlags},
+	{"member removed and added", (*run).removeAndAdd},
+	{"removal just after a death", (*run).removeAfterDeath},
+	{"limit on calls reached", (*run).fillCalls},
+	{"limit on watchers reached", (*run).fillWatchers},
+}
+
+func (r *run) commit(s slip) {
+	r.cluster.WaitWhole()
+	r.awaitDuties() // Only a client that has met its cluster can tell a stranger.
+	victim := r.cluster.Nodes[rand.N(len(r.cluster.Nodes))]
+	r.logf("%s: %s", s.name, victim.Name)
+	s.apply(r, victim)
+	r.counts[s.name]++
+	r.cluster.WaitWhole()
+	r.awaitTenures()
+}
+
+// startWith starts a node with other flags, this once.
+func startWith(n *node, flags ...string) {
+	defer func(usual []string) { n.Flags = usual }(n.Flags)
+	n.Flags = flags
+	n.Start()
+}
+
+// wipe restarts a node with the flags that it had, as the manual says to.
+func (r *run) wipe(victim *node) {
+	victim.Wipe()
+	victim.Start()
+}
+
+func (r *run) rollBack(victim *node) {
+	victim.Kill()
+	older := victim.CopyData()
+	victim.Start()
+	r.cluster.WaitWhole()
+	// Each of the others in turn goes on with the victim alone, so both know that it has more.
+	for _, other := range r.cluster.Others(victim) {
+		other.Stop()
+		r.awaitTenures()
+		other.Start()
+		r.cluster.WaitWhole()
+	}
+	victim.ReplaceData(older)
+	victim.WantRefusal(1, "older copy")
+	r.wipe(victim)
+}
+
+func (r *run) clone(victim *node) {
+	id, twin := victim.ID(), r.cluster.Outsider()
+	victim.Kill()
+	twin.ReplaceData(victim.CopyData())
+	victim.Start()
+	r.cluster.WaitWhole()
+	twin.Flags = append(twin.PeerFlags(), "--join", r.other(victim).PeerAddr)
+	twin.WantRefusal(64, "copy of a running member")
+	if now := victim.ID(); now != id {
+		r.t.Errorf("%s was member %s, and is now %q", victim.Name, id, now)
+	}
+}
+
+// startAsStranger puts a cluster of one, where every name is free, at an endpoint of every client.
+func (r *run) startAsStranger(victim *node) {
+	victim.Kill()
+	own := victim.Dir
+	victim.Dir = r.t.TempDir()
+	startWith(victim)
+	victim.WaitReady()
+	r.awaitTenures()
+	time.Sleep(slices.Max(ttls))
+	victim.Kill()
+	victim.Dir = own
+	victim.Start()
+}
+
+// startWithWrongFlags gives a member the flags of a cluster of one. Its directory prevails.
+func (r *run) startWithWrongFlags(victim *node) {
+	victim.Kill()
+	usual, alone := victim.Flags, append(victim.PeerFlags(), "--cluster", victim.Name+"="+victim.PeerAddr)
+	victim.Flags = append(slices.Clone(alone), "--ranges", "1")
+	victim.WantRefusal(64, "--ranges")
+	victim.Flags = usual
+	startWith(victim, alone...)
+}
+
+func (r *run) removeAndAdd(victim *node) {
+	// It is refused while leadership moves, or a busy node is slow to confirm.
+	testenv.Eventually(r.t, "the removal", func() bool { return r.cluster.Run("cluster", "remove", victim.Name).Status == 0 || !victim.Running() })
+	if status := victim.Wait(); status != 0 {
+		r.t.Errorf("the removed node exited with status %d", status)
+	}
+	r.awaitTenures()
+	victim.Wipe()
+	startWith(victim, append(victim.PeerFlags(), "--join", r.other(victim).PeerAddr)...)
+}
+
+func (r *run) removeAfterDeath(*node) {
+	leader := r.cluster.Leader()
+	others := r.cluster.Others(leader)
+	others[0].Kill()
+	if got := r.cluster.Run("cluster", "remove", others[1].Name, "--endpoints", leader.Addr); !strings.Contains(got.Stderr, "would not be a majority") {
+		r.t.Fatalf("the removal of %s gave %+v", others[1].Name, got)
+	}
+	r.awaitTenures()
+	others[0].Start()
+}
+
+// fillCalls parts the servers, so that reads pile up beyond a low limit just as
+// the waiters and watches come back.
+func (r *run) fillCalls(*node) {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer cancel()
+	var full atomic.Bool
+	for _, n := range r.cluster.Nodes {
+		n.Kill()
+		r.cluster.Isolate(n)
+		for range 8 {
+			readers.Go(func() {
+				for pause(ctx, 20*time.Millisecond) {
+					if _, err := ask(ctx, "", n.Leases().Get, &tenurev1.GetRequest{Name: post}); err != nil && strings.Contains(err.Error(), "--max-calls") {
+						full.Store(true)
+					}
+				}
+			})
+		}
+	}
+	for _, n := range r.cluster.Nodes {
+		startWith(n, append(slices.Clone(n.Flags), "--max-calls", "2")...)
+	}
+	testenv.Eventually(r.t, "a read beyond the limit", full.Load)
+	time.Sleep(slices.Max(ttls))
+	for _, n := range r.cluster.Nodes {
+		n.Kill()
+	}
+	r.heal()
+}
+
+// fillWatchers leaves room for all the workers' watches at one node only, and
+// then has them take over from a dead worker.
+func (r *run) fillWatchers(roomy *node) {
+	others := r.cluster.Others(roomy)
+	restart := func(n *node, more ...string) {
+		n.Stop()
+		startWith(n, append(slices.Clone(n.Flags), more...)...)
+		r.cluster.WaitWhole()
+	}
+	for _, n := range others {
+		restart(n, "--max-watchers", "1")
+	}
+	restart(roomy) // This sends its watches to the others.
+	r.replaceClient(rand.N(clients))
+	r.awaitOwners()
+	for _, n := range others {
+		restart(n)
+	}
+}
