@@ -1,11 +1,14 @@
 // Package shard spreads a fixed number of shards evenly over the workers that
 // are alive, with a lease and a fencing token for each shard.
 //
-// There is no coordinator. A worker holds the lease GROUP/workers/ID, watches
-// the group, works out its share from the list of workers, and takes or gives up
-// leases GROUP/shards/N until it has that many. Only the leases decide who owns a
-// shard, so a worker whose view is out of date can delay balance, but cannot
-// cause an overlap.
+// A worker holds the lease GROUP/workers/ID, watches the list of workers, works
+// out its share from that, and takes or gives up leases GROUP/shards/N until it
+// has that many. Only the two oldest workers, the scouts, watch the shards: they
+// tell a worker that is short which ones are free. So traffic grows with the
+// shards that move, and not with shards times workers.
+//
+// Only the leases decide who owns a shard, so a worker or a scout whose view is
+// out of date can delay balance, but cannot cause an overlap.
 package shard
 
 import (
@@ -13,6 +16,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"time"
 
@@ -54,6 +58,19 @@ type Work func(ctx context.Context, shard int, lease *tenure.Lease) error
 // It returns when every call of work has, with ctx's error, work's, or one that
 // will not pass, such as [ErrMismatch].
 func Run(ctx context.Context, client *tenure.Client, group Group, work Work) error {
+	return run(ctx, client, group, work)
+}
+
+// leaser is what a worker uses of a [tenure.Client]. Tests count its calls.
+type leaser interface {
+	Lead(context.Context, tenure.Claim, func(context.Context, *tenure.Lease) error) error
+	TryHold(context.Context, tenure.Claim, func(context.Context, *tenure.Lease) error) error
+	Check(context.Context, string, tenure.Token, ...tenure.Consistency) error
+	Watch(ctx context.Context, name string) iter.Seq2[tenure.Event, error]
+	WatchPrefix(ctx context.Context, prefix string) iter.Seq2[tenure.Event, error]
+}
+
+func run(ctx context.Context, client leaser, group Group, work Work) error {
 	switch {
 	case group.Name == "":
 		return fmt.Errorf("%w: the group's name is empty: give one such as billing", tenure.ErrInvalid)
@@ -61,7 +78,7 @@ func Run(ctx context.Context, client *tenure.Client, group Group, work Work) err
 		return fmt.Errorf("%w: shards is %d: give 1 to %d", tenure.ErrInvalid, group.Shards, MaxShards)
 	}
 	for {
-		err := client.Lead(ctx, group.claim(workersDir+rand.Text()), func(ctx context.Context, membership *tenure.Lease) error {
+		err := client.Lead(ctx, group.claim(workersDir+scoutMark+rand.Text()[len(scoutMark):]), func(ctx context.Context, membership *tenure.Lease) error {
 			return newWorker(client, group, work, membership).run(ctx)
 		})
 		if !errors.Is(err, errGaveWay) {
@@ -74,6 +91,11 @@ func Run(ctx context.Context, client *tenure.Client, group Group, work Work) err
 const (
 	workersDir = "workers/"
 	shardsDir  = "shards/"
+	wantsDir   = "wants/"
+	offersDir  = "offers/"
+	// scoutMark begins the id of a worker that can be a scout. One of an earlier
+	// release cannot, and needs none: it watches every shard itself.
+	scoutMark = "s-"
 )
 
 func (g Group) prefix() string { return g.Name + "/" }

@@ -106,6 +106,58 @@ func TestSpareWorkerTakesOver(t *testing.T) {
 	c.await("b:1", 1)
 }
 
+// plant takes a lease of the group for an hour, and does nothing else.
+func (c *crew) plant(name, value string) *tenure.Lease {
+	l, err := c.client.Acquire(c.Context(), tenure.Claim{Name: "g/" + name, TTL: time.Hour, Value: value})
+	if err != nil {
+		c.Fatal(err)
+	}
+	return l
+}
+
+func TestShardsMoveWhileTheFirstScoutIsDead(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t, tenuretest.New(t).Client, 6, time.Minute)
+	c.plant("workers/s-DEAD", "6")
+	c.join("a")
+	c.await("a:3", 3)
+	c.join("b")
+	c.await("a:2 b:2", 2)
+}
+
+func TestWorkersOfAnEarlierReleaseKeepTheirSharesAndAreNoScouts(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t, tenuretest.New(t).Client, 6, time.Minute)
+	var old []*tenure.Lease
+	for _, name := range []string{"workers/A", "workers/B", "shards/0", "shards/1", "shards/3", "shards/4"} {
+		old = append(old, c.plant(name, "6"))
+	}
+	c.join("a")
+	c.await("a:2", 2)
+	for _, l := range old {
+		if err := l.Release(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	c.await("a:6", 4)
+}
+
+func TestEveryNewcomerIsRefusedByAShardThatOutlivesItsWorker(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t, tenuretest.New(t).Client, 40, time.Minute)
+	c.plant("shards/50", "100")
+	var running sync.WaitGroup
+	for range 8 {
+		running.Go(func() {
+			err := shard.Run(t.Context(), c.client, c.group, func(context.Context, int, *tenure.Lease) error { return errors.New("it took a shard") })
+			if !errors.Is(err, shard.ErrMismatch) {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+	running.Wait()
+}
+
 func TestLostShardIsTakenAgain(t *testing.T) {
 	t.Parallel()
 	server := tenuretest.New(t)

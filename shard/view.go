@@ -9,7 +9,8 @@ import (
 	"github.com/tenure-lease/tenure"
 )
 
-// view is what one worker has seen of its group's leases.
+// view is what one worker has seen of its group's leases: all of them, or only
+// the workers'.
 type view struct {
 	group  Group
 	synced bool
@@ -18,10 +19,12 @@ type view struct {
 	held    []bool
 	// dissenters are leases that carry another number of shards.
 	dissenters map[string]tenure.Info
+	// wants has how many shards each asks for, by id.
+	wants map[string]int
 }
 
 func newView(group Group) view {
-	return view{group: group, workers: map[string]tenure.Token{}, held: make([]bool, group.Shards), dissenters: map[string]tenure.Info{}}
+	return view{group: group, workers: map[string]tenure.Token{}, held: make([]bool, group.Shards), dissenters: map[string]tenure.Info{}, wants: map[string]int{}}
 }
 
 func (v *view) apply(e tenure.Event) {
@@ -38,6 +41,10 @@ func (v *view) apply(e tenure.Event) {
 // record notes who holds name now; lease is nil if nobody does.
 func (v *view) record(name string, lease *tenure.Info) {
 	rest := strings.TrimPrefix(name, v.group.prefix())
+	if id, ok := strings.CutPrefix(rest, wantsDir); ok {
+		v.recordWant(id, lease)
+		return
+	}
 	id, isWorker := strings.CutPrefix(rest, workersDir)
 	number, isShard := strings.CutPrefix(rest, shardsDir)
 	shard, err := strconv.ParseUint(number, 10, 16)
@@ -59,6 +66,16 @@ func (v *view) record(name string, lease *tenure.Info) {
 	}
 }
 
+func (v *view) recordWant(id string, lease *tenure.Info) {
+	delete(v.wants, id)
+	if lease == nil || strings.Contains(id, "/") {
+		return
+	}
+	if lacks := parseWant(lease.Value, v.group.Shards); lacks > 0 {
+		v.wants[id] = lacks
+	}
+}
+
 // admission is whether a newcomer may take shards.
 type admission int
 
@@ -70,7 +87,8 @@ const (
 )
 
 // admits judges a newcomer by the running group, which is the one that holds
-// shards: a worker that only has its own lease may be a dead newcomer.
+// shards: a worker that only has its own lease may be a dead newcomer. It needs
+// a view of the whole group.
 //
 // With no shard held, nobody starts beside a worker that disagrees. A newcomer
 // watches only once it holds its own lease, so of two that disagree at least one
@@ -98,19 +116,32 @@ func (v *view) admits(token tenure.Token) (admission, error) {
 // the remainder, so that nobody else's share grows in a join or shrinks in a
 // leave, and no shard moves between two that stay.
 func (v *view) share(worker string) int {
-	token, ok := v.workers[worker]
+	older, ok := v.older(worker, workersDir)
 	if !ok {
 		return 0
-	}
-	older := 0
-	for name, other := range v.workers {
-		if other < token || other == token && name < worker {
-			older++
-		}
 	}
 	share := v.group.Shards / len(v.workers)
 	if older < v.group.Shards%len(v.workers) {
 		share++
 	}
 	return share
+}
+
+// scoutRank reports whether a worker is a scout, and how many are before it.
+func (v *view) scoutRank(worker string) (rank int, isScout bool) {
+	rank, ok := v.older(worker, workersDir+scoutMark)
+	return rank, ok && rank < scouts
+}
+
+// older counts the workers that joined before this one, of those whose names
+// begin with among. It reports false if this one's lease has gone.
+func (v *view) older(worker, among string) (count int, ok bool) {
+	token, ok := v.workers[worker]
+	among = v.group.prefix() + among
+	for name, other := range v.workers {
+		if (other < token || other == token && name < worker) && strings.HasPrefix(name, among) {
+			count++
+		}
+	}
+	return count, ok
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,10 +16,10 @@ import (
 
 const (
 	// retryPause keeps a worker from asking for a shard again and again before
-	// its view shows that another has it.
+	// the scout's view shows that another has it.
 	retryPause = 50 * time.Millisecond
 	// longPause follows what may well happen again: giving way to a worker that
-	// disagrees, or a fence that refuses a token.
+	// disagrees, a fence that refuses a token, or a want that fails.
 	longPause = 500 * time.Millisecond
 	// eventBuffer lets a burst of changes be planned for at once. When it is
 	// full the watch waits, and the server sends the state afresh if need be.
@@ -30,42 +30,58 @@ var errGaveWay = errors.New("gave way to an older worker with another number of 
 
 // worker is one unbroken membership of a group.
 type worker struct {
-	client     *tenure.Client
+	client     leaser
 	group      Group
 	work       Work
 	membership *tenure.Lease
 
-	tasks  *errgroup.Group
-	events chan tenure.Event
+	tasks *errgroup.Group
 	// finished has room for every shard.
 	finished chan int
+	// offered has room for all that one call of ask sends.
+	offered chan []int
 
 	// The rest belongs to balance.
-	view      view
+	view   view
+	events chan tenure.Event
+	// seesAll means that the watch is of the whole group, not only its workers.
+	seesAll   bool
+	stopWatch context.CancelFunc
 	admission admission
 	// kept stops each shard that is owned or being acquired.
 	kept map[int]context.CancelFunc
 	// busy marks those, and the ones that are stopping.
 	busy []bool
+	// want is nil unless ask is running.
+	want  *want
+	scout scout
 }
 
-func newWorker(client *tenure.Client, group Group, work Work, membership *tenure.Lease) *worker {
+// want is a worker's asking for more shards.
+type want struct {
+	release context.CancelFunc
+	// offer has come, and is yet to be taken up.
+	offer []int
+	taken bool
+}
+
+func newWorker(client leaser, group Group, work Work, membership *tenure.Lease) *worker {
 	return &worker{
 		client:     client,
 		group:      group,
 		work:       work,
 		membership: membership,
-		events:     make(chan tenure.Event, eventBuffer),
 		finished:   make(chan int, group.Shards),
-		view:       newView(group),
+		offered:    make(chan []int, 2),
+		stopWatch:  func() {},
 		kept:       map[int]context.CancelFunc{},
 		busy:       make([]bool, group.Shards),
+		scout:      scout{offers: map[string]offer{}, reserved: make([]bool, group.Shards)},
 	}
 }
 
 func (w *worker) run(ctx context.Context) error {
 	w.tasks, ctx = errgroup.WithContext(ctx)
-	w.tasks.Go(func() error { return w.watch(ctx) })
 	w.tasks.Go(func() error { return w.balance(ctx) })
 	<-ctx.Done()
 	// Leaving first lets the others take each shard as it stops, rather than wait
@@ -74,10 +90,22 @@ func (w *worker) run(ctx context.Context) error {
 	return w.tasks.Wait()
 }
 
+// startWatch begins the view afresh, of the whole group or of its workers.
+func (w *worker) startWatch(ctx context.Context, all bool) {
+	w.stopWatch()
+	ctx, w.stopWatch = context.WithCancel(ctx)
+	prefix, events := w.group.prefix(), make(chan tenure.Event, eventBuffer)
+	if !all {
+		prefix += workersDir
+	}
+	w.view, w.events, w.seesAll = newView(w.group), events, all
+	w.tasks.Go(func() error { return w.watch(ctx, prefix, events) })
+}
+
 // watch feeds events until ctx ends, or a server refuses.
-func (w *worker) watch(ctx context.Context) error {
+func (w *worker) watch(ctx context.Context, prefix string, events chan<- tenure.Event) error {
 	for ctx.Err() == nil {
-		for event, err := range w.client.WatchPrefix(ctx, w.group.prefix()) {
+		for event, err := range w.client.WatchPrefix(ctx, prefix) {
 			if isPermanent(err) {
 				return err
 			}
@@ -85,7 +113,7 @@ func (w *worker) watch(ctx context.Context) error {
 				event = tenure.Event{Kind: tenure.EventReset}
 			}
 			select {
-			case w.events <- event:
+			case events <- event:
 			case <-ctx.Done():
 			}
 		}
@@ -106,7 +134,8 @@ func pause(ctx context.Context, d time.Duration) {
 }
 
 // balance keeps the number of shards at this worker's share.
-func (w *worker) balance(ctx context.Context) (err error) {
+func (w *worker) balance(ctx context.Context) error {
+	w.startWatch(ctx, false)
 	for {
 		select {
 		case <-ctx.Done():
@@ -116,22 +145,50 @@ func (w *worker) balance(ctx context.Context) (err error) {
 		case shard := <-w.finished:
 			w.giveUp(shard)
 			w.busy[shard] = false
+		case offer := <-w.offered:
+			if offer == nil {
+				w.want.release()
+				w.want = nil
+			} else {
+				// Only a scout that has been admitted makes offers.
+				w.want.offer, w.admission = offer, admitted
+			}
 		}
 		if len(w.events)+len(w.finished) > 0 || !w.view.synced {
 			continue
 		}
-		if w.admission != admitted {
-			if w.admission, err = w.view.admits(w.membership.Token()); err != nil {
-				return err
-			}
-		}
-		switch w.admission {
-		case giveWay:
-			return errGaveWay
-		case admitted:
-			w.resize(ctx, w.view.share(w.membership.Name()))
+		if err := w.plan(ctx); err != nil {
+			return err
 		}
 	}
+}
+
+// plan acts on a view that is complete.
+//
+// A newcomer that sees nobody disagree leaves its admission to a scout. If some
+// shard is held under another number, each scout leaves with ErrMismatch, and
+// so every worker comes to be one.
+func (w *worker) plan(ctx context.Context) (err error) {
+	rank, isScout := w.view.scoutRank(w.membership.Name())
+	if w.seesAll && w.admission != admitted {
+		if w.admission, err = w.view.admits(w.membership.Token()); err != nil {
+			return err
+		}
+	}
+	disputed := w.admission != admitted && len(w.view.dissenters) > 0
+	switch all := isScout || disputed; {
+	case w.admission == giveWay:
+		return errGaveWay
+	case all != w.seesAll:
+		w.scout.forget(nil)
+		w.startWatch(ctx, all)
+	case !disputed:
+		if isScout {
+			w.answerWants(ctx, rank)
+		}
+		w.resize(ctx, w.view.share(w.membership.Name()))
+	}
+	return nil
 }
 
 func (w *worker) resize(ctx context.Context, share int) {
@@ -141,14 +198,42 @@ func (w *worker) resize(ctx context.Context, share int) {
 		}
 		w.giveUp(shard)
 	}
-	// Workers begin their search at different places, so that few collide.
-	for i, start := 0, rand.IntN(w.group.Shards); i < w.group.Shards && len(w.kept) < share; i++ {
-		if shard := (start + i) % w.group.Shards; !w.view.held[shard] && !w.busy[shard] {
-			ctx, stop := context.WithCancel(ctx)
-			w.kept[shard], w.busy[shard] = stop, true
-			w.tasks.Go(func() error { return w.own(ctx, shard) })
-		}
+	switch lacks := share - len(w.kept); {
+	case w.want == nil && lacks > 0:
+		ctx, release := context.WithCancel(ctx)
+		w.want = &want{release: release}
+		w.tasks.Go(func() error { return w.ask(ctx, lacks) })
+	case w.want == nil || w.want.taken:
+	case lacks == 0:
+		w.want.release()
+	case w.want.offer != nil:
+		w.takeOffer(ctx, lacks)
 	}
+}
+
+// takeOffer tries for the offered shards. It then releases the want, which has
+// kept them from being offered to others meanwhile.
+func (w *worker) takeOffer(ctx context.Context, lacks int) {
+	var trying sync.WaitGroup
+	var rest time.Duration
+	for _, shard := range w.want.offer[:min(lacks, len(w.want.offer))] {
+		if w.busy[shard] {
+			rest = retryPause // Its work has yet to stop, and it may well be offered again.
+			continue
+		}
+		ctx, stop := context.WithCancel(ctx)
+		w.kept[shard], w.busy[shard] = stop, true
+		trying.Add(1)
+		w.tasks.Go(func() error { return w.own(ctx, shard, sync.OnceFunc(trying.Done)) })
+	}
+	w.want.taken = true
+	release := w.want.release
+	w.tasks.Go(func() error {
+		trying.Wait()
+		pause(ctx, rest)
+		release()
+		return nil
+	})
 }
 
 func (w *worker) giveUp(shard int) {
@@ -159,9 +244,11 @@ func (w *worker) giveUp(shard int) {
 }
 
 // own tries once for a shard, and works on it until ctx ends or it is lost.
-func (w *worker) own(ctx context.Context, shard int) (fatal error) {
+// It calls tried, perhaps twice, when it has the shard or has failed to get it.
+func (w *worker) own(ctx context.Context, shard int, tried func()) (fatal error) {
 	rest := retryPause
 	err := w.client.TryHold(ctx, w.group.claim(shardsDir+strconv.Itoa(shard)), func(ctx context.Context, lease *tenure.Lease) error {
+		tried()
 		err := w.work(ctx, shard, lease)
 		switch {
 		case err == nil:
@@ -175,6 +262,7 @@ func (w *worker) own(ctx context.Context, shard int) (fatal error) {
 		}
 		return fatal
 	})
+	tried()
 	if fatal == nil && isPermanent(err) {
 		fatal = err
 	}
