@@ -16,8 +16,9 @@ type acquisition struct {
 	name    string
 	firstID string
 	began   clock.Instant
-	// sent counts the attempts under the present request id.
-	sent int
+	// doubtful means that an attempt under the present request id was repeated
+	// with its outcome unknown, so a copy of it may still be on its way.
+	doubtful bool
 	// retiring means that the present request id is being withdrawn, to make way for the next.
 	retiring bool
 	// restarts counts grants that ended before they could be shown.
@@ -48,7 +49,7 @@ func (c *Claim) acquireRequest(now clock.Instant) Request {
 	}
 	req.Op, req.Limit = Acquire, req.Wait+answerLimit
 	p.waitUntil = now.Add(req.Wait)
-	p.sent++
+	p.doubtful = c.unsure
 	return req
 }
 
@@ -162,7 +163,7 @@ func (c *Claim) retired(now clock.Instant, verdict Verdict) {
 
 func (c *Claim) nextRequestID() {
 	p := c.acquisition
-	p.restarts, p.sent, p.retiring, c.unsure = p.restarts+1, 0, false, false
+	p.restarts, p.doubtful, p.retiring, c.unsure = p.restarts+1, false, false, false
 }
 
 func (c *Claim) tooLate(now clock.Instant) {
@@ -173,7 +174,7 @@ func (c *Claim) tooLate(now clock.Instant) {
 }
 
 func (c *Claim) hold(by Attempt, random uint32) {
-	if c.phase = Holding; c.acquisition.sent == 1 {
+	if c.phase = Holding; !c.acquisition.doubtful {
 		c.acquisition = nil
 	}
 	c.extend(by.sent, random)

@@ -9,6 +9,7 @@ package holder
 
 import (
 	"math"
+	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 )
@@ -179,6 +180,10 @@ func (c *Claim) renewed(now clock.Instant, to Attempt, verdict Verdict, latest b
 		// gets its grace and no more.
 		c.safeUntil = min(c.safeUntil, now.Add(c.terms.Grace))
 		c.lose()
+	case latest && verdict == AtLimit:
+		// Unlike a change of leader, an overload is made worse by asking often.
+		half := c.terms.renewLimit() / 2
+		c.due = now.Add(half + half/1024*time.Duration(random%1024))
 	case latest:
 		c.countFailure()
 		c.due = now.Add(c.terms.renewPause(c.failures))
@@ -225,7 +230,7 @@ func (c *Claim) Persist(now clock.Instant) {
 
 func (c *Claim) releaseRequest() Request {
 	req := Request{Name: c.name, Token: c.token, Limit: answerLimit}
-	if req.Op = Release; c.token == 0 || c.acquisition != nil && c.acquisition.sent > 1 {
+	if req.Op = Release; c.token == 0 || c.acquisition != nil && c.acquisition.doubtful {
 		req.RequestID = c.acquisition.requestID()
 	}
 	return req

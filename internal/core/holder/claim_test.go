@@ -310,3 +310,36 @@ func TestKeepsItsLeaseThroughAnOutageThatEndsInTime(t *testing.T) {
 		}
 	})
 }
+
+func TestReleaseNamesTheRequestOnlyAfterADoubtfulAttempt(t *testing.T) {
+	for name, c := range map[string]struct {
+		first func(*script, Request)
+		id    string
+	}{
+		"held":       {func(s *script, req Request) { s.answer(req, req.Wait, Held) }, ""},
+		"unknown":    {func(s *script, req Request) { s.answer(req, 0, Unknown) }, "id"},
+		"unanswered": {func(*script, Request) {}, "id"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := begin(t, Terms{Wait: true})
+			c.first(s, s.next(Acquire))
+			again := s.next(Acquire)
+			s.answer(again, again.Wait, Held)
+			s.answer(s.next(Acquire), 0, OK)
+			s.Release(s.now)
+			want(s, "released id", s.next(Release).RequestID, c.id)
+		})
+	}
+}
+
+func TestRenewalThatMeetsALimitIsRepeatedAFewTimesOnly(t *testing.T) {
+	s := begin(t, Terms{})
+	s.answer(s.next(Acquire), 0, OK)
+	renewals := 0
+	for ; s.Wake() < s.lostAt(); renewals++ {
+		s.answer(s.next(Renew), 0, AtLimit)
+	}
+	if renewals < 4 || renewals > 10 {
+		t.Errorf("it tried %d times", renewals)
+	}
+}

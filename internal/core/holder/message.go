@@ -21,7 +21,7 @@ const (
 type Request struct {
 	Name string
 	// RequestID is set on an Acquire, and on a Release that knows no token. It is
-	// also set beside the token if the Acquire was sent more than once: a copy may
+	// also set beside the token if an Acquire's outcome was never learned: it may
 	// still be on its way, and would be granted to nobody.
 	RequestID string
 	// Token is set on a Renew, and on a Release that knows it.
