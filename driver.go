@@ -34,7 +34,7 @@ type driver struct {
 // drive makes the calls that the core asks for, until it leaves its present
 // phase. The error is ctx's, or that the client is closed.
 func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error {
-	for phase := d.core.Phase(); ; {
+	for phase, failed := d.core.Phase(), false; ; {
 		if d.core.Observe(now); d.core.Phase() != phase {
 			return nil
 		}
@@ -50,15 +50,16 @@ func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error 
 			now = c.now()
 			continue
 		}
-		call := &pool.Call{Name: req.Name, Limit: d.core.Wake().Sub(now)}
+		call := &pool.Call{Name: req.Name, Limit: d.core.Wake().Sub(now), Retry: failed}
 		d.encode(req, &call.Message)
 		reply, err := c.pool.Do(ctx, call)
 		if err != nil {
 			d.core.Answer(c.now(), req.Attempt, holder.Reply{Verdict: holder.Unknown}, 0)
 			return err
 		}
-		now = call.Answered
-		d.core.Answer(now, req.Attempt, decode(reply), rand.Uint32())
+		gist := decode(reply)
+		now, failed = call.Answered, gist.Verdict == holder.Unknown || gist.Verdict == holder.AtLimit
+		d.core.Answer(now, req.Attempt, gist, rand.Uint32())
 		d.refusal, d.released = reply.GetRefusal(), reply.GetReleased() || d.cooldown > 0 && reply.GetCooldown() != nil
 		if d.refusal.GetHoldOff() != nil && !d.toldOfHoldOff && d.core.Phase() == holder.Acquiring {
 			d.toldOfHoldOff = true
@@ -123,6 +124,8 @@ func decode(reply *tenurev1.Reply) holder.Reply {
 // of the whole call says nothing of any one lease.
 func renewalVerdict(reply *tenurev1.Reply, i, n int) holder.Verdict {
 	switch codes := reply.GetRenewed().GetCodes(); {
+	case connect.Code(reply.GetRefusal().GetCode()) == connect.CodeResourceExhausted:
+		return holder.AtLimit
 	case len(codes) != n:
 		return holder.Unknown
 	case codes[i] == 0:

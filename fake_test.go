@@ -165,7 +165,13 @@ func (f *fakeCluster) Explain(_ context.Context, e pool.Endpoint, err error) err
 	return fmt.Errorf("%s: %w", e, err)
 }
 
-func (f *fakeCluster) Open(ctx context.Context, e pool.Endpoint) pool.Stream {
+func (f *fakeCluster) Open(ctx context.Context, e pool.Endpoint) (pool.Stream, *tenurev1.Topology, error) {
+	s := f.connect(ctx, e)
+	topology, err := pool.Greet(s)
+	return s, topology, err
+}
+
+func (f *fakeCluster) connect(ctx context.Context, e pool.Endpoint) *fakeStream {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := &fakeStream{fakeCluster: f, out: make(chan *tenurev1.ReplyBatch, 1<<12), waiting: map[uint64]context.CancelFunc{}}

@@ -23,6 +23,10 @@ type Lease struct {
 	// The renewer's mutex guards the rest.
 	core holder.Claim
 	queuePosition
+	// renewal is its latest, while that is unanswered.
+	renewal *renewal
+	// repeated means that the one before that was unanswered too.
+	repeated bool
 	// watchers is nil until something asks, which most of a million leases may not.
 	watchers *watchers
 	// ended is the cause with which the context ends, once it has.

@@ -13,9 +13,15 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
-// renewalLimit is how long a renewal's reply is still wanted. Its leases will
-// have been retried by then, but on a slow server the first reply comes first.
-const renewalLimit = 10 * time.Second
+const (
+	// renewalLimit is how long a renewal's reply is still wanted. Its leases will
+	// have been retried by then, but on a slow server the first reply comes first.
+	renewalLimit = 10 * time.Second
+	// repeatCost is how many renewals earn the repeat of one that is only slow, and
+	// fullCredit is the most that can be saved up.
+	repeatCost = 10
+	fullCredit = 16 * repeatCost
+)
 
 // renewer renews all of a client's leases, and ends those that it cannot. It
 // never waits for a call, so no server can delay the end of a lease.
@@ -26,23 +32,28 @@ type renewer struct {
 	wake    chan struct{}
 	running sync.WaitGroup
 
-	// mu also guards the leases. It is held over no call.
+	// mu also guards the leases. It is held over no call, and is taken before the pool's.
 	mu     sync.Mutex
 	timers timerQueue
 	// wakesAt is when run will next look at the queue unasked.
 	wakesAt clock.Instant
 	stopped bool
+	// credit is what is left for repeats.
+	credit int
 }
 
 // renewal is one call, for leases of one range.
 type renewal struct {
+	call     pool.Call
 	request  tenurev1.RenewMany
 	leases   []*Lease
 	attempts []holder.Attempt
+	// skipped are the attempts that were not sent, because this call was on its way.
+	skipped map[*Lease]holder.Attempt
 }
 
 func startRenewer(nodes *pool.Pool, now func() clock.Instant) *renewer {
-	r := &renewer{pool: nodes, now: now, wake: make(chan struct{}, 1), timers: timerQueue{byTime: map[clock.Instant]*due{}}}
+	r := &renewer{pool: nodes, now: now, credit: fullCredit, wake: make(chan struct{}, 1), timers: timerQueue{byTime: map[clock.Instant]*due{}}}
 	r.running.Go(r.run)
 	return r
 }
@@ -138,7 +149,7 @@ func (r *renewer) collect(now clock.Instant, ranges int) []*renewal {
 		if at > now {
 			break
 		}
-		if req, ok := l.core.Step(now); ok {
+		if req, ok := l.core.Step(now); ok && r.worthSending(l, req) {
 			if renewals == nil {
 				renewals = make([]*renewal, ranges)
 			}
@@ -153,6 +164,27 @@ func (r *renewer) collect(now clock.Instant, ranges int) []*renewal {
 	return renewals
 }
 
+// worthSending reports whether to send a renewal that has fallen due. If the last
+// is merely slow, repeats would multiply the load that makes it so: it gets one
+// at most, while there is credit.
+func (r *renewer) worthSending(l *Lease, req holder.Request) bool {
+	last := l.renewal
+	switch {
+	case last == nil:
+		r.credit, l.repeated = min(r.credit+1, fullCredit), false
+	case !r.pool.OnItsWay(&last.call):
+	case !l.repeated && r.credit >= repeatCost:
+		r.credit, l.repeated = r.credit-repeatCost, true
+	default:
+		if last.skipped == nil {
+			last.skipped = map[*Lease]holder.Attempt{}
+		}
+		last.skipped[l] = req.Attempt
+		return false
+	}
+	return true
+}
+
 func newRenewal(room int) *renewal {
 	return &renewal{
 		request:  tenurev1.RenewMany{Names: make([]string, 0, room), Tokens: make([]int64, 0, room)},
@@ -164,10 +196,12 @@ func newRenewal(room int) *renewal {
 func (b *renewal) add(l *Lease, req holder.Request) {
 	b.request.Names, b.request.Tokens = append(b.request.Names, req.Name), append(b.request.Tokens, req.Token)
 	b.leases, b.attempts = append(b.leases, l), append(b.attempts, req.Attempt)
+	l.renewal = b
 }
 
 func (r *renewer) send(batch *renewal) {
-	call := &pool.Call{Name: batch.request.Names[0], Limit: renewalLimit}
+	call := &batch.call
+	call.Name, call.Limit = batch.request.Names[0], renewalLimit
 	call.Message.Request = &tenurev1.Call_RenewMany{RenewMany: &batch.request}
 	r.pool.Go(call, func(reply *tenurev1.Reply) {
 		r.mu.Lock()
@@ -177,6 +211,14 @@ func (r *renewer) send(batch *renewal) {
 			before := l.core.SafeUntil()
 			verdict := renewalVerdict(reply, i, len(batch.leases))
 			l.core.Answer(now, batch.attempts[i], holder.Reply{Verdict: verdict}, rand.Uint32())
+			// The claim awaits the attempt that was skipped, so it must hear of a failure
+			// under that one. Never of a success, which would count from too late.
+			if attempt, ok := batch.skipped[l]; ok && verdict != holder.OK {
+				l.core.Answer(now, attempt, holder.Reply{Verdict: verdict}, rand.Uint32())
+			}
+			if l.renewal == batch || l.repeated && verdict == holder.OK {
+				l.renewal = nil
+			}
 			if verdict == holder.NotCurrent {
 				r.settle(l, errEnded)
 			} else {

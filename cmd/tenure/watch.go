@@ -43,9 +43,14 @@ Changes in between are not replayed; 'tenure history' has them.`,
 		if problem != nil {
 			return invalid(problem)
 		}
-		c, err := f.dial()
+		cfg, err := f.connection()
 		if err != nil {
 			return err
+		}
+		cfg.Batches = true
+		c, err := rpc.New(cfg)
+		if err != nil {
+			return invalid(err)
 		}
 		defer c.Close()
 		for event, err := range rpc.Watch(cmd.Context(), c, req) {

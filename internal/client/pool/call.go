@@ -8,6 +8,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/names"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
@@ -22,6 +23,9 @@ type Call struct {
 	Name string
 	// Limit is how long to wait for the reply, to within a fifth of a second.
 	Limit time.Duration
+	// Retry means that the attempt before this one failed. The call may then have
+	// to wait for the pool's budget, unless it is a renewal.
+	Retry bool
 	// Answered is read from the clock after the reply arrived, once for all the
 	// calls of a message, because a reading costs several system calls.
 	Answered clock.Instant
@@ -32,6 +36,7 @@ type Call struct {
 
 	// The pool's mutex guards the rest.
 	conn     *conn // nil while there is none to use
+	lane     Lane
 	expires  tick
 	sent     bool
 	finished bool
@@ -84,6 +89,16 @@ func (p *Pool) Do(ctx context.Context, call *Call) (*tenurev1.Reply, error) {
 		p.mu.Unlock()
 		return nil, ctx.Err()
 	}
+}
+
+// OnItsWay reports whether call is with a responsive node that a repeat of it
+// would go to as well, and so could only queue behind it.
+func (p *Pool) OnItsWay(call *Call) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c := call.conn
+	return !call.finished && c != nil && !c.proxied() && c.healthy(p.now) &&
+		len(p.routes) > 0 && p.routes[names.Range(call.Name, len(p.routes))].via == c
 }
 
 // outcome is a reply that is to be handed over once the mutex is free.

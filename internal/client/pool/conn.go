@@ -33,9 +33,8 @@ type conn struct {
 	// wake tells the sender that there is something to send.
 	wake chan struct{}
 
-	// queue and pending need no limit of their own: a caller has one call out at
-	// a time, a lease only a few, and each call expires.
-	queue   []*Call
+	queue queue
+	// pending has every call that is not finished, sent or not.
 	pending map[uint64]*Call
 	cancels []uint64
 	ping    bool
@@ -48,12 +47,24 @@ type conn struct {
 	retired bool
 }
 
+// proxied reports whether each of c's calls may reach another node.
+func (c *conn) proxied() bool { return c.topology.NodeId == 0 }
+
 // leader returns who leads a range in this node's view, or 0.
 func (c *conn) leader(rangeID int) uint64 {
-	if rangeID >= len(c.topology.Leaders) {
+	if rangeID >= len(c.topology.Leaders) || c.proxied() {
 		return 0
 	}
 	return c.topology.Leaders[rangeID]
+}
+
+// follows reports whether c would pass a range's calls on to leader, which is 0
+// if no node has named one.
+func (c *conn) follows(rangeID int, leader uint64) bool {
+	if c.proxied() {
+		return c.knowsLeader()
+	}
+	return leader != 0 && c.leader(rangeID) == leader
 }
 
 func (c *conn) wakeSender() {
@@ -65,11 +76,19 @@ func (c *conn) wakeSender() {
 
 func (c *conn) enqueue(call *Call) {
 	call.conn, c.pending[call.Message.Id] = c, call
-	if c.queue = append(c.queue, call); len(c.queue) == 1 {
+	unsent := &c.queue.unsent[call.lane]
+	if *unsent = append(*unsent, call); len(*unsent) == 1 {
 		c.wakeSender()
 	}
 	if call.Message.GetAcquire().GetWait() == nil {
 		c.expecting = true
+	}
+}
+
+// remove makes room for another call. The sender may then need waking.
+func (c *conn) remove(call *Call) {
+	if delete(c.pending, call.Message.Id); call.sent {
+		c.queue.out[call.lane]--
 	}
 }
 
@@ -88,19 +107,7 @@ func (c *conn) fill(batch *tenurev1.CallBatch) bool {
 	if ping {
 		return true
 	}
-	taken := 0
-	for size := 0; taken < len(c.queue) && size < fullBatchBytes && len(batch.Calls) < fullBatchCalls; taken++ {
-		if call := c.queue[taken]; !call.finished {
-			call.sent, size = true, size+call.size()
-			batch.Calls = append(batch.Calls, &call.Message)
-		}
-	}
-	clear(c.queue[:taken])
-	if taken == len(c.queue) {
-		c.queue = c.queue[:0]
-	} else {
-		c.queue = c.queue[taken:]
-	}
+	batch.Calls = c.queue.take(batch.Calls)
 	return len(batch.Calls) > 0
 }
 
@@ -119,7 +126,7 @@ func (p *Pool) send(ctx context.Context, c *conn) {
 		p.mu.Lock()
 		filled := c.fill(&batch)
 		batch.Hlc = p.hlc
-		if c.ping || len(c.queue) > 0 || len(c.cancels) > 0 {
+		if c.ping || c.queue.ready() || len(c.cancels) > 0 {
 			c.wakeSender()
 		}
 		p.mu.Unlock()
@@ -142,8 +149,12 @@ func (p *Pool) receive(c *conn) error {
 		changed := c.heard()
 		for _, reply := range batch.Replies {
 			if call := c.pending[reply.Id]; call != nil {
-				delete(c.pending, reply.Id)
+				c.remove(call)
 				call.finished = true
+				p.budget.answered(call, reply)
+				if answer := reply.GetGet(); answer != nil {
+					c.queue.got(answer, p.now)
+				}
 				outcomes = append(outcomes, outcome{call, reply})
 				if saysGoElsewhere(call, reply) {
 					changed = true
@@ -160,6 +171,9 @@ func (p *Pool) receive(c *conn) error {
 		}
 		if changed || batch.Topology != nil {
 			p.reconcile()
+		}
+		if p.resume(); c.queue.ready() {
+			c.wakeSender()
 		}
 		p.unlock()
 		p.deliver(outcomes)

@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"slices"
@@ -20,7 +21,11 @@ const (
 	urgentRedial  = tick(200 * time.Millisecond / tickPeriod)
 	relaxedRedial = tick(2 * time.Second / tickPeriod)
 	idleRedial    = tick(30 * time.Second / tickPeriod)
-	// overlapAfter is how long a dial may hang before an urgent one joins it.
+	// After longOutage dials in a row, an urgent one is made only every patientRedial.
+	longOutage    = 32
+	patientRedial = tick(500 * time.Millisecond / tickPeriod)
+	// overlapAfter is how long a dial may hang before an urgent one joins it. Each
+	// that hangs adds as much again, since the node may only be busy with a crowd.
 	overlapAfter = tick(500 * time.Millisecond / tickPeriod)
 )
 
@@ -41,6 +46,8 @@ type target struct {
 	// gave a lasting connection.
 	dialing, misses int
 	dialedAt        tick
+	// jitter is a random number, drawn at each dial.
+	jitter tick
 	// failure is why the last dial failed, or nil if it did not.
 	failure error
 	// complaint is the last failure that was warned of.
@@ -52,8 +59,11 @@ type target struct {
 // learn takes in a topology from c.
 func (p *Pool) learn(c *conn, topology *tenurev1.Topology) {
 	c.topology, c.toldAt, c.shunnedUntil = topology, p.nextEvent(), 0
-	if !c.knowsLeader() {
-		return // Its list of members may be out of date.
+	if t := c.target; t.conn == c && !t.advertised {
+		t.node = topology.NodeId // A stream may have taken over from plain calls.
+	}
+	if !c.knowsLeader() || c.proxied() {
+		return // Its list of members may be out of date, or it has none.
 	}
 	p.targets = slices.DeleteFunc(p.targets, func(t *target) bool {
 		return t.advertised && t.conn == nil && t.dialing == 0 && !slices.ContainsFunc(topology.Nodes, t.isAddressOf)
@@ -102,8 +112,8 @@ func (p *Pool) wantsDial(t *target, urgent bool) bool {
 		return false
 	case t.conn != nil:
 		// A new connection may get round a broken one, or be sent to another
-		// node by a load balancer.
-		direct := p.config.SinglesOnly || slices.ContainsFunc(t.conn.topology.Nodes, t.isAddressOf)
+		// node by a load balancer, unless that chooses afresh for each call.
+		direct := t.conn.proxied() || slices.ContainsFunc(t.conn.topology.Nodes, t.isAddressOf)
 		return urgent && (t.conn.quiet() || !direct)
 	case t.advertised:
 		// Where the user has given a way to a node, that is the way to it.
@@ -118,25 +128,31 @@ func (t *target) redialAfter(urgent bool) tick {
 	limit := relaxedRedial
 	switch {
 	case t.dialing > 0 && urgent:
-		return overlapAfter
+		return t.jittered(overlapAfter * tick(t.dialing))
 	case t.dialing > 0:
 		return idleRedial
 	case t.misses == 0:
 		return 0
+	case urgent && t.misses > longOutage:
+		limit = patientRedial
 	case urgent:
 		limit = urgentRedial
 	case t.advertised && !t.reached:
 		limit = idleRedial
 	}
-	return min(1<<min(t.misses-1, 10), limit)
+	return t.jittered(min(1<<min(t.misses-1, 10), limit))
 }
+
+// jittered takes up to half off a pause, so that clients which lost a node together
+// do not come back together.
+func (t *target) jittered(pause tick) tick { return pause - t.jitter%(pause/2+1) }
 
 // dial starts the dials that are due.
 func (p *Pool) dial(urgent bool) {
 	for _, t := range p.targets {
 		if p.now-t.dialedAt >= t.redialAfter(urgent) && p.wantsDial(t, urgent) {
 			t.dialing, t.misses, t.dialedAt = t.dialing+1, t.misses+1, p.now
-			t.resolving = true
+			t.resolving, t.jitter = true, rand.N[tick](1<<16)
 			p.running.Go(func() { p.connect(t) })
 		}
 	}
@@ -168,12 +184,11 @@ func (p *Pool) connect(t *target) {
 	}
 	ctx, cancel := context.WithCancel(p.ctx)
 	defer cancel()
-	c := &conn{target: t, endpoint: e, close: cancel, wake: make(chan struct{}, 1), pending: map[uint64]*Call{}}
+	c := &conn{target: t, endpoint: e, close: cancel, wake: make(chan struct{}, 1), pending: map[uint64]*Call{}, queue: queue{answerSize: largeAnswer}}
 	var topology *tenurev1.Topology
 	if err == nil {
 		impatience := time.AfterFunc(dial.ConnectLimit, cancel)
-		c.stream = p.network.Open(ctx, e)
-		if topology, err = greet(c.stream); !impatience.Stop() {
+		if c.stream, topology, err = p.network.Open(ctx, e); !impatience.Stop() {
 			err = context.DeadlineExceeded
 		}
 	}

@@ -17,16 +17,19 @@ func (e HoldOffError) Error() string { return string(e) }
 
 // HoldOffIn returns how much longer a restored cluster grants nothing, if that
 // is why a single call failed, and otherwise zero.
-func HoldOffIn(err error) time.Duration {
+func HoldOffIn(err error) time.Duration { return RefusalIn(err).GetHoldOff().AsDuration() }
+
+// RefusalIn returns the refusal that a node has attached to err, or nil.
+func RefusalIn(err error) *tenurev1.Refusal {
 	refused, ok := errors.AsType[*connect.Error](err)
 	if !ok {
-		return 0
+		return nil
 	}
 	for _, detail := range refused.Details() {
 		value, _ := detail.Value() // One that cannot be read is no refusal.
 		if r, ok := value.(*tenurev1.Refusal); ok {
-			return r.GetHoldOff().AsDuration()
+			return r
 		}
 	}
-	return 0
+	return nil
 }

@@ -65,7 +65,7 @@ func (p *Pool) diagnoseEndpoints() {
 	code, what := connect.CodeUnauthenticated, "cannot authenticate"
 	switch {
 	case slices.ContainsFunc(reasons, isAboutCredentials):
-	case !slices.ContainsFunc(p.targets, func(t *target) bool { return (t.reached || !t.advertised) && !isStranger(t.failure) }):
+	case !slices.ContainsFunc(p.targets, func(t *target) bool { return (t.reached || !t.advertised) && !IsStranger(t.failure) }):
 		code, what = connect.CodeInvalidArgument, "the cluster is gone"
 	default:
 		p.refusedSince = 0
@@ -107,7 +107,8 @@ func isAboutCredentials(err error) bool {
 	return ok && failure.Cause.AboutCertificates() || errors.As(err, new(*keyError))
 }
 
-func isStranger(err error) bool { return errors.As(err, new(*strangerError)) }
+// IsStranger reports whether err says that another cluster has answered.
+func IsStranger(err error) bool { return errors.As(err, new(*strangerError)) }
 
 // explain words a failure of e. It may use the network, so the mutex must be free.
 func (p *Pool) explain(e Endpoint, err error) error {
@@ -132,7 +133,7 @@ func (p *Pool) complain(t *target, err error) {
 		return
 	}
 	switch {
-	case isStranger(err):
+	case IsStranger(err):
 		p.Warn(err)
 	case isAboutCredentials(err) && (t.reached || !t.advertised):
 		p.Warn(fmt.Errorf("cannot authenticate: %w", err))

@@ -71,6 +71,7 @@ type Pool struct {
 	// routes is empty while calls must wait in unrouted.
 	routes   []route
 	unrouted map[*Call]struct{}
+	budget   budget
 	// failed awaits unlock.
 	failed []outcome
 	// surveyed means that the endpoints have had time to name their clusters.
@@ -99,6 +100,7 @@ func New(config Config) *Pool {
 		outageChanged: make(chan struct{}, 1),
 		replyChannels: sync.Pool{New: func() any { return make(chan *tenurev1.Reply, 1) }},
 		now:           1,
+		budget:        budget{credit: fullBudget},
 		unrouted:      map[*Call]struct{}{},
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
@@ -165,7 +167,9 @@ func (p *Pool) nextEvent() uint64 {
 func (p *Pool) submit(call *Call) {
 	p.mu.Lock()
 	call.Message.Id, call.expires = p.nextEvent(), p.now+ticks(call.Limit)
-	p.dispatch(call)
+	if call.lane = LaneOf(&call.Message); len(p.routes) == 0 || p.stopped != nil || p.closing || p.budget.admit(call) {
+		p.dispatch(call)
+	}
 	p.unlock()
 }
 
@@ -192,8 +196,7 @@ func (p *Pool) forget(call *Call) {
 	case c == nil:
 		delete(p.unrouted, call)
 	default:
-		delete(c.pending, call.Message.Id)
-		if call.sent {
+		if c.remove(call); call.sent {
 			c.cancels = append(c.cancels, call.Message.Id)
 			c.wakeSender()
 		}
@@ -216,6 +219,13 @@ func (p *Pool) failEach(chosen func(*Call) bool, reply *tenurev1.Reply) {
 	for call := range p.unrouted {
 		if chosen(call) {
 			p.fail(call, reply)
+		}
+	}
+	for _, deferred := range p.budget.deferred {
+		for _, call := range deferred {
+			if !call.finished && chosen(call) {
+				p.fail(call, reply)
+			}
 		}
 	}
 	for _, c := range p.conns {
@@ -280,7 +290,7 @@ func (p *Pool) runTimers() {
 func (p *Pool) advance() {
 	p.now++
 	for _, c := range slices.Clone(p.conns) {
-		if c.age() {
+		if c.queue.age(p.now); c.age() {
 			c.ping = true
 			c.wakeSender()
 		}
@@ -294,6 +304,8 @@ func (p *Pool) advance() {
 		}
 	}
 	p.reconcile()
+	p.budget.age()
+	p.resume()
 	if p.now%expiryPeriod == 0 {
 		why := "no server answered in time"
 		if p.outage != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -20,6 +21,11 @@ const (
 	readLimit = 3 * time.Second
 	// The pauses between rounds of a single call.
 	firstPause, lastPause = 10 * time.Millisecond, 250 * time.Millisecond
+	// lastWatchPause takes its place for a watch that is refused, or soon cut off,
+	// since each new start has a node list the whole present state.
+	lastWatchPause = 2 * time.Second
+	// steadyAfter is how long a call must be served for its pauses to start afresh.
+	steadyAfter = 2 * lastWatchPause
 )
 
 // Read repeats a batched call that changes nothing until it is answered, or
@@ -30,13 +36,13 @@ func (p *Pool) Read(ctx context.Context, name string, encode func(*tenurev1.Call
 	}
 	began, left := time.Now(), Patience
 	for failures := 1; ; failures++ {
-		call := &Call{Name: name, Limit: min(readLimit, left)}
+		call := &Call{Name: name, Limit: min(readLimit, left), Retry: failures > 1}
 		encode(&call.Message)
 		reply, err := p.Do(ctx, call)
 		if left = Patience - time.Since(began); err != nil || left <= 0 || !IsTransient(connect.Code(reply.GetRefusal().GetCode())) {
 			return reply, err
 		}
-		if err := sleep(ctx, holder.Pause(failures)); err != nil {
+		if err := Sleep(ctx, holder.Pause(failures)); err != nil {
 			return nil, err
 		}
 	}
@@ -61,10 +67,13 @@ func (p *Pool) Retry(ctx context.Context, call Single) error {
 		if final, err := r.round(ctx); final {
 			return err
 		}
-		if err := sleep(ctx, r.pause); err != nil {
+		if !r.shed {
+			r.pause = min(r.pause, lastPause)
+		}
+		if err := Sleep(ctx, Jitter(r.pause)); err != nil {
 			return err
 		}
-		r.pause = min(2*r.pause, lastPause)
+		r.pause = min(2*r.pause, lastWatchPause)
 	}
 }
 
@@ -73,6 +82,8 @@ type retry struct {
 	*Pool
 	Single
 	pause time.Duration
+	// shed means that the last round was refused for a limit, or served and cut off.
+	shed bool
 	// keyRefusedAt is when the wait for a new key began.
 	keyRefusedAt time.Time
 	reported     bool
@@ -93,9 +104,13 @@ func (r *retry) round(ctx context.Context) (final bool, _ error) {
 		if c == nil {
 			break
 		}
+		began := time.Now()
 		served, err := r.Attempt(c.stream)
 		if served {
-			*r = retry{Pool: r.Pool, Single: r.Single, pause: firstPause}
+			*r = retry{Pool: r.Pool, Single: r.Single, pause: r.pause, shed: true}
+			if time.Since(began) >= steadyAfter {
+				r.pause = firstPause
+			}
 		}
 		switch {
 		case err != nil && ctx.Err() != nil:
@@ -112,7 +127,7 @@ func (r *retry) round(ctx context.Context) (final bool, _ error) {
 		}
 		tried, reasons = append(tried, c.target), append(reasons, reason)
 	}
-	if limit != nil && !r.OutlastsLimits {
+	if r.shed = limit != nil; r.shed && !r.OutlastsLimits {
 		return true, limit
 	}
 	return r.report(tried, reasons, limit != nil)
@@ -211,7 +226,11 @@ func (p *Pool) demote(c *conn, err, reason error) {
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
+// Jitter returns a pause of between half of d and d.
+func Jitter(d time.Duration) time.Duration { return d - rand.N(d/2+1) }
+
+// Sleep waits for d. The error is ctx's.
+func Sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()

@@ -80,11 +80,12 @@ func (f *fakeNetwork) Resolve(context.Context, Endpoint) (addrs []netip.Addr, _ 
 
 func (f *fakeNetwork) Explain(_ context.Context, _ Endpoint, err error) error { return err }
 
-func (f *fakeNetwork) Open(ctx context.Context, e Endpoint) Stream {
+func (f *fakeNetwork) Open(ctx context.Context, e Endpoint) (Stream, *tenurev1.Topology, error) {
 	s := &fakeStream{node: e.IP.As4()[3], pings: make(chan struct{}, 1)}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	f.change(func() { f.streams = append(f.streams, s) })
-	return s
+	topology, err := Greet(s)
+	return s, topology, err
 }
 
 func (s *fakeStream) Send(*tenurev1.CallBatch) error {
@@ -178,7 +179,7 @@ func TestLimitMovesACallOnAndOnlyAWatchOutlastsIt(t *testing.T) {
 		if _, took, err := f.call(Patience, false, answer); connect.CodeOf(err) != connect.CodeResourceExhausted || took != 0 {
 			f.t.Errorf("with every node full: got %v after %v", err, took)
 		}
-		if _, took, err := f.call(time.Hour, true, answer); err != nil || took != time.Minute {
+		if _, took, err := f.call(time.Hour, true, answer); err != nil || took < time.Minute || took > time.Minute+lastWatchPause {
 			f.t.Errorf("a watch got %v after %v", err, took)
 		}
 		f.wantWarning("a watch is waiting")
@@ -222,6 +223,25 @@ func TestRefusedKeyIsWaitedForOnlyIfItWasGoodAndMayChange(t *testing.T) {
 				}
 				if want != 0 {
 					f.wantWarning("cannot authenticate")
+				}
+			})
+		})
+	}
+}
+
+func TestWatchThatIsRefusedOrCutOffBacksOff(t *testing.T) {
+	for name, served := range map[string]bool{"refused": false, "cut off": true} {
+		t.Run(name, func(t *testing.T) {
+			withNetwork(t, Config{}, func(f *fakeNetwork) { f.db = []byte{1} }, func(f *fakeNetwork) {
+				ctx, cancel := context.WithTimeout(f.t.Context(), time.Minute)
+				defer cancel()
+				attempts := 0
+				_ = f.Retry(ctx, Single{OutlastsLimits: true, Expired: func() bool { return false }, Attempt: func(Stream) (bool, error) {
+					attempts++
+					return served, connect.NewWireError(connect.CodeResourceExhausted, errors.New("full"))
+				}})
+				if attempts < 30 || attempts > 70 {
+					f.t.Errorf("it tried %d times in a minute", attempts)
 				}
 			})
 		})

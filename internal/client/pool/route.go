@@ -66,9 +66,9 @@ func (c *conn) drawbacks(rangeID int, leader uint64, now tick) [5]uint64 {
 	return [...]uint64{
 		count(c.quiet()),
 		count(c.topology.Draining),
-		count(c.leader(rangeID) != leader),
+		count(!c.follows(rangeID, leader)),
 		count(c.shunned(now)) * c.refusedAt,
-		count(c.topology.NodeId != leader),
+		count(c.topology.NodeId != leader) + count(c.proxied()),
 	}
 }
 
@@ -104,7 +104,7 @@ func (p *Pool) reclaim() {
 	for _, c := range p.conns {
 		behind := make([]bool, len(p.routes))
 		for id, route := range p.routes {
-			behind[id] = route.leader != 0 && route.via != c && c.leader(id) != route.leader
+			behind[id] = route.leader != 0 && route.via != c && !c.follows(id, route.leader)
 		}
 		if !slices.Contains(behind, true) {
 			continue

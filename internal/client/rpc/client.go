@@ -1,5 +1,6 @@
 // Package rpc carries a client's calls to the nodes that its pool chooses, over
-// HTTP: batches on a stream, single calls, and server streams.
+// HTTP: batches on a stream, single calls, and server streams. Behind a proxy that
+// cannot carry streams, it makes plain calls of them.
 package rpc
 
 import (
@@ -31,6 +32,7 @@ type Config struct {
 	// Files take the place of Key, and of their parts of TLS.
 	Files credentials.Files
 	// Batches keeps a batch stream to each node, for the pool's batched calls.
+	// A watch needs it too, to learn whether a proxy holds streams back.
 	Batches bool
 	// These are as in pool.Config.
 	OnOutage, OnWarning, OnUnreachable func(error)

@@ -2,18 +2,14 @@ package rpc
 
 import (
 	"context"
-	"net"
-	"net/http"
 	"net/netip"
-	"strings"
 
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/client/credentials"
 	"github.com/tenure-lease/tenure/internal/client/pool"
-	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/transport/dial"
-	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 // network is the pool.Network of real nodes.
@@ -22,6 +18,7 @@ type network struct {
 	secrets  *credentials.Source
 	resolver *dial.Resolver
 	batches  bool
+	timeouts timeouts
 }
 
 // target has the credentials as they are now.
@@ -34,77 +31,73 @@ func (n *network) Resolve(ctx context.Context, e pool.Endpoint) ([]netip.Addr, e
 }
 
 func (n *network) Explain(ctx context.Context, e pool.Endpoint, err error) error {
-	failure := n.target(e).Explain(ctx, Caller, err)
-	if failure.Cause == dial.Other || failure.Cause == dial.TimedOut && n.batches {
-		failure.Advice = strings.TrimPrefix(failure.Advice+"; a proxy in between must carry HTTP/2 streams both ways, unbuffered", "; ")
-	}
-	return failure
+	return n.target(e).Explain(ctx, Caller, err)
 }
 
 // Open makes connections of its own for each stream, so that a load balancer
 // chooses a node afresh.
-func (n *network) Open(ctx context.Context, e pool.Endpoint) pool.Stream {
-	s := &session{ctx: ctx, pool: n.pool, endpoint: e}
-	s.singles = newTransport(n.secrets.Key, true, func(ctx context.Context, _ string, _ bool) (net.Conn, error) {
-		return n.target(e).Dial(ctx, "h2")
-	})
-	context.AfterFunc(ctx, s.singles.Close)
+func (n *network) Open(ctx context.Context, e pool.Endpoint) (pool.Stream, *tenurev1.Topology, error) {
+	var first *trial
 	if n.batches {
-		s.Stream = n.openBatches(ctx, e)
+		first = n.tryStream(ctx, e)
 	} else {
-		s.Stream = newProbe(ctx, s.singles, e)
+		first = n.tryProbe(ctx, e)
 	}
-	return s
-}
-
-// openBatches shares its connection with nothing, so that no slow watch can hold up a renewal.
-func (n *network) openBatches(ctx context.Context, e pool.Endpoint) pool.Stream {
-	transport := newTransport(n.secrets.Key, false, func(context.Context, string, bool) (net.Conn, error) {
-		conn, err := n.target(e).Dial(ctx, "h2")
-		if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
-			// Nothing less frees a write to a server that has stopped reading.
-			context.AfterFunc(ctx, func() { secure.NetConn().Close() })
-		} else if err == nil {
-			context.AfterFunc(ctx, func() { conn.Close() })
-		}
-		return conn, err
-	})
-	return tenurev1connect.NewBatchServiceClient(transport, e.URL(), protocol.Uncompressed(), protocol.BatchCodec()).Calls(ctx)
+	way, err := n.fallback(ctx, e, first)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := &session{ctx: ctx, direct: first.link, polls: make(slots, maxPolls)}
+	if n.batches {
+		s.direct = n.link(ctx, e, http2, maxSingleConns)
+	}
+	if way == nil {
+		s.Stream = first.stream
+		return s, first.topology, nil
+	}
+	s.proxied = n.link(ctx, e, way.version, maxSingleConns)
+	if n.batches {
+		s.plain = newPlain(ctx, way, n.link(ctx, e, way.version, maxUrgentConns), n.link(ctx, e, way.version, maxBulkConns), &n.timeouts)
+		s.Stream = s.plain
+		go s.plain.awaitStream(first, func() *trial { return n.tryStream(ctx, e) })
+	} else {
+		first.cancel()
+		s.Stream = newProbe(ctx, s.proxied)
+	}
+	return s, way.topology, nil
 }
 
 // session is the stream to one node, and the way for single calls to it.
 type session struct {
 	pool.Stream
-	ctx      context.Context
-	pool     *pool.Pool
-	endpoint pool.Endpoint
-	singles  *Transport
+	ctx context.Context
+	// Single calls take proxied, if there is one, until plain has found a stream.
+	direct, proxied *link
+	plain           *plain
+	polls           slots
 }
 
-// Do refuses another cluster's answer, which a load balancer could bring at any time.
-func (s *session) Do(req *http.Request) (*http.Response, error) {
-	res, err := s.singles.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.pool.Identify(s.endpoint, res.Header.Get(protocol.ClusterHeader)); err != nil {
-		res.Body.Close()
-		return nil, err
-	}
-	return res, nil
+// mustPoll reports whether streams fail to get through.
+func (s *session) mustPoll() bool {
+	return s.proxied != nil && (s.plain == nil || s.plain.stream.Load() == nil)
 }
 
 // attempt makes a pool.Single's Attempt from a call to a Server.
 func attempt(call func(Server) (served bool, err error)) func(pool.Stream) (bool, error) {
+	return attemptIn(func(_ *session, server Server) (bool, error) { return call(server) })
+}
+
+func attemptIn(call func(*session, Server) (served bool, err error)) func(pool.Stream) (bool, error) {
 	return func(stream pool.Stream) (served bool, err error) {
 		s := stream.(*session)
-		served, err = call(Server{
-			tenurev1connect.NewLeaseServiceClient(s, s.endpoint.URL(), protocol.Uncompressed()),
-			tenurev1connect.NewAdminServiceClient(s, s.endpoint.URL(), protocol.Uncompressed()),
-		})
+		singles := s.direct
+		if s.mustPoll() {
+			singles = s.proxied
+		}
+		served, err = call(s, singles.server())
 		// Behind a load balancer, a new connection may find a node with room.
 		if s.ctx.Err() != nil || connect.CodeOf(err) == connect.CodeResourceExhausted {
-			s.singles.Close()
+			singles.transport.Close()
 		}
 		return served, err
 	}

@@ -17,8 +17,10 @@ import (
 const watchSilenceLimit = 5 * time.Second
 
 var (
-	errSilent = connect.NewError(connect.CodeUnavailable, context.DeadlineExceeded)
-	errEnded  = connect.NewWireError(connect.CodeUnavailable, errors.New("the watch was ended"))
+	errSilent   = connect.NewError(connect.CodeUnavailable, context.DeadlineExceeded)
+	errEnded    = connect.NewWireError(connect.CodeUnavailable, errors.New("the watch was ended"))
+	errBuffered = connect.NewWireError(connect.CodeUnavailable, errors.New(
+		"the watch is silent, and the server is too old for Poll: upgrade it, or stop the proxy from buffering replies"))
 )
 
 type streamMethod[Req, Res any] = func(Server, context.Context, *connect.Request[Req]) (*connect.ServerStreamForClient[Res], error)
@@ -53,6 +55,7 @@ func Stream[Req, Res any](ctx context.Context, c *Client, method streamMethod[Re
 // Watch yields a watch's messages, all but alive, until ctx ends or a server
 // refuses for good. It must begin within Patience. From then on it outlasts any
 // outage or limit, and yields a reset before the state that it is given on reconnecting.
+// Where the batch stream does not get through, it polls.
 func Watch(ctx context.Context, c *Client, req *tenurev1.WatchRequest) iter.Seq2[*tenurev1.WatchResponse, error] {
 	return func(yield func(*tenurev1.WatchResponse, error) bool) {
 		_ = c.Pool.AwaitLookups(ctx) // Retry meets the same error.
@@ -69,12 +72,23 @@ func Watch(ctx context.Context, c *Client, req *tenurev1.WatchRequest) iter.Seq2
 			stopped = stopped || !yield(msg, nil)
 			return !stopped
 		}
+		polls := poller{req: &tenurev1.PollRequest{Name: req.Name, Prefix: req.Prefix}}
 		err := c.Pool.Retry(ctx, pool.Single{
 			OutlastsLimits: true,
 			Expired:        func() bool { return !begun && time.Since(began) >= Patience },
-			Attempt: attempt(func(s Server) (served bool, err error) {
-				served, err = follow(ctx, s, Server.Watch, req, watchSilenceLimit, deliver)
-				if interrupted = begun; err == nil && !stopped {
+			Attempt: attemptIn(func(s *session, server Server) (served bool, err error) {
+				polling := s.mustPoll()
+				if polling {
+					served, err = polls.follow(ctx, s, server, deliver)
+				}
+				if !polling || isUnknownCall(err) {
+					interrupted, polls.req.Cursor = begun, ""
+					served, err = follow(ctx, server, Server.Watch, req, watchSilenceLimit, deliver)
+					if interrupted = begun; polling && errors.Is(err, errSilent) {
+						err = errBuffered
+					}
+				}
+				if err == nil && !stopped {
 					err = errEnded
 				}
 				return served, err

@@ -23,6 +23,8 @@ const (
 type Transport struct {
 	http *http.Transport
 	key  func() string
+	// onConnect, if set before the first call, hears of each new connection.
+	onConnect func()
 }
 
 // NewTransport returns a transport for cfg's TLS and Key, for calls to a node
@@ -47,13 +49,21 @@ func tlsFor(secure bool, given *tls.Config) *tls.Config {
 }
 
 func newTransport(key func() string, keepAlive bool, connect func(ctx context.Context, addr string, secure bool) (net.Conn, error)) *Transport {
-	t := &Transport{key: key, http: &http.Transport{
+	t := &Transport{key: key}
+	open := func(ctx context.Context, addr string, secure bool) (net.Conn, error) {
+		conn, err := connect(ctx, addr, secure)
+		if err == nil && t.onConnect != nil {
+			t.onConnect()
+		}
+		return conn, err
+	}
+	t.http = &http.Transport{
 		Protocols:          new(http.Protocols),
-		DialContext:        func(ctx context.Context, _, addr string) (net.Conn, error) { return connect(ctx, addr, false) },
-		DialTLSContext:     func(ctx context.Context, _, addr string) (net.Conn, error) { return connect(ctx, addr, true) },
+		DialContext:        func(ctx context.Context, _, addr string) (net.Conn, error) { return open(ctx, addr, false) },
+		DialTLSContext:     func(ctx context.Context, _, addr string) (net.Conn, error) { return open(ctx, addr, true) },
 		IdleConnTimeout:    30 * time.Second,
 		DisableCompression: true,
-	}}
+	}
 	t.http.Protocols.SetHTTP2(true)
 	t.http.Protocols.SetUnencryptedHTTP2(true)
 	if keepAlive {

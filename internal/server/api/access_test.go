@@ -261,6 +261,9 @@ func TestAccessFromOtherSitesIsRefused(t *testing.T) {
 			t.Errorf("Host %q, Origin %q: %d and %d, want %d", c.host, c.origin, list.Status, scrape.Status, c.want)
 		}
 	}
+	if list := a.Post("LeaseService/List", "{}", "Host", "upstream", "Sec-Tenure-Program", "1"); list.Status != http.StatusOK {
+		t.Errorf("a program behind a proxy got %d", list.Status)
+	}
 	_, err := apitest.Try(a, rpc.Server.CreateKey, &tenurev1.CreateKeyRequest{Name: "takeover", Role: "admin"})
 	apitest.WantCode(t, err, connect.CodeFailedPrecondition, "--admin-key-file")
 }

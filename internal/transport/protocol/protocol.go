@@ -7,6 +7,10 @@ import "connectrpc.com/connect"
 // ClusterHeader names the cluster on each of a server's responses and errors.
 const ClusterHeader = "Tenure-Cluster"
 
+// ProgramHeader is on each request of the Go client. No page can make a browser
+// send a header that begins with "Sec-", so it shows that the caller is none.
+const ProgramHeader = "Sec-Tenure-Program"
+
 // These give unary calls what the batch stream has in its messages.
 const (
 	// HLCHeader is a hybrid time, in decimal. A node puts its own on each reply,

@@ -1,0 +1,320 @@
+package rpc_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/tenure-lease/tenure/internal/client/pool"
+	"github.com/tenure-lease/tenure/internal/client/rpc"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
+)
+
+// proxied is a node and the proxy before it. Every name is held, and token 1 is current.
+type proxied struct {
+	node
+	http2 bool
+	// intercept may answer a request in the node's place.
+	intercept func(w http.ResponseWriter, r *http.Request, call string) (answered bool)
+
+	conns, streamed atomic.Int32
+	waiters         sync.Map
+	outage          atomic.Pointer[error]
+}
+
+func (p *proxied) client(t *testing.T) *rpc.Client {
+	mux := http.NewServeMux()
+	mux.Handle(tenurev1connect.NewLeaseServiceHandler(p))
+	mux.Handle(tenurev1connect.NewBatchServiceHandler(p))
+	mux.HandleFunc("/readyz", func(http.ResponseWriter, *http.Request) {})
+	s := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(protocol.ClusterHeader, "a")
+		if p.intercept == nil || !p.intercept(w, r, path.Base(r.URL.Path)) {
+			mux.ServeHTTP(w, r)
+		}
+	}))
+	s.Config.Protocols = new(http.Protocols)
+	s.Config.Protocols.SetHTTP1(true)
+	s.Config.Protocols.SetUnencryptedHTTP2(p.http2)
+	s.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			p.conns.Add(1)
+		}
+	}
+	s.Start()
+	t.Cleanup(s.Close)
+	return client(t, rpc.Config{Endpoints: []string{s.URL}, Batches: true, OnOutage: func(err error) { p.outage.Store(&err) }})
+}
+
+func (p *proxied) Acquire(ctx context.Context, req *connect.Request[tenurev1.AcquireRequest]) (*connect.Response[tenurev1.AcquireResponse], error) {
+	p.waiters.Store(req.Msg.RequestId, true)
+	_ = pool.Sleep(ctx, req.Msg.Wait.AsDuration())
+	return nil, connect.NewError(connect.CodeAborted, errors.New("held"))
+}
+
+func (p *proxied) Renew(ctx context.Context, req *connect.Request[tenurev1.RenewRequest]) (*connect.Response[tenurev1.RenewResponse], error) {
+	if req.Msg.Name == "frozen" {
+		p.waiters.Store(req, true)
+		<-ctx.Done()
+	}
+	if req.Msg.Token != 1 {
+		return nil, connect.NewError(connect.CodeFailedPrecondition, errors.New("lost"))
+	}
+	return connect.NewResponse(&tenurev1.RenewResponse{Lease: &tenurev1.Lease{Token: 1}}), nil
+}
+
+func (p *proxied) RenewMany(_ context.Context, req *connect.Request[tenurev1.RenewManyRequest]) (*connect.Response[tenurev1.RenewManyResponse], error) {
+	res := new(tenurev1.RenewManyResponse)
+	for _, l := range req.Msg.Leases {
+		res.Outcomes = append(res.Outcomes, &tenurev1.RenewOutcome{Renewed: l.Token == 1, Code: "failed_precondition"})
+	}
+	return connect.NewResponse(res), nil
+}
+
+// Poll names each event after the cursor that it follows.
+func (p *proxied) Poll(_ context.Context, req *connect.Request[tenurev1.PollRequest]) (*connect.Response[tenurev1.PollResponse], error) {
+	event := &tenurev1.WatchResponse{Kind: tenurev1.WatchResponse_acquired, Name: req.Msg.Cursor}
+	return connect.NewResponse(&tenurev1.PollResponse{Events: []*tenurev1.WatchResponse{event}, Cursor: req.Msg.Cursor + "+"}), nil
+}
+
+func (p *proxied) Calls(_ context.Context, stream *connect.BidiStream[tenurev1.CallBatch, tenurev1.ReplyBatch]) error {
+	out := &tenurev1.ReplyBatch{Topology: &tenurev1.Topology{ClusterId: "a", NodeId: 7, Leaders: []uint64{7}}}
+	for stream.Send(out) == nil {
+		in, err := stream.Receive()
+		if err != nil {
+			return err
+		}
+		out = new(tenurev1.ReplyBatch)
+		for _, call := range in.Calls {
+			p.streamed.Add(1)
+			out.Replies = append(out.Replies, &tenurev1.Reply{Id: call.Id})
+		}
+	}
+	return nil
+}
+
+func (p *proxied) awaitWaiters(t *testing.T, want int) {
+	testenv.Eventually(t, "the calls to arrive", func() bool {
+		n := 0
+		for range p.waiters.Range {
+			n++
+		}
+		return n == want
+	})
+}
+
+func renewal(name string, tokens ...int64) *pool.Call {
+	call := &pool.Call{Name: name, Limit: time.Minute}
+	call.Message.Request = &tenurev1.Call_RenewMany{RenewMany: &tenurev1.RenewMany{Names: slices.Repeat([]string{name}, len(tokens)), Tokens: tokens}}
+	return call
+}
+
+func wantCodes(t *testing.T, c *rpc.Client, call *pool.Call, want ...byte) {
+	t.Helper()
+	reply, err := c.Pool.Do(t.Context(), call)
+	if got := reply.GetRenewed().GetCodes(); !slices.Equal(got, want) {
+		t.Errorf("got %.200v, %v, want the codes %.20v", reply.String(), err, fmt.Sprint(want))
+	}
+}
+
+const lost, unavailable = byte(connect.CodeFailedPrecondition), byte(connect.CodeUnavailable)
+
+func page(w http.ResponseWriter, status int) bool {
+	w.Header().Del(protocol.ClusterHeader)
+	http.Error(w, "<html>", status)
+	return true
+}
+
+func watched(t *testing.T, c *rpc.Client, n int) (events []string) {
+	for msg, err := range rpc.Watch(t.Context(), c, &tenurev1.WatchRequest{}) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		if events = append(events, msg.Kind.String()+msg.Name); len(events) == n {
+			break
+		}
+	}
+	return events
+}
+
+func TestStreamIsUsedOnceItGetsThrough(t *testing.T) {
+	t.Parallel()
+	var mended atomic.Bool
+	p := &proxied{http2: true, intercept: func(w http.ResponseWriter, _ *http.Request, call string) bool {
+		return call == "Calls" && !mended.Load() && page(w, http.StatusBadGateway)
+	}}
+	c := p.client(t)
+	wantCodes(t, c, renewal("a", 1, 2), 0, lost)
+	mended.Store(true)
+	testenv.Eventually(t, "a call on the stream", func() bool {
+		_, err := c.Pool.Do(t.Context(), renewal("a", 1))
+		return err == nil && p.streamed.Load() > 0
+	})
+	if got := watched(t, c, 1); got[0] != "synced" {
+		t.Errorf("the watch still polls: %v", got)
+	}
+}
+
+func TestFrozenNodeIsNotTakenForAProxy(t *testing.T) {
+	t.Parallel()
+	thawed := make(chan struct{})
+	thaw := sync.OnceFunc(func() { close(thawed) })
+	p := &proxied{http2: true, intercept: func(_ http.ResponseWriter, _ *http.Request, call string) bool {
+		if call == "RenewMany" {
+			thaw()
+			time.Sleep(100 * time.Millisecond)
+		}
+		<-thawed
+		return false
+	}}
+	if _, err := p.client(t).Pool.Do(t.Context(), renewal("a", 1)); err != nil || p.streamed.Load() != 1 {
+		t.Errorf("got %v, with %d calls on the stream", err, p.streamed.Load())
+	}
+}
+
+func TestProxysPageLeavesTheOutcomeUnknown(t *testing.T) {
+	t.Parallel()
+	var status atomic.Int32
+	p := &proxied{intercept: func(w http.ResponseWriter, _ *http.Request, call string) bool {
+		code := int(status.Load())
+		return (call == "Acquire" || call == "Renew" || code == http.StatusServiceUnavailable) && page(w, code)
+	}}
+	c := p.client(t)
+	for _, code := range []int32{200, 302, 400, 404, 409, 413, 429, 500, 502, 504, 503} {
+		status.Store(code)
+		call := &pool.Call{Limit: time.Minute}
+		call.Message.Request = &tenurev1.Call_Acquire{Acquire: &tenurev1.AcquireRequest{}}
+		if reply, err := c.Pool.Do(t.Context(), call); reply.GetRefusal().GetCode() != uint32(unavailable) {
+			t.Errorf("HTTP %d gave %v, %v", code, reply, err)
+		}
+		if code != http.StatusServiceUnavailable {
+			wantCodes(t, c, renewal("a", 1), unavailable)
+		}
+	}
+	testenv.Eventually(t, "an outage", func() bool { return p.outage.Load() != nil })
+	if err := *p.outage.Load(); !strings.Contains(err.Error(), "HTTP 503, as a proxy does") {
+		t.Errorf("the outage is %v", err)
+	}
+}
+
+func TestAnotherClusterRenewsNothing(t *testing.T) {
+	t.Parallel()
+	c := (&proxied{intercept: func(w http.ResponseWriter, _ *http.Request, call string) bool {
+		if call == "Renew" {
+			w.Header().Set(protocol.ClusterHeader, "b")
+		}
+		return false
+	}}).client(t)
+	if reply, _ := c.Pool.Do(t.Context(), renewal("a", 1)); slices.Contains(reply.GetRenewed().GetCodes(), 0) {
+		t.Errorf("got %v", reply)
+	}
+}
+
+func TestRenewalsPassWaitersOnFewConnections(t *testing.T) {
+	t.Parallel()
+	p := new(proxied)
+	c := p.client(t)
+	const waiters = 300
+	for i := range waiters {
+		call := &pool.Call{Limit: time.Hour}
+		call.Message.Request = &tenurev1.Call_Acquire{Acquire: &tenurev1.AcquireRequest{
+			RequestId: fmt.Sprint(i), Ttl: durationpb.New(time.Hour), Wait: durationpb.New(time.Hour),
+		}}
+		c.Pool.Go(call, func(*tenurev1.Reply) {})
+	}
+	p.awaitWaiters(t, waiters)
+	wantCodes(t, c, renewal("a", 1), 0)
+	if n := p.conns.Load(); n > 128 {
+		t.Errorf("it made %d connections", n)
+	}
+}
+
+func TestRenewalsAtAFrozenNodeGiveWay(t *testing.T) {
+	t.Parallel()
+	p := new(proxied)
+	c := p.client(t)
+	const slots = 16
+	var failed atomic.Int32
+	for i := range slots {
+		c.Pool.Go(renewal("frozen", 1), func(*tenurev1.Reply) { failed.Add(1) })
+		if p.awaitWaiters(t, i+1); i == 0 {
+			wantCodes(t, c, renewal("a", 1), 0)
+		}
+	}
+	wantCodes(t, c, renewal("a", 1), 0)
+	testenv.Eventually(t, "the overtaken renewal to fail", func() bool { return failed.Load() > 0 })
+	if n := failed.Load(); n != 1 {
+		t.Errorf("%d renewals failed, though one was overtaken", n)
+	}
+}
+
+func TestHungCallFailsAndASlowOneGetsThrough(t *testing.T) {
+	t.Parallel()
+	c := (&proxied{intercept: func(_ http.ResponseWriter, _ *http.Request, call string) bool {
+		if call == "Acquire" {
+			time.Sleep(900 * time.Millisecond)
+		}
+		return false
+	}}).client(t)
+	acquire := func() connect.Code {
+		call := &pool.Call{Limit: time.Minute}
+		call.Message.Request = &tenurev1.Call_Acquire{Acquire: &tenurev1.AcquireRequest{}}
+		reply, _ := c.Pool.Do(t.Context(), call)
+		return connect.Code(reply.GetRefusal().GetCode())
+	}
+	if code := acquire(); code != connect.CodeUnavailable {
+		t.Errorf("the first attempt gave %v", code)
+	}
+	testenv.Eventually(t, "the node's answer", func() bool { return acquire() == connect.CodeAborted })
+}
+
+func TestRenewalsFitNginxsLimit(t *testing.T) {
+	t.Parallel()
+	c := (&proxied{intercept: func(w http.ResponseWriter, r *http.Request, _ string) bool {
+		return r.ContentLength > 1<<20 && page(w, http.StatusRequestEntityTooLarge)
+	}}).client(t)
+	const pairs = pool.MaxRenewals / 2
+	wantCodes(t, c, renewal(strings.Repeat("n", 512), slices.Repeat([]int64{1, 2}, pairs)...), slices.Repeat([]byte{0, lost}, pairs)...)
+}
+
+func TestPollKeepsItsPlaceThroughAnError(t *testing.T) {
+	t.Parallel()
+	var polls atomic.Int32
+	c := (&proxied{intercept: func(w http.ResponseWriter, _ *http.Request, call string) bool {
+		return call == "Poll" && polls.Add(1) == 2 && page(w, http.StatusGatewayTimeout)
+	}}).client(t)
+	if got := fmt.Sprint(watched(t, c, 3)); got != "[acquired acquired+ acquired++]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestServerWithoutRenewManyOrPoll(t *testing.T) {
+	t.Parallel()
+	c := (&proxied{intercept: func(w http.ResponseWriter, r *http.Request, call string) bool {
+		unknown := call == "RenewMany" || call == "Poll"
+		if unknown {
+			http.NotFound(w, r)
+		}
+		return unknown
+	}}).client(t)
+	wantCodes(t, c, renewal("a", 1, 2, 1), 0, lost, 0)
+	if got := fmt.Sprint(watched(t, c, 3)); got != "[synced reset synced]" {
+		t.Errorf("got %s", got)
+	}
+}
