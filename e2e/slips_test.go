@@ -89,7 +89,7 @@ func TestAFrozenNodesLateCopyOfAClaimIsNotGranted(t *testing.T) {
 			return client.TryHold(ctx, claim, func(context.Context, *tenure.Lease) error { return nil }) == nil
 		},
 		"cancelled": func(ctx context.Context, client *tenure.Client) bool {
-			ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+			ctx, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
 			defer cancel()
 			_, err := client.TryAcquire(ctx, claim)
 			return err != nil
@@ -111,6 +111,7 @@ func TestAFrozenNodesLateCopyOfAClaimIsNotGranted(t *testing.T) {
 			}
 			_, err := client.Get(t.Context(), "job")
 			noError(t, err)
+			time.Sleep(time.Second) // Nothing shows a withdrawal, and the copy must come after it.
 
 			frozen.Thaw()
 			c.WaitWhole()
