@@ -76,7 +76,7 @@ func (r *run) strikeInFull(f fault) {
 // strikeBriefly applies f to any node for any time, whether or not the cluster
 // has got over the last fault. Many end within a leader lease or a TTL.
 func (r *run) strikeBriefly(f fault) {
-	victim := r.cluster.Nodes[rand.N(len(r.cluster.Nodes))]
+	victim := anyNode(r.cluster)
 	length := rand.N(rand.N(4*time.Second) + 1)
 	// A node that has only just been started does not handle SIGTERM yet.
 	testenv.Eventually(r.t, victim.Name+" to listen", func() bool {

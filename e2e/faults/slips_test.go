@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/testing/testcluster"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
@@ -19,26 +20,31 @@ import (
 // promises cover one at a time, so each starts and ends with a whole cluster.
 type slip struct {
 	name  string
+	pick  func(*testcluster.Cluster) (victim *node)
 	apply func(r *run, victim *node)
 }
 
 var slips = []slip{
-	{"directory wiped", (*run).wipe},
-	{"lone founder's directory wiped", func(r *run, _ *node) { r.wipe(r.cluster.Nodes[0]) }},
-	{"directory rolled back", (*run).rollBack},
-	{"directory cloned", (*run).clone},
-	{"started with no directory or cluster flags", (*run).startAsStranger},
-	{"started with another cluster's flags", (*run).startWithWrongFlags},
-	{"member removed and added", (*run).removeAndAdd},
-	{"removal just after a death", (*run).removeAfterDeath},
-	{"limit on calls reached", (*run).fillCalls},
-	{"limit on watchers reached", (*run).fillWatchers},
+	{"directory wiped", anyNode, (*run).wipe},
+	{"lone founder's directory wiped", founder, (*run).wipe},
+	{"directory rolled back", anyNode, (*run).rollBack},
+	{"directory cloned", anyNode, (*run).clone},
+	{"started with no directory or cluster flags", anyNode, (*run).startAsStranger},
+	{"started with another cluster's flags", anyNode, (*run).startWithWrongFlags},
+	{"member removed and added", anyNode, (*run).removeAndAdd},
+	{"removal just after a death", follower, (*run).removeAfterDeath},
+	{"limit on calls reached", anyNode, (*run).fillCalls},
+	{"limit on watchers reached", anyNode, (*run).fillWatchers},
 }
+
+func anyNode(c *testcluster.Cluster) *node  { return c.Nodes[rand.N(len(c.Nodes))] }
+func founder(c *testcluster.Cluster) *node  { return c.Nodes[0] }
+func follower(c *testcluster.Cluster) *node { return c.Others(c.Leader())[0] }
 
 func (r *run) commit(s slip) {
 	r.cluster.WaitWhole()
 	r.awaitDuties() // Only a client that has met its cluster can tell a stranger.
-	victim := r.cluster.Nodes[rand.N(len(r.cluster.Nodes))]
+	victim := s.pick(r.cluster)
 	r.logf("%s: %s", s.name, victim.Name)
 	s.apply(r, victim)
 	r.counts[s.name]++
@@ -124,15 +130,15 @@ func (r *run) removeAndAdd(victim *node) {
 	startWith(victim, append(victim.PeerFlags(), "--join", r.other(victim).PeerAddr)...)
 }
 
-func (r *run) removeAfterDeath(*node) {
-	leader := r.cluster.Leader()
-	others := r.cluster.Others(leader)
-	others[0].Kill()
-	if got := r.cluster.Run("cluster", "remove", others[1].Name, "--endpoints", leader.Addr); !strings.Contains(got.Stderr, "would not be a majority") {
+func (r *run) removeAfterDeath(victim *node) {
+	others := r.cluster.Others(victim)
+	victim.Kill()
+	got := r.cluster.Run("cluster", "remove", others[1].Name, "--endpoints", others[0].Addr)
+	if !strings.Contains(got.Stderr, "would not be a majority") {
 		r.t.Fatalf("the removal of %s gave %+v", others[1].Name, got)
 	}
 	r.awaitTenures()
-	others[0].Start()
+	victim.Start()
 }
 
 // fillCalls parts the servers, so that reads pile up beyond a low limit just as
