@@ -15,8 +15,12 @@ type Call struct {
 	Request Request
 	Range   int
 	Reply   Reply
-	// Done is for the driver. The core never calls it.
-	Done func(*Call)
+	// Early counts the leases of a renewal that had only just been renewed.
+	Early int32
+	// Done and Unhurried are for the driver, and the core uses neither. A renewal
+	// or a release that is Unhurried has no priority over other calls.
+	Done      func(*Call)
+	Unhurried bool
 
 	progress
 }

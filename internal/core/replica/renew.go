@@ -4,8 +4,12 @@ import "github.com/tenure-lease/tenure/internal/core/lease"
 
 // This file is how a leader keeps leases alive, and ends them.
 
+// earlyShare is the part of a TTL within which a second renewal is of no use.
+// Holders wait three times as long.
+const earlyShare = 10
+
 func (l *leader) renew(c *Call, r *Renew) {
-	held, outcome, done := l.renewInMemory(r.Name, r.Token, r.Actor)
+	held, outcome, done := l.renewInMemory(c, r.Name, r.Token, r.Actor)
 	if !done {
 		l.log(c)
 		return
@@ -18,7 +22,7 @@ func (l *leader) renewMany(c *Call, many *RenewMany) {
 	for i := range many.Renewals {
 		r := &many.Renewals[i]
 		var done bool
-		if _, r.Outcome, done = l.renewInMemory(r.Name, r.Token, many.Actor); !done {
+		if _, r.Outcome, done = l.renewInMemory(c, r.Name, r.Token, many.Actor); !done {
 			l.stage(&lease.Renew{Name: r.Name, Token: r.Token, Actor: many.Actor}, origin{call: c, renewal: i})
 		}
 	}
@@ -29,12 +33,16 @@ func (l *leader) renewMany(c *Call, many *RenewMany) {
 
 // renewInMemory settles a renewal without the log if it can. The answer still
 // has to be confirmed.
-func (l *leader) renewInMemory(name string, token lease.Token, a lease.Actor) (held *lease.Lease, outcome lease.Outcome, done bool) {
+func (l *leader) renewInMemory(c *Call, name string, token lease.Token, a lease.Actor) (held *lease.Lease, outcome lease.Outcome, done bool) {
 	held, outcome = l.table.Current(name, token, a)
 	if outcome != lease.OK {
 		return held, outcome, true
 	}
-	if !l.deadlines.extend(held, l.rangeTime().Add(held.TTL)) {
+	now := l.rangeTime()
+	if l.deadlines.promises.get(held.Handle).until().Sub(now) > held.TTL-held.TTL/earlyShare {
+		c.Early++
+	}
+	if !l.deadlines.extend(held, now.Add(held.TTL)) {
 		// The expiry cannot be recalled, so the renewal follows it through the
 		// log and shares its fate.
 		l.host.Counters.LateRenewals++

@@ -115,7 +115,11 @@ type Call struct {
 	Change []byte `protobuf:"bytes,23,opt,name=change,proto3" json:"change,omitempty"`
 	// The fields that the call's command has gained since the first version, as
 	// the log stores them. A new one needs no change here.
-	AddedFields   []byte `protobuf:"bytes,24,opt,name=added_fields,json=addedFields,proto3" json:"added_fields,omitempty"`
+	AddedFields []byte `protobuf:"bytes,24,opt,name=added_fields,json=addedFields,proto3" json:"added_fields,omitempty"`
+	// Tells the forwarding node's callers apart, so that each gets a fair share.
+	Party uint32 `protobuf:"varint,25,opt,name=party,proto3" json:"party,omitempty"`
+	// How much priority a renewal or a release has: 0 for the most, 2 for none.
+	Lane          uint32 `protobuf:"varint,26,opt,name=lane,proto3" json:"lane,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -318,6 +322,20 @@ func (x *Call) GetAddedFields() []byte {
 	return nil
 }
 
+func (x *Call) GetParty() uint32 {
+	if x != nil {
+		return x.Party
+	}
+	return 0
+}
+
+func (x *Call) GetLane() uint32 {
+	if x != nil {
+		return x.Lane
+	}
+	return 0
+}
+
 type Query struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Prefix        string                 `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
@@ -467,7 +485,9 @@ type Answer struct {
 	Codes  []byte  `protobuf:"bytes,7,opt,name=codes,proto3" json:"codes,omitempty"`
 	Detail *Detail `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
 	// What is left of a hold-off that the call has shortened, in nanoseconds.
-	HoldOff       int64 `protobuf:"varint,9,opt,name=hold_off,json=holdOff,proto3" json:"hold_off,omitempty"`
+	HoldOff int64 `protobuf:"varint,9,opt,name=hold_off,json=holdOff,proto3" json:"hold_off,omitempty"`
+	// How many leases of a renewal had only just been renewed.
+	Early         int32 `protobuf:"varint,10,opt,name=early,proto3" json:"early,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -561,6 +581,13 @@ func (x *Answer) GetDetail() *Detail {
 func (x *Answer) GetHoldOff() int64 {
 	if x != nil {
 		return x.HoldOff
+	}
+	return 0
+}
+
+func (x *Answer) GetEarly() int32 {
+	if x != nil {
+		return x.Early
 	}
 	return 0
 }
@@ -920,7 +947,7 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\tCallBatch\x12-\n" +
 	"\x05calls\x18\x01 \x03(\v2\x17.tenure.forward.v1.CallR\x05calls\x12\x18\n" +
 	"\acancels\x18\x02 \x03(\x04R\acancels\x12\x10\n" +
-	"\x03hlc\x18\x03 \x01(\x03R\x03hlc\"\xd4\x04\n" +
+	"\x03hlc\x18\x03 \x01(\x03R\x03hlc\"\xfe\x04\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02op\x18\x02 \x01(\rR\x02op\x12\x14\n" +
@@ -948,7 +975,9 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\x06tokens\x18\x15 \x03(\x10R\x06tokens\x12.\n" +
 	"\x05query\x18\x16 \x01(\v2\x18.tenure.forward.v1.QueryR\x05query\x12\x16\n" +
 	"\x06change\x18\x17 \x01(\fR\x06change\x12!\n" +
-	"\fadded_fields\x18\x18 \x01(\fR\vaddedFields\"\x8d\x01\n" +
+	"\fadded_fields\x18\x18 \x01(\fR\vaddedFields\x12\x14\n" +
+	"\x05party\x18\x19 \x01(\rR\x05party\x12\x12\n" +
+	"\x04lane\x18\x1a \x01(\rR\x04lane\"\x8d\x01\n" +
 	"\x05Query\x12\x16\n" +
 	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\tR\x05after\x12\x14\n" +
@@ -958,7 +987,7 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\x03seq\x18\x06 \x01(\x04R\x03seq\"T\n" +
 	"\vAnswerBatch\x123\n" +
 	"\aanswers\x18\x01 \x03(\v2\x19.tenure.forward.v1.AnswerR\aanswers\x12\x10\n" +
-	"\x03hlc\x18\x02 \x01(\x03R\x03hlc\"\xa5\x02\n" +
+	"\x03hlc\x18\x02 \x01(\x03R\x03hlc\"\xbb\x02\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1d\n" +
 	"\n" +
@@ -969,7 +998,9 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\x05stale\x18\x06 \x01(\bR\x05stale\x12\x14\n" +
 	"\x05codes\x18\a \x01(\fR\x05codes\x121\n" +
 	"\x06detail\x18\b \x01(\v2\x19.tenure.forward.v1.DetailR\x06detail\x12\x19\n" +
-	"\bhold_off\x18\t \x01(\x03R\aholdOff\"\xf8\x02\n" +
+	"\bhold_off\x18\t \x01(\x03R\aholdOff\x12\x14\n" +
+	"\x05early\x18\n" +
+	" \x01(\x05R\x05early\"\xf8\x02\n" +
 	"\x06Detail\x12(\n" +
 	"\x06leases\x18\x01 \x03(\v2\x10.tenure.v1.LeaseR\x06leases\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12+\n" +

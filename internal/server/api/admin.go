@@ -25,8 +25,12 @@ func (s adminService) Status(ctx context.Context, _ *connect.Request[tenurev1.St
 }
 
 func (s adminService) Diagnose(ctx context.Context, _ *connect.Request[tenurev1.DiagnoseRequest]) (*connect.Response[tenurev1.DiagnoseResponse], error) {
+	all, err := service.Diagnose(ctx, s.service, reporter(s))
+	if err != nil {
+		return nil, err
+	}
 	res := &tenurev1.DiagnoseResponse{}
-	for _, d := range service.Diagnose(ctx, s.service, reporter(s)) {
+	for _, d := range all {
 		if d.Err != nil {
 			d.Report = &tenurev1.NodeReport{Error: d.Err.Error()}
 		}

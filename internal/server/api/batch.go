@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
@@ -10,6 +11,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
@@ -17,10 +19,8 @@ import (
 )
 
 const (
-	// maxBatchCalls is far more than the Go client puts in one message.
-	maxBatchCalls = 1 << 14
-	// pieceCalls are taken in, or answered, together. The other end can begin on
-	// one piece while the next is being made.
+	// pieceCalls are taken in together. The core can begin on one piece while the
+	// next is being made.
 	pieceCalls = 256
 )
 
@@ -33,7 +33,7 @@ func (s batchService) Calls(ctx context.Context, stream *batchStream) error {
 	s.metrics.Streams.Inc()
 	defer s.metrics.Streams.Dec()
 	b := &batcher{Server: s.Server, stream: stream, pinged: make(chan struct{}, 1), pipeline: s.service.NewPipeline(ctx)}
-	return serveDuplex(ctx, b.pipeline, b.receive, b.send)
+	return serveDuplex(ctx, b.pipeline, b.receive, b.send, &batchReplier{batcher: b})
 }
 
 // batcher serves one client's stream.
@@ -42,18 +42,17 @@ type batcher struct {
 	stream   *batchStream
 	pipeline *service.Pipeline
 	pinged   chan struct{}
-	replies  reused[tenurev1.Reply]
+	sending  sync.Mutex
 }
 
 func (b *batcher) receive(ctx context.Context) error {
 	var calls []*route.Call
+	defer admission.TicketOf(ctx).Release()
 	for ctx.Err() == nil {
+		admission.TicketOf(ctx).Release()
 		batch, err := b.stream.Receive()
 		if err != nil {
 			return err
-		}
-		if len(batch.Calls) > maxBatchCalls {
-			return refusal.Newf(refusal.InvalidArgument, "a batch has %d calls: the limit is %d", len(batch.Calls), maxBatchCalls)
 		}
 		if len(batch.Calls)+len(batch.Cancels) == 0 {
 			select {
@@ -104,44 +103,43 @@ func fillFromBatch(c *replica.Call, call *tenurev1.Call) (err error) {
 func (b *batcher) send(ctx context.Context) error {
 	view := b.service.View()
 	told := protoconv.Topology(view.Status)
-	err := b.write(told)
+	replies := &batchReplier{batcher: b}
+	err := b.write(nil, told)
 	for err == nil {
 		select {
 		case <-b.pipeline.Ready:
-			err = b.reply(b.pipeline.Take())
+			err = sendSmall(b.pipeline.Take(), replies)
 		case <-b.pinged:
-			err = b.write(nil)
+			err = b.write(nil, nil)
 		case <-view.Outdated:
 			view = b.service.View()
 			if now := protoconv.Topology(view.Status); !proto.Equal(now, told) {
-				told, err = now, b.write(now)
+				told, err = now, b.write(nil, now)
 			}
 		case <-ctx.Done():
-			return b.reply(b.pipeline.Take())
+			return sendLast(b.pipeline, replies)
 		}
 	}
 	return err
 }
 
-func (b *batcher) reply(calls []*route.Call) error {
-	bytes := 0
-	for i, c := range calls {
-		fillReply(b.replies.next(), c)
-		calls[i] = nil // An answer can be megabytes, so none is kept once it has gone.
-		if bytes += answerSize(c); bytes >= service.FullMessageBytes || len(b.replies.list) == pieceCalls || i == len(calls)-1 {
-			if err := b.write(nil); err != nil {
-				return err
-			}
-			bytes = 0
-		}
-	}
-	return nil
+func (b *batcher) write(replies []*tenurev1.Reply, t *tenurev1.Topology) error {
+	b.sending.Lock()
+	defer b.sending.Unlock()
+	return b.stream.Send(&tenurev1.ReplyBatch{Replies: replies, Topology: t, Hlc: int64(b.service.HLC())})
 }
 
-func (b *batcher) write(t *tenurev1.Topology) error {
-	err := b.stream.Send(&tenurev1.ReplyBatch{Replies: b.replies.list, Topology: t, Hlc: int64(b.service.HLC())})
-	b.replies.reset()
-	return err
+// batchReplier is a replier to a client.
+type batchReplier struct {
+	*batcher
+	replies reused[tenurev1.Reply]
+}
+
+func (r *batchReplier) add(c *route.Call) { fillReply(r.replies.next(), c) }
+
+func (r *batchReplier) flush() error {
+	defer r.replies.reset()
+	return r.write(r.replies.list, nil)
 }
 
 func fillReply(reply *tenurev1.Reply, c *route.Call) {

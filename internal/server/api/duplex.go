@@ -7,22 +7,27 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tenure-lease/tenure/internal/core/replica"
-	"github.com/tenure-lease/tenure/internal/core/valid"
-	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
 	"github.com/tenure-lease/tenure/internal/server/service"
 )
 
-// serveDuplex runs receive beside send, until either returns. It then ends the
-// pipeline's waits, and returns why the stream ended.
-func serveDuplex(ctx context.Context, pipeline *service.Pipeline, receive, send func(context.Context) error) error {
+// serveDuplex runs receive beside send, and beside sendLarge once there is work
+// for that, until one returns. It then ends the pipeline's waits, and returns why
+// the stream ended.
+func serveDuplex(ctx context.Context, pipeline *service.Pipeline, receive, send func(context.Context) error, large replier) error {
 	ctx, end := context.WithCancelCause(ctx)
-	var receiving sync.WaitGroup
-	receiving.Go(func() { end(receive(ctx)) })
+	var others sync.WaitGroup
+	others.Go(func() { end(receive(ctx)) })
+	largeEnded := make(chan struct{})
+	neverBegan := context.AfterFunc(pipeline.FirstLarge, func() {
+		defer close(largeEnded)
+		end(sendLarge(ctx, pipeline, large))
+	})
 	end(send(ctx))
 	_ = ctx.Value(bodyKey{}).(io.Closer).Close() // This frees a Receive that is blocked.
-	receiving.Wait()
+	if others.Wait(); !neverBegan() {
+		<-largeEnded
+	}
 	pipeline.Close()
 	if err := context.Cause(ctx); !errors.Is(err, io.EOF) {
 		return err
@@ -30,38 +35,57 @@ func serveDuplex(ctx context.Context, pipeline *service.Pipeline, receive, send 
 	return nil
 }
 
-// answerSize is at least the size of the encoded answer to a call that is done.
-func answerSize(c *route.Call) int {
-	const framing, perItem = 160, 48
-	if r := refusal.As(c.Err()); r != nil {
-		return framing + len(r.Message) + service.SizeOf(r.Held.Lease) + valid.MaxLabelBytes
-	}
-	size := framing + len(c.Codes) + service.SizeOf(c.Core.Reply.Lease)
-	if cooldown := c.Core.Reply.Cooldown; cooldown != nil {
-		size += len(cooldown.Holder)
-	}
-	var listed []replica.LeaseStatus
-	switch r := c.Core.Request.(type) {
-	case *replica.Get:
-		listed = r.Result.Slots
-		for _, w := range r.Result.Waiters {
-			size += perItem + len(w.Holder)
-		}
-	case *replica.List:
-		listed = r.Result.Leases
-	case *replica.Poll:
-		for _, change := range r.Result.Changes {
-			size += perItem + service.SizeOf(change.Lease) + valid.MaxNameBytes // The name comes twice.
-		}
-	case *replica.History:
-		for _, l := range r.Result.Lasting {
-			size += perItem + service.SizeOf(l) + 2*valid.MaxLabelBytes // It may have a revocation.
+// replier makes the messages of a stream's answers.
+type replier interface {
+	add(*route.Call)
+	// flush sends those that have been added.
+	flush() error
+}
+
+// messageBytes ends a message of answers. A renewal's may have to wait behind it.
+const messageBytes = 64 << 10
+
+// sendSmall sends the answers that Take returns.
+func sendSmall(calls []*route.Call, to replier) error {
+	bytes := 0
+	for i, c := range calls {
+		to.add(c)
+		calls[i] = nil
+		if bytes += c.AnswerSize(); bytes >= messageBytes || i == len(calls)-1 {
+			if err := to.flush(); err != nil {
+				return err
+			}
+			bytes = 0
 		}
 	}
-	for _, status := range listed {
-		size += service.SizeOf(status.Lease)
+	return nil
+}
+
+// sendLast sends the answers that are ready as a stream ends.
+func sendLast(pipeline *service.Pipeline, to replier) error {
+	for calls := pipeline.Take(); len(calls) > 0; calls = pipeline.Take() {
+		if err := sendSmall(calls, to); err != nil {
+			return err
+		}
 	}
-	return size
+	return nil
+}
+
+// sendLarge sends the answers that have long lists, until ctx ends. It has a
+// goroutine to itself, so that no other answer waits while it waits for a turn.
+func sendLarge(ctx context.Context, pipeline *service.Pipeline, to replier) error {
+	for {
+		memory, err := pipeline.TakeLarge(ctx, messageBytes, to.add)
+		if err == nil {
+			err = to.flush()
+		}
+		for i := range memory {
+			memory[i].Return()
+		}
+		if err != nil {
+			return err
+		}
+	}
 }
 
 // reused is the messages of a stream's next batch. Their memory serves each

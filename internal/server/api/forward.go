@@ -1,13 +1,16 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"sync"
 
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/gen/forwardv1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
@@ -24,9 +27,11 @@ type forwardStream = connect.BidiStream[forwardv1.CallBatch, forwardv1.AnswerBat
 
 func (s forwardService) Calls(ctx context.Context, stream *forwardStream) error {
 	pipeline := s.service.NewPipeline(ctx)
+	sending := new(sync.Mutex)
+	answerer := func() replier { return &answerer{service: s.service, stream: stream, sending: sending} }
 	return serveDuplex(ctx, pipeline,
 		func(ctx context.Context) error { return s.receive(ctx, stream, pipeline) },
-		func(ctx context.Context) error { return s.send(ctx, stream, pipeline) })
+		func(ctx context.Context) error { return sendAnswers(ctx, pipeline, answerer()) }, answerer())
 }
 
 func (s forwardService) receive(ctx context.Context, stream *forwardStream, pipeline *service.Pipeline) error {
@@ -37,7 +42,8 @@ func (s forwardService) receive(ctx context.Context, stream *forwardStream, pipe
 		}
 		calls := make([]*route.Call, len(batch.Calls))
 		for i, f := range batch.Calls {
-			c := pipeline.NewForwardedCall(f.Id, f.Own, f.KeyHash)
+			c := pipeline.NewForwardedCall(f.Id, f.Own, f.KeyHash, f.Party)
+			c.Lane = admission.Lane(min(f.Lane, uint32(admission.Bulk)))
 			c.Refuse(refusal.Invalid(protoconv.ParseForwarded(&c.Core, f)))
 			calls[i] = c
 		}
@@ -47,26 +53,33 @@ func (s forwardService) receive(ctx context.Context, stream *forwardStream, pipe
 	return nil
 }
 
-func (s forwardService) send(ctx context.Context, stream *forwardStream, pipeline *service.Pipeline) error {
-	var answers reused[forwardv1.Answer]
-	for ctx.Err() == nil {
+func sendAnswers(ctx context.Context, pipeline *service.Pipeline, to replier) (err error) {
+	for err == nil && ctx.Err() == nil {
 		select {
 		case <-pipeline.Ready:
+			err = sendSmall(pipeline.Take(), to)
 		case <-ctx.Done():
 		}
-		calls := pipeline.Take()
-		for len(calls) > 0 {
-			for bytes := 0; len(calls) > 0 && bytes < service.FullMessageBytes; calls = calls[1:] {
-				protoconv.Answer(answers.next(), calls[0])
-				bytes, calls[0] = bytes+answerSize(calls[0]), nil
-			}
-			if err := stream.Send(&forwardv1.AnswerBatch{Answers: answers.list, Hlc: int64(s.service.HLC())}); err != nil {
-				return err
-			}
-			answers.reset()
-		}
 	}
-	return nil
+	return cmp.Or(err, sendLast(pipeline, to))
+}
+
+// answerer is a replier to a peer.
+type answerer struct {
+	service *service.Service
+	stream  *forwardStream
+	// sending is shared by the stream's answerers.
+	sending *sync.Mutex
+	answers reused[forwardv1.Answer]
+}
+
+func (a *answerer) add(c *route.Call) { protoconv.Answer(a.answers.next(), c) }
+
+func (a *answerer) flush() error {
+	defer a.answers.reset()
+	a.sending.Lock()
+	defer a.sending.Unlock()
+	return a.stream.Send(&forwardv1.AnswerBatch{Answers: a.answers.list, Hlc: int64(a.service.HLC())})
 }
 
 func (s forwardService) Search(ctx context.Context, req *connect.Request[forwardv1.SearchRequest]) (*connect.Response[forwardv1.SearchResponse], error) {

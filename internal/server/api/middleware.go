@@ -4,11 +4,11 @@ import (
 	"context"
 	"net/http"
 	"strings"
-	"time"
 
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/core/valid"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/service"
@@ -19,6 +19,9 @@ var errorWriter = connect.NewErrorWriter()
 
 // refuse answers in the request's own protocol, or else in JSON.
 func refuse(w http.ResponseWriter, r *http.Request, err error) {
+	if body, isClient := r.Body.(*requestBody); isClient {
+		body.holdBack()
+	}
 	_ = errorWriter.Write(w, r, protoconv.Error(err)) // A client that has gone needs no telling.
 }
 
@@ -53,23 +56,20 @@ func wellFormed(next http.Handler) http.Handler {
 	})
 }
 
-// withReadDeadline bounds the time that a caller with no key may take to send its request.
-func withReadDeadline(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stallLimit)) // It fails only where the read will.
-		next.ServeHTTP(w, r)
-	})
-}
-
 // withKey serves each request in a session of the caller whose key it bears.
 func (s *Server) withKey(next http.Handler) http.Handler {
 	return inSession(next, func(r *http.Request, conn service.Conn) (*service.Session, error) {
-		scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if !strings.EqualFold(scheme, "Bearer") {
-			secret = ""
-		}
-		return s.service.Open(r.Context(), strings.TrimSpace(secret), conn)
+		admission.TicketOf(r.Context()).Yield() // A key that is not known is waited for.
+		return s.service.Open(r.Context(), secretOf(r), conn)
 	})
+}
+
+func secretOf(r *http.Request) string {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(secret)
 }
 
 // bodyKey finds the request's body in its context.
@@ -77,9 +77,7 @@ type bodyKey struct{}
 
 func inSession(next http.Handler, open func(*http.Request, service.Conn) (*service.Session, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		res := newResponse(w)
-		defer res.finish()
-		session, err := open(r, res)
+		session, err := open(r, w.(*response))
 		if err != nil {
 			if refusal.CodeOf(err) == refusal.Unauthenticated {
 				w.Header().Set("WWW-Authenticate", "Bearer")
@@ -88,6 +86,6 @@ func inSession(next http.Handler, open func(*http.Request, service.Conn) (*servi
 			return
 		}
 		defer session.Close()
-		next.ServeHTTP(res, r.WithContext(context.WithValue(session.Context(), bodyKey{}, r.Body)))
+		next.ServeHTTP(w, r.WithContext(context.WithValue(session.Context(), bodyKey{}, r.Body)))
 	})
 }

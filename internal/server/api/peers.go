@@ -79,6 +79,7 @@ func (s *peerStream) Add(id uint64, c *route.Call) {
 	f := s.calls.next()
 	protoconv.Forwarded(f, &c.Core)
 	f.Id, f.KeyHash, f.Own = id, c.Caller.Hash, c.Caller.Node
+	f.Party, f.Lane = c.Party.Number(), uint32(c.Lane)
 }
 
 func (s *peerStream) Flush(cancels []uint64, hlc clock.Wall) error {

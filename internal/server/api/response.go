@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/tenure-lease/tenure/internal/server/admission"
 )
 
 const (
@@ -17,6 +19,8 @@ const (
 type response struct {
 	http.ResponseWriter
 	stall *time.Timer
+	// ticket, if set, is charged for each write, and has no turn during one.
+	ticket *admission.Ticket
 
 	// mu keeps other goroutines off the ResponseWriter once its handler has returned.
 	mu       sync.Mutex
@@ -52,12 +56,19 @@ func (r *response) cutOffIn(d time.Duration) {
 }
 
 func (r *response) Write(data []byte) (int, error) {
+	if r.ticket != nil {
+		r.ticket.Writing(len(data))
+		if len(data) != prefixBytes { // A message follows its prefix.
+			defer r.ticket.Release()
+		}
+	}
 	r.stall.Reset(stallLimit)
 	defer r.stall.Stop()
 	return r.ResponseWriter.Write(data)
 }
 
 func (r *response) Flush() {
+	r.ticket.Yield()
 	r.stall.Reset(stallLimit)
 	defer r.stall.Stop()
 	_ = http.NewResponseController(r.ResponseWriter).Flush() // The next write fails too.

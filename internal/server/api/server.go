@@ -4,6 +4,7 @@ package api
 
 import (
 	"context"
+	"math"
 	"net/http"
 
 	"connectrpc.com/connect"
@@ -26,8 +27,6 @@ import (
 const (
 	// compressFrom spares small replies a compression that costs more than it saves.
 	compressFrom = 32 << 10
-	// maxHealthBytes is small because a health check needs no key.
-	maxHealthBytes = 1 << 10
 )
 
 // Config is what a server is made from.
@@ -57,31 +56,36 @@ func New(config Config) *Server { return &Server{config, config.Service, config.
 // Handler serves the client port.
 func (s *Server) Handler() http.Handler {
 	options := connect.WithHandlerOptions(strictJSON(), connect.WithReadMaxBytes(valid.MaxRequestBytes), connect.WithCompressMinBytes(compressFrom))
-	counted := connect.WithInterceptors(connect.UnaryInterceptorFunc(s.measure), connect.UnaryInterceptorFunc(s.streamState), refusals{})
+	counted := connect.WithInterceptors(connect.UnaryInterceptorFunc(s.measure), connect.UnaryInterceptorFunc(s.streamState), refusals{}, connect.UnaryInterceptorFunc(inTurns))
+	neverCompress := connect.WithCompressMinBytes(math.MaxInt) // Replies to renewals would wait for it.
 	reflector := grpcreflect.NewStaticReflector(tenurev1connect.LeaseServiceName, tenurev1connect.AdminServiceName, grpchealth.HealthV1ServiceName)
 
 	mux := http.NewServeMux()
 	handle := func(path string, h http.Handler) { mux.Handle(path, wellFormed(s.withKey(h))) }
 	handle(tenurev1connect.NewLeaseServiceHandler(leaseService{s}, options, counted))
 	handle(tenurev1connect.NewAdminServiceHandler(adminService{s}, options, counted))
-	handle(tenurev1connect.NewBatchServiceHandler(batchService{s}, options, protocol.BatchCodec(), connect.WithInterceptors(refusals{})))
+	handle(tenurev1connect.NewBatchServiceHandler(batchService{s}, options, protocol.BatchCodec(), neverCompress, connect.WithInterceptors(refusals{})))
 	handle(grpcreflect.NewHandlerV1(reflector, options))
 	handle(grpcreflect.NewHandlerV1Alpha(reflector, options))
-	path, health := grpchealth.NewHandler(healthService{s}, options, connect.WithReadMaxBytes(maxHealthBytes))
-	mux.Handle(path, withReadDeadline(health))
+	mux.Handle(grpchealth.NewHandler(healthService{s}, options))
 	mux.HandleFunc("/healthz", s.healthz)
 	mux.HandleFunc("/readyz", s.readyz)
-	mux.Handle("/metrics", s.withKey(s.metrics.Handler()))
+	mux.Handle("/metrics", s.withKey(asPage(s.metrics.Handler())))
 	mux.Handle("/", console.Handler())
-	return s.sameOrigin(mux)
+	return s.admit(s.sameOrigin(mux))
 }
 
 // PeerHandler serves the calls that other nodes forward, under the given path.
 // It trusts them, so its port must admit only members of this cluster.
 func (s *Server) PeerHandler() (path string, _ http.Handler) {
 	path, h := forwardv1connect.NewForwardServiceHandler(forwardService{s}, connect.WithReadMaxBytes(maxPeerMessageBytes), connect.WithInterceptors(refusals{}))
-	return path, inSession(h, func(r *http.Request, conn service.Conn) (*service.Session, error) {
+	h = inSession(h, func(r *http.Request, conn service.Conn) (*service.Session, error) {
 		return s.service.OpenForPeer(r.Context(), conn)
+	})
+	return path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		res := newResponse(w)
+		defer res.finish()
+		h.ServeHTTP(res, r)
 	})
 }
 

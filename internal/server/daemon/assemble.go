@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/version"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/bootstrap"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/peer"
@@ -111,6 +113,11 @@ func (d *Daemon) listen() (err error) {
 	}
 	c.Advertise = cmp.Or(c.Advertise, reachedAt(c.Listen, d.clients.listener.Addr(), c.PeerAdvertise))
 	d.clients.handle(starting(func() string { return "starting: reading the data directory" }))
+	d.gate = admission.New(admission.Config{
+		Cores: runtime.GOMAXPROCS(0), Log: c.Log,
+		MaxCalls: c.MaxCalls, MaxWaiters: c.MaxWaiters, MaxWatchers: c.MaxWatchers, MaxConnections: c.MaxConnections,
+	})
+	d.clients.admitThrough(d.gate, clientTLS != nil)
 	d.clients.serve(clientTLS, d.stop)
 	return nil
 }

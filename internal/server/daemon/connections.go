@@ -3,7 +3,6 @@ package daemon
 import (
 	"container/list"
 	"context"
-	"crypto/tls"
 	"net"
 	"net/http"
 	"sync"
@@ -91,11 +90,7 @@ func (l *connectionLimit) evictOldest(from *list.List) {
 	l.unlist(c)
 	delete(l.all, c.Conn)
 	l.evicted++
-	socket := c.Conn
-	if secure, ok := socket.(*tls.Conn); ok {
-		socket = secure.NetConn() // TLS would wait to say goodbye.
-	}
-	socket.Close()
+	socketOf(c.Conn).Close() // TLS would wait to say goodbye.
 }
 
 // changed relies on HTTP/2 reporting a connection active while any stream is open.

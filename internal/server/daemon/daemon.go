@@ -13,6 +13,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/logqueue"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/bootstrap"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/peer"
@@ -33,6 +34,7 @@ const (
 
 // Daemon is a node with its listeners.
 type Daemon struct {
+	gate   *admission.Gate
 	config Config
 	// logs stands between config.Log and the log that was given, which may block.
 	logs   *logqueue.Queue

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/tenure-lease/tenure/internal/server/admission"
 )
 
 const (
@@ -25,6 +27,12 @@ const (
 	pingAfter, pingLimit = 15 * time.Second, 15 * time.Second
 	// maxStreams lets one peer connection carry the forwarded calls of many clients.
 	maxStreams = 4096
+	// HTTP/2 buffers a frame, and a window of what a handler has yet to read, for
+	// each connection. A stream's window is less than its connection's, so that
+	// one which is not being read does not hold up the renewals on another.
+	maxFrameBytes                        = 16 << 10
+	clientStreamWindow, clientConnWindow = 128 << 10, 320 << 10
+	peerStreamWindow, peerConnWindow     = 1 << 20, 3 << 20
 )
 
 // port is a listener and an HTTP server whose handler changes as the node starts.
@@ -74,7 +82,10 @@ func listen(e endpoint, quota connectionQuota, log *slog.Logger) (*port, error) 
 		ReadHeaderTimeout: headerLimit,
 		IdleTimeout:       idleLimit,
 		MaxHeaderBytes:    maxHeaderBytes,
-		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams, SendPingTimeout: pingAfter, PingTimeout: pingLimit, WriteByteTimeout: pingAfter + pingLimit},
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: maxStreams, SendPingTimeout: pingAfter, PingTimeout: pingLimit, WriteByteTimeout: pingAfter + pingLimit,
+			MaxReceiveBufferPerStream: peerStreamWindow, MaxReceiveBufferPerConnection: peerConnWindow,
+		},
 		// Any port scan would fill the log. The side that dials says what is wrong.
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
@@ -83,6 +94,25 @@ func listen(e endpoint, quota connectionQuota, log *slog.Logger) (*port, error) 
 	p.server.Protocols.SetHTTP2(true)
 	p.server.Protocols.SetUnencryptedHTTP2(true)
 	return p, nil
+}
+
+// admitThrough makes it a port for clients, who are many and share a gate.
+func (p *port) admitThrough(gate *admission.Gate, secure bool) {
+	h2 := p.server.HTTP2
+	h2.MaxReadFrameSize, h2.MaxReceiveBufferPerStream, h2.MaxReceiveBufferPerConnection = maxFrameBytes, clientStreamWindow, clientConnWindow
+	p.listener = gate.Listener(p.listener, secure)
+	opened := p.server.ConnContext
+	p.server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return admission.WithConn(opened(ctx, conn), socketOf(conn).(*admission.Conn))
+	}
+}
+
+// socketOf returns what is under a connection's TLS, if it has any.
+func socketOf(conn net.Conn) net.Conn {
+	if secure, ok := conn.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return conn
 }
 
 // serve answers until close. With a nil config it does so in clear text.

@@ -29,6 +29,9 @@ var perTurn = [laneCount]int{control: maxEnvelopes, urgent: 8192, bulk: 1024}
 const maxEnvelopes = 1024
 
 func laneOf(c *replica.Call) lane {
+	if c.Unhurried {
+		return bulk
+	}
 	switch r := c.Request.(type) {
 	case *replica.Renew, *replica.RenewMany:
 		return urgent

@@ -1,5 +1,5 @@
 // Package metrics tells Prometheus how a node is doing. No label comes from a
-// client, so the number of series is fixed by the size of the cluster.
+// client, so the number of series is bounded.
 package metrics
 
 import (
@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/service"
 )
@@ -20,6 +21,7 @@ import (
 type Source interface {
 	View() *engine.View
 	Stats() service.Stats
+	Gate() *admission.Gate
 }
 
 // Metrics is one node's registry, and what its server counts as it goes.
@@ -58,7 +60,8 @@ func New(source Source, version string, others ...prometheus.Collector) *Metrics
 
 // Handler serves the metrics.
 func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+	// A compressor is a megabyte, which a reader that stalls would keep.
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
 }
 
 // Request counts and times a unary request.

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -10,18 +11,21 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/engine"
-	"github.com/tenure-lease/tenure/internal/server/route"
 	"github.com/tenure-lease/tenure/internal/server/service"
 )
 
 type source struct {
 	status node.Status
 	stats  service.Stats
+	gate   *admission.Gate
 }
 
 func (s *source) View() *engine.View   { return &engine.View{Status: &s.status} }
 func (s *source) Stats() service.Stats { return s.stats }
+
+func (s *source) Gate() *admission.Gate { return s.gate }
 
 func TestScrapeFollowsTheNode(t *testing.T) {
 	measured := &node.ClockStatus{Offset: time.Second}
@@ -31,7 +35,11 @@ func TestScrapeFollowsTheNode(t *testing.T) {
 			{Member: registry.Member{ID: 3, Name: "n2"}, Reachable: true, Clock: measured},
 			{Member: registry.Member{ID: 4, Name: "n4"}, Clock: measured},
 		}},
-		stats: service.Stats{Calls: route.Stats{Shed: 3}, Unauthenticated: 4, Watchers: 6},
+		stats: service.Stats{Unauthenticated: 4, Watchers: 6},
+		gate:  admission.New(admission.Config{Log: slog.New(slog.DiscardHandler)}),
+	}
+	for range 3 {
+		_ = s.gate.NewParty("noisy", "").Refuse(admission.Memory)
 	}
 	m := New(s, "test")
 	m.Foreign.Add(5)
@@ -46,7 +54,7 @@ func TestScrapeFollowsTheNode(t *testing.T) {
 			}
 		}
 	}
-	expect(true, "ready 1", "ranges_led 1", "ranges_leaderless 1", "calls_exhausted_total 5", "requests_denied_total 9", `usage{resource="watchers"} 6`,
+	expect(true, "ready 1", "ranges_led 1", "ranges_leaderless 1", "calls_exhausted_total 5", "requests_denied_total 9", `shed_total{key="noisy",resource="memory"} 3`, `usage{resource="watchers"} 6`,
 		`member_up{member="n2"} 1`, `member_up{member="n4"} 0`, `member_clock_offset_seconds{member="n2"} 1`, `requests_total{code="ok",method="Get"} 1`)
 	expect(false, `member_clock_offset_seconds{member="n4"}`)
 

@@ -2,12 +2,14 @@ package metrics
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 )
 
 // nodeCollector reads the node's status at each scrape.
@@ -34,11 +36,10 @@ func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
 	s.usage("waiters", view.Usage.Waiters, stats.Limits.Waiters)
 	s.usage("renewals", int(view.Usage.Renewals/lease.OnePerSecond), int(stats.Limits.Renewals/lease.OnePerSecond))
 	s.usage("in_flight", view.Usage.InFlight, stats.Limits.InFlight)
-	s.usage("calls", int(calls.InFlight), stats.MaxCalls)
 	s.usage("watchers", stats.Watchers, stats.MaxWatchers)
 	s.gauge("leases", "Leases that are held, over all ranges.", float64(view.Usage.Leases))
 	s.counter("calls_forwarded_total", "Calls sent on to a leader on another node.", calls.Forwarded)
-	s.counter("calls_exhausted_total", "Calls refused at a limit.", calls.Shed+view.Counters.Exhausted)
+	s.counter("calls_exhausted_total", "Calls refused at a limit.", s.admission(c.source.Gate())+view.Counters.Exhausted)
 	s.counter("calls_leaderless_total", "Calls refused because no leader was found in time.", calls.Leaderless)
 	s.counter("requests_denied_total", "Requests turned away for a missing or unknown key, or a foreign Host or Origin.", stats.Unauthenticated+c.foreign.Load())
 	s.counter("watch_resets_total", "Times that a watcher was given the present state afresh.", stats.WatchResets)
@@ -47,6 +48,21 @@ func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
 	s.counter("disk_writes_total", "Synced writes to the data directory.", disk.Writes)
 	s.send(prometheus.CounterValue, "disk_write_seconds_total", "Time spent in synced writes.", disk.Total.Seconds())
 	s.gauge("disk_slowest_write_seconds", "The slowest synced write of the last five to ten minutes.", disk.Slowest.Seconds())
+}
+
+// admission returns how many calls have been shed in all.
+func (s sink) admission(gate *admission.Gate) (total uint64) {
+	for _, r := range []admission.Resource{admission.Calls, admission.Requests, admission.Streams, admission.Memory} {
+		used, limit := gate.Usage(r)
+		s.usage(r.String(), used, limit)
+	}
+	s.gauge("renewals_behind", "1 while renewals take so long that new leases are refused.", one(gate.Behind(time.Now())))
+	desc := prometheus.NewDesc("tenure_shed_total", "Calls refused for load, by the caller's key and what was short.", []string{"key", "resource"}, nil)
+	for _, shed := range gate.Shed() {
+		s <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(shed.Count), shed.Key, shed.Resource.String())
+		total += shed.Count
+	}
+	return total
 }
 
 func (s sink) health(view *node.Status) {

@@ -21,6 +21,7 @@ func Answer(a *forwardv1.Answer, c *route.Call) {
 	if a.Refusal = Refusal(c.Err()); a.Refusal != nil {
 		return
 	}
+	a.Early = c.Core.Early
 	switch c.Core.Request.(type) {
 	case *replica.Release:
 		if reply.Cooldown != nil {
@@ -67,7 +68,7 @@ func (a answerBody) Fill(c *route.Call) {
 		return
 	}
 	d := a.Detail
-	c.Codes = a.Codes
+	c.Codes, c.Core.Early = a.Codes, a.Early
 	c.Core.Reply = replica.Reply{LeaseStatus: parseLease(a.Lease), Stale: a.Stale, Cooldown: parseCooldown(d.GetCooldown()), HoldOff: time.Duration(a.HoldOff)}
 	cursor := replica.Cursor{Term: d.GetTerm(), Seq: d.GetSeq()}
 	switch r := c.Core.Request.(type) {

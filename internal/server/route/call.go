@@ -9,6 +9,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/server/access"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
@@ -17,6 +18,12 @@ type Call struct {
 	// Core is the request. Its Range is set here, unless it has no name.
 	Core   replica.Call
 	Caller *access.Caller
+	// Party is charged for the call. It is nil for the node's own.
+	Party *admission.Party
+	// Lane is set here, unless the call is forwarded.
+	Lane admission.Lane
+	// Arrived, if set, is when a client's request had been read.
+	Arrived time.Time
 	// ID is for whoever submits the call.
 	ID uint64
 	// Forwarded says that another node sent it, so it goes no further.
@@ -30,8 +37,7 @@ type Call struct {
 	// settled says that err and Codes are final, and not to be read off Core.Reply.
 	settled bool
 	err     error
-	// charged is the budget that the call's weight was added to.
-	charged *atomic.Int64
+	account
 	// What it first asked for, and when: each attempt waits for what is left.
 	wait, waited time.Duration
 	began        time.Time
@@ -105,31 +111,6 @@ func endsSomething(c *replica.Call) bool {
 	}
 }
 
-// weight is about how many kilobytes the call and its answer take.
-func (c *Call) weight() int64 {
-	switch r := c.Core.Request.(type) {
-	case *replica.Acquire:
-		return int64(1 + len(r.Value)>>10)
-	case *replica.RenewMany:
-		return int64(1 + len(r.Renewals)>>4)
-	case *replica.List:
-		return int64(1 + min(max(r.Limit, 0), MaxPageSize)>>2)
-	default:
-		return 1
-	}
-}
-
-// urgent reports whether refusing the call could cost a live holder its lease,
-// or keep a name from the next.
-func (c *Call) urgent() bool {
-	switch c.Core.Request.(type) {
-	case *replica.Renew, *replica.RenewMany, *replica.Release:
-		return true
-	default:
-		return false
-	}
-}
-
 // noteWait records what the call first asked for.
 func (c *Call) noteWait(now time.Time) {
 	c.wait, c.began = replica.WaitOf(c.Core.Request), now
@@ -153,10 +134,8 @@ func (c *Call) setWait(now time.Time) {
 }
 
 func (c *Call) finish() {
-	if c.charged != nil {
-		c.charged.Add(-c.weight())
-	}
 	c.Done(c)
+	c.letGo()
 }
 
 func (c *Call) fail(err error) {
@@ -189,19 +168,20 @@ func (c *Call) split(ranges int) (parts []*Call) {
 		places[id] = append(places[id], i)
 	}
 	c.settled, c.Codes = true, make([]byte, len(whole.Renewals))
-	var unanswered atomic.Int32
+	var unanswered, early atomic.Int32
 	for id, places := range places {
 		if places == nil {
 			continue
 		}
 		some := &replica.RenewMany{Actor: whole.Actor}
-		part := &Call{Caller: c.Caller, Forwarded: c.Forwarded, Core: replica.Call{Request: some, Range: id}}
+		part := &Call{Caller: c.Caller, Party: c.Party, Lane: c.Lane, Forwarded: c.Forwarded, Core: replica.Call{Request: some, Range: id}}
 		for _, i := range places {
 			some.Renewals = append(some.Renewals, whole.Renewals[i])
 		}
 		part.Done = func(part *Call) {
 			mergeCodes(c.Codes, places, part)
-			if unanswered.Add(-1) == 0 {
+			if early.Add(part.Core.Early); unanswered.Add(-1) == 0 {
+				c.Core.Early = early.Load()
 				c.finish()
 			}
 		}

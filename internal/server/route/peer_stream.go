@@ -32,11 +32,18 @@ type Answer struct {
 	Body interface{ Fill(*Call) }
 }
 
-// peerStream is the stream to one peer. The router's mutex guards it, and the
-// router's limits bound it.
+// streamKey names a stream. Renewals and releases have their own to each peer, so
+// that neither they nor their answers queue behind others.
+type streamKey struct {
+	to      registry.NodeID
+	hurried bool
+}
+
+// peerStream is a stream to one peer. The router's mutex guards it, and the
+// gate's budgets bound it.
 type peerStream struct {
+	streamKey
 	router *Router
-	to     registry.NodeID
 	close  context.CancelFunc
 	wake   chan struct{}
 
@@ -46,12 +53,12 @@ type peerStream struct {
 	cancels    []uint64
 }
 
-func (r *Router) streamTo(to registry.NodeID) *peerStream {
-	s := r.streams[to]
+func (r *Router) streamTo(key streamKey) *peerStream {
+	s := r.streams[key]
 	if s == nil {
 		ctx, cancel := context.WithCancel(r.ctx)
-		s = &peerStream{router: r, to: to, close: cancel, wake: make(chan struct{}, 1), pending: map[uint64]*Call{}}
-		r.streams[to] = s
+		s = &peerStream{streamKey: key, router: r, close: cancel, wake: make(chan struct{}, 1), pending: map[uint64]*Call{}}
+		r.streams[key] = s
 		r.running.Go(func() { s.run(ctx) })
 	}
 	return s
@@ -60,8 +67,8 @@ func (r *Router) streamTo(to registry.NodeID) *peerStream {
 // drop closes s, and keeps its calls for another attempt.
 func (r *Router) drop(s *peerStream, now time.Time) {
 	s.close()
-	if r.streams[s.to] == s {
-		delete(r.streams, s.to)
+	if r.streams[s.streamKey] == s {
+		delete(r.streams, s.streamKey)
 	}
 	for _, c := range s.pending {
 		s.takeBack(c, now)
@@ -119,7 +126,7 @@ func (s *peerStream) fillBatch(stream Stream) (cancels []uint64) {
 	s.router.mu.Lock()
 	defer s.router.unlock()
 	cancels, s.cancels = s.cancels, nil
-	for weight := int64(0); s.sent < s.last && weight < batchWeight; {
+	for weight := 0; s.sent < s.last && weight < batchWeight; {
 		s.sent++
 		if c := s.pending[s.sent]; c != nil {
 			stream.Add(s.sent, c)
@@ -146,6 +153,7 @@ func (s *peerStream) receive(stream Stream) {
 			if c != nil {
 				answers[i].Body.Fill(c)
 				c.settled = true
+				c.chargeAnswer()
 				c.finish()
 			}
 		}

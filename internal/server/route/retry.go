@@ -73,13 +73,13 @@ func (r *Router) takeReturned(now time.Time) {
 // or been cut off would sit on them.
 func (r *Router) reclaim(now time.Time) {
 	leaders := r.Engine.View().Leaders
-	for to, s := range r.streams {
+	for _, s := range r.streams {
 		for _, c := range s.pending {
-			if leaders[c.Core.Range] != to {
+			if leaders[c.Core.Range] != s.to {
 				s.takeBack(c, now)
 			}
 		}
-		if !slices.Contains(leaders, to) {
+		if !slices.Contains(leaders, s.to) {
 			// Closing the stream also ends the waits that it carried.
 			r.drop(s, now)
 		}

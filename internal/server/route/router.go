@@ -1,12 +1,13 @@
 // Package route takes each call to the leader of its range, on this node or
 // another, and follows it through changes of leader. Every call passes the same
-// door, where it is checked, permitted and counted against the node's limit.
+// door, where it is checked, permitted and charged to its caller.
 package route
 
 import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
@@ -36,10 +38,8 @@ type Config struct {
 	Patience time.Duration
 	// MaxOffset is how far ahead of this node's wall clock another's may be.
 	MaxOffset time.Duration
-	// MaxCalls bounds the calls in flight, a large one counting as several.
-	// Renewals and releases may go as far again. Claims that wait are counted
-	// apart, up to MaxWaiting.
-	MaxCalls, MaxWaiting int
+	// Gate has the budgets.
+	Gate *admission.Gate
 }
 
 // Router routes one node's calls. It is safe for concurrent use.
@@ -49,14 +49,13 @@ type Router struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	inFlight, waiting           atomic.Int64
-	forwarded, shed, leaderless atomic.Uint64
+	forwarded, leaderless atomic.Uint64
 	// heard is the latest hybrid time from a client or a peer, which the engine
 	// may have yet to take in.
 	heard atomic.Int64
 
 	mu      sync.Mutex
-	streams map[registry.NodeID]*peerStream
+	streams map[streamKey]*peerStream
 	retries []*Call         // those that wait for a leader
 	local   []*replica.Call // for the engine, once the mutex is about to be freed
 
@@ -69,15 +68,14 @@ type Router struct {
 
 // Stats counts a router's work.
 type Stats struct {
-	InFlight, Waiting int64
-	// Forwarded went to another node, Shed were refused for load, and Leaderless
-	// found no leader in time.
-	Forwarded, Shed, Leaderless uint64
+	InFlight, Waiting int
+	// Forwarded went to another node, and Leaderless found no leader in time.
+	Forwarded, Leaderless uint64
 }
 
 // New starts a router.
 func New(config Config) *Router {
-	r := &Router{Config: config, streams: map[registry.NodeID]*peerStream{}, wake: make(chan struct{}, 1)}
+	r := &Router{Config: config, streams: map[streamKey]*peerStream{}, wake: make(chan struct{}, 1)}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	r.running.Go(r.retryLoop)
 	return r
@@ -93,7 +91,9 @@ func (r *Router) Close() {
 
 // Stats returns the figures so far.
 func (r *Router) Stats() Stats {
-	return Stats{r.inFlight.Load(), r.waiting.Load(), r.forwarded.Load(), r.shed.Load(), r.leaderless.Load()}
+	inFlight, _ := r.Gate.Usage(admission.Calls)
+	waiting, _ := r.Gate.Usage(admission.Waiting)
+	return Stats{inFlight, waiting, r.forwarded.Load(), r.leaderless.Load()}
 }
 
 // Observe takes a hybrid time, so that later calls are dated after it on
@@ -119,7 +119,7 @@ func (r *Router) Submit(calls ...*Call) {
 	admitted := make([]*Call, 0, len(calls))
 	for _, c := range calls {
 		if !c.settled {
-			c.Refuse(r.admit(c, view))
+			c.Refuse(r.admit(c, view, now))
 		}
 		switch {
 		case c.settled:
@@ -134,6 +134,7 @@ func (r *Router) Submit(calls ...*Call) {
 	defer r.unlock()
 	for _, c := range admitted {
 		c.noteWait(now)
+		c.Core.Unhurried = c.Lane == admission.Bulk
 		c.Core.Done = func(*replica.Call) { r.answeredHere(c) }
 		if c.Forwarded || replica.ConsistencyOf(c.Core.Request) == replica.Stale {
 			r.send(c, view.Self, view, now)
@@ -143,9 +144,8 @@ func (r *Router) Submit(calls ...*Call) {
 	}
 }
 
-var overloaded = refusal.Newf(refusal.ResourceExhausted, "too many calls are in flight (--max-calls): try again shortly")
-
-func (r *Router) admit(c *Call, view *engine.View) error {
+func (r *Router) admit(c *Call, view *engine.View, now time.Time) error {
+	c.Party = cmp.Or(c.Party, r.Gate.Own())
 	if err := check(&c.Core); err != nil {
 		return refusal.Invalid(err)
 	}
@@ -159,22 +159,7 @@ func (r *Router) admit(c *Call, view *engine.View) error {
 		// With an id, it is safe to repeat after a change of leader.
 		a.RequestID, a.KeepPlace = rand.Text(), false
 	}
-	budget, limit := &r.inFlight, r.MaxCalls
-	switch _, isPoll := c.Core.Request.(*replica.Poll); {
-	case isPoll:
-		return nil // The limit on watchers bounds these.
-	case replica.WaitOf(c.Core.Request) > 0:
-		budget, limit = &r.waiting, r.MaxWaiting
-	case c.urgent() || c.Caller.Node:
-		limit *= 2
-	}
-	if budget.Load() >= int64(limit) {
-		r.shed.Add(1)
-		return overloaded
-	}
-	c.charged = budget
-	budget.Add(c.weight())
-	return nil
+	return r.charge(c, now)
 }
 
 // send makes an attempt at a node, or keeps the call if there is none.
@@ -190,7 +175,7 @@ func (r *Router) send(c *Call, to registry.NodeID, view *engine.View, now time.T
 		c.place = inEngine
 		r.local = append(r.local, &c.Core)
 	default:
-		r.streamTo(to).enqueue(c)
+		r.streamTo(streamKey{to, c.hurried()}).enqueue(c)
 		r.forwarded.Add(1)
 	}
 }
@@ -236,12 +221,23 @@ func (r *Router) Cancel(calls ...*Call) {
 	}
 }
 
-// Do submits calls and waits for them all. If ctx ends first, it cancels them
-// and returns the cause.
+// Do submits calls for the request that ctx is of, and waits for them all. If ctx
+// ends first, it cancels them and returns the cause.
 func (r *Router) Do(ctx context.Context, calls ...*Call) error {
+	ticket := admission.TicketOf(ctx)
+	if ticket.Yield(); !slices.ContainsFunc(calls, (*Call).isListing) {
+		ticket.EndPage()
+	} else if err := ticket.Page(ctx); err != nil {
+		return err
+	}
 	done := make(chan struct{}, len(calls))
 	for _, c := range calls {
+		if ticket != nil && !c.Caller.Node {
+			c.Party, c.Arrived, ticket.Judged = ticket.Party, ticket.Arrived, true
+		}
 		c.Done = func(*Call) { done <- struct{}{} }
+		c.keep()
+		defer c.letGo()
 	}
 	r.Submit(calls...)
 	for range calls {
@@ -250,6 +246,14 @@ func (r *Router) Do(ctx context.Context, calls ...*Call) error {
 		case <-ctx.Done():
 			r.Cancel(calls...)
 			return context.Cause(ctx)
+		}
+	}
+	now := time.Now()
+	for _, c := range calls {
+		if r.judge(c, now); c.Core.HasLists() && !c.Caller.Node {
+			if err := ticket.Page(ctx); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

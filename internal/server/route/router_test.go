@@ -3,6 +3,7 @@ package route
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/server/access"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
@@ -51,7 +53,8 @@ func inWorld(t *testing.T, leader registry.NodeID, story func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t, outdated: make(chan struct{}), here: make(chan *replica.Call, 100), peers: map[registry.NodeID]*peer{}}
 		w.elect(leader)
-		w.router = New(Config{Engine: w, Open: w.open, Patience: patience, MaxOffset: time.Second, MaxCalls: maxCalls, MaxWaiting: maxCalls})
+		gate := admission.New(admission.Config{MaxCalls: maxCalls, Log: slog.New(slog.DiscardHandler)})
+		w.router = New(Config{Engine: w, Open: w.open, Patience: patience, MaxOffset: time.Second, Gate: gate})
 		defer w.router.Close()
 		synctest.Wait()
 		story(w)
@@ -244,43 +247,6 @@ func TestClosedPipelineCancelsItsWaitersAtTheLeader(t *testing.T) {
 		s.Close()
 		if sent, cancelled := (<-p.calls).ID, <-p.cancels; sent != cancelled || w.router.Stats().Waiting != 0 {
 			w.Errorf("sent %d, cancelled %d, left %+v", sent, cancelled, w.router.Stats())
-		}
-	})
-}
-
-func TestRenewalsPassWhenClaimsAreShed(t *testing.T) {
-	inWorld(t, self, func(w *world) {
-		for range maxCalls {
-			w.start(acquire(0))
-		}
-		w.want(w.start(acquire(0)), refusal.ResourceExhausted)
-		for range maxCalls / 2 {
-			w.start(renew())
-			w.start(release())
-		}
-		w.want(w.start(renew()), refusal.ResourceExhausted)
-		if len(w.here) != 2*maxCalls {
-			w.Errorf("%d calls reached the engine, want %d", len(w.here), 2*maxCalls)
-		}
-	})
-}
-
-func TestPipelineStopsReadingUntilAnswersAreTaken(t *testing.T) {
-	inWorld(t, self, func(w *world) {
-		s := w.router.NewPipeline(1)
-		var submitted atomic.Int32
-		go func() {
-			for range 5 {
-				s.Submit(w.Context(), nil, []*Call{get()})
-				submitted.Add(1)
-			}
-		}()
-		if synctest.Wait(); submitted.Load() != 3 {
-			w.Fatalf("%d submissions returned before any answer was taken", submitted.Load())
-		}
-		s.Take()
-		if synctest.Wait(); submitted.Load() != 5 {
-			w.Fatalf("%d submissions returned in the end", submitted.Load())
 		}
 	})
 }

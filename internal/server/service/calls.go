@@ -7,12 +7,17 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/server/access"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
 )
 
-// pipelineShares is how many clients it takes to use up the node's calls.
-const pipelineShares = 4
+const (
+	// pipelineShares is how many clients it takes to use up the node's calls.
+	pipelineShares = 4
+	// maxForwardedParties is how many of a peer's callers are told apart.
+	maxForwardedParties = 1024
+)
 
 // Do makes one request of the core. If the error is nil, the answer is in the
 // call's reply and the request's result.
@@ -63,31 +68,53 @@ type Pipeline struct {
 	*route.Pipeline
 	service *Service
 	caller  *access.Caller
+	ticket  *admission.Ticket
+	// parties stands for a peer's, by their numbers.
+	parties map[uint32]*admission.Party
 }
 
 // NewPipeline returns a pipeline, which must be closed before its session is.
 func (s *Service) NewPipeline(ctx context.Context) *Pipeline {
-	caller, limit := callerOf(ctx), s.config.MaxCalls
+	caller := callerOf(ctx)
+	_, limit := s.config.Gate.Usage(admission.Calls)
 	if !caller.Node {
 		limit = max(limit/pipelineShares, 1)
 	}
-	return &Pipeline{s.router.NewPipeline(limit), s, caller}
+	return &Pipeline{s.router.NewPipeline(limit), s, caller, admission.TicketOf(ctx), map[uint32]*admission.Party{}}
 }
 
 // NewCall returns a call of the session's caller, which needs only its request.
-func (p *Pipeline) NewCall(id uint64) *route.Call { return &route.Call{ID: id, Caller: p.caller} }
+func (p *Pipeline) NewCall(id uint64) *route.Call {
+	c := &route.Call{ID: id, Caller: p.caller}
+	if p.ticket != nil {
+		c.Party, c.Arrived = p.ticket.Party, p.ticket.Arrived
+	}
+	return c
+}
 
 // NewForwardedCall returns a call that a peer makes, for itself if own is set
-// and otherwise for the caller whose secret has this hash.
-func (p *Pipeline) NewForwardedCall(id uint64, own bool, keyHash string) *route.Call {
+// and otherwise for the caller whose secret has this hash, and whose party has
+// this number there.
+func (p *Pipeline) NewForwardedCall(id uint64, own bool, keyHash string, party uint32) *route.Call {
 	c := &route.Call{ID: id, Caller: p.caller, Forwarded: true}
 	if !own && p.caller.Node {
 		// The peer may not have heard that the key was deleted.
 		var err error
 		c.Caller, err = p.service.callerWith(keyHash, p.service.View())
-		c.Refuse(err)
+		if c.Refuse(err); err == nil {
+			c.Party = p.forwardedParty(c.Caller.Name, party%maxForwardedParties)
+		}
 	}
 	return c
+}
+
+func (p *Pipeline) forwardedParty(keyName string, number uint32) *admission.Party {
+	party := p.parties[number]
+	if party == nil || party.Key() != keyName {
+		party = p.service.config.Gate.NewParty(keyName, "another node")
+		p.parties[number] = party
+	}
+	return party
 }
 
 // Observe takes a caller's hybrid time, so that its later calls are dated after it.

@@ -41,13 +41,7 @@ func pageSize(asked int) (int, error) {
 
 // SizeOf is about how many bytes a lease takes in a message, and never fewer
 // than in protobuf. It is zero for nil.
-func SizeOf(l *lease.Lease) int {
-	const numbersAndTags = 80
-	if l == nil {
-		return 0
-	}
-	return numbersAndTags + len(l.Name()) + len(l.Holder()) + len(l.Value())
-}
+func SizeOf(l *lease.Lease) int { return route.SizeOf(l) }
 
 // partition is the part of a prefix that lies in one range and that a caller may read.
 type partition struct {

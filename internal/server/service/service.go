@@ -21,12 +21,13 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/server/access"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
 )
 
-// The limits, where Config leaves them at zero.
+// The limits of a node with no flags.
 const (
 	DefaultMaxWatchers = 10_000
 	DefaultMaxCalls    = 100_000
@@ -37,6 +38,8 @@ const (
 	closeGrace = 200 * time.Millisecond
 	// maxSearches bounds the scans of history that run at once.
 	maxSearches = 4
+	// maxDiagnoses does so for those that ask every member for a report.
+	maxDiagnoses = 4
 )
 
 // Config is what a service is made from.
@@ -52,10 +55,11 @@ type Config struct {
 	AdminKey    string
 	RequireKeys bool
 	// Logged is the registry as of the end of the stored log, if there is one.
-	Logged *registry.Registry
-	// MaxCalls bounds the calls in flight, apart from those that wait in line.
-	MaxWatchers, MaxCalls int
-	Log                   *slog.Logger
+	Logged      *registry.Registry
+	MaxWatchers int
+	// Gate has the node's budgets.
+	Gate *admission.Gate
+	Log  *slog.Logger
 }
 
 // Archive is the history on this node's disk.
@@ -84,7 +88,7 @@ type Service struct {
 	watchers                     atomic.Int64
 	watchResets, unauthenticated atomic.Uint64
 	// Each of these holds a token for each such job that is running.
-	searches, backups, reports chan struct{}
+	searches, backups, reports, diagnoses chan struct{}
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -97,21 +101,21 @@ type Service struct {
 // New starts a service, which runs until Close.
 func New(config Config) *Service {
 	config.MaxWatchers = cmp.Or(config.MaxWatchers, DefaultMaxWatchers)
-	config.MaxCalls = cmp.Or(config.MaxCalls, DefaultMaxCalls)
 	s := &Service{
-		config:   config,
-		engine:   config.Engine,
-		keyring:  access.NewKeyring(config.AdminKey, config.RequireKeys),
-		searches: make(chan struct{}, maxSearches),
-		backups:  make(chan struct{}, 1),
-		reports:  make(chan struct{}, 1),
-		sessions: map[*Session]struct{}{},
+		config:    config,
+		engine:    config.Engine,
+		keyring:   access.NewKeyring(config.AdminKey, config.RequireKeys),
+		searches:  make(chan struct{}, maxSearches),
+		backups:   make(chan struct{}, 1),
+		reports:   make(chan struct{}, 1),
+		diagnoses: make(chan struct{}, maxDiagnoses),
+		sessions:  map[*Session]struct{}{},
 	}
 	s.router = route.New(route.Config{
 		Engine:   config.Engine,
 		Open:     func(ctx context.Context, to registry.NodeID) (route.Stream, error) { return config.Peers.Open(ctx, to) },
 		Patience: config.Node.ElectionTimeout * 3 / 2, MaxOffset: config.Node.MaxOffset,
-		MaxCalls: config.MaxCalls, MaxWaiting: config.MaxCalls + config.Node.Limits.Waiters,
+		Gate: config.Gate,
 	})
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
@@ -122,8 +126,8 @@ func New(config Config) *Service {
 
 // Stats is a service's work so far, beside its limits.
 type Stats struct {
-	Calls                           route.Stats
-	Watchers, MaxWatchers, MaxCalls int
+	Calls                 route.Stats
+	Watchers, MaxWatchers int
 	// Unauthenticated counts the sessions refused for a missing or unknown key.
 	WatchResets, Unauthenticated uint64
 	Limits                       replica.Limits
@@ -133,10 +137,13 @@ type Stats struct {
 // Stats returns the present figures.
 func (s *Service) Stats() Stats {
 	return Stats{
-		Calls: s.router.Stats(), Watchers: int(s.watchers.Load()), MaxWatchers: s.config.MaxWatchers, MaxCalls: s.config.MaxCalls,
+		Calls: s.router.Stats(), Watchers: int(s.watchers.Load()), MaxWatchers: s.config.MaxWatchers,
 		WatchResets: s.watchResets.Load(), Unauthenticated: s.unauthenticated.Load(), Limits: s.config.Node.Limits, Disk: s.engine.DiskStats(),
 	}
 }
+
+// Gate returns the node's budgets and turns.
+func (s *Service) Gate() *admission.Gate { return s.config.Gate }
 
 // View returns what the node knows of its cluster.
 func (s *Service) View() *engine.View { return s.engine.View() }

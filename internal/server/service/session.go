@@ -50,6 +50,17 @@ func (s *Service) Open(ctx context.Context, secret string, conn Conn) (*Session,
 	return s.open(ctx, caller, conn)
 }
 
+// KeyName returns the name of the key that has this secret, at once. It is empty
+// if none is known to.
+func (s *Service) KeyName(secret string) string {
+	if secret != "" {
+		if caller, err := s.callerWith(access.Hash(secret), s.engine.View()); err == nil {
+			return caller.Name
+		}
+	}
+	return ""
+}
+
 // OpenForPeer starts a session for a member of the cluster, which may do anything.
 func (s *Service) OpenForPeer(ctx context.Context, conn Conn) (*Session, error) {
 	return s.open(ctx, access.Node, conn)

@@ -123,7 +123,11 @@ type Diagnosis[R any] struct {
 }
 
 // Diagnose asks every member that can be reached for its report. Any key may ask.
-func Diagnose[R any](ctx context.Context, s *Service, reporter Reporter[R]) []Diagnosis[R] {
+func Diagnose[R any](ctx context.Context, s *Service, reporter Reporter[R]) ([]Diagnosis[R], error) {
+	if err := takeTurn(ctx, s.diagnoses); err != nil {
+		return nil, err
+	}
+	defer func() { <-s.diagnoses }()
 	ctx, cancel := context.WithTimeoutCause(ctx, reportPatience, errors.New("it did not answer in time"))
 	defer cancel()
 	view := s.engine.View()
@@ -143,7 +147,7 @@ func Diagnose[R any](ctx context.Context, s *Service, reporter Reporter[R]) []Di
 		})
 	}
 	asking.Wait()
-	return all
+	return all, nil
 }
 
 // Report describes this node. Reports take turns, since each starts a program.

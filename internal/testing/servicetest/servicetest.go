@@ -14,6 +14,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/version"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/service"
@@ -53,7 +54,8 @@ func Start(t *testing.T, ranges int, keys ...registry.Key) *service.Service {
 		t.Fatal(err)
 	}
 	t.Cleanup(e.Close)
-	s := service.New(service.Config{Engine: e, Node: settings, MaxWatchers: MaxWatchers, Log: log})
+	gate := admission.New(admission.Config{MaxCalls: service.DefaultMaxCalls, Log: log})
+	s := service.New(service.Config{Engine: e, Node: settings, MaxWatchers: MaxWatchers, Gate: gate, Log: log})
 	t.Cleanup(s.Close)
 	testenv.Eventually(t, "the node to be ready", func() bool {
 		// Only a node that has caught up calls a key unknown.

@@ -1,0 +1,191 @@
+package admission
+
+import (
+	"container/heap"
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Go runs goroutines first come, first served, so ten thousand handlers that can
+// run keep the engine and every renewal waiting. Handlers therefore compute in
+// turns, of which there are few, and sleep until they have one.
+
+// There is a queue for each lane, and one for pages.
+const (
+	pageQueue  = int(laneCount)
+	queueCount = pageQueue + 1
+)
+
+// A turn's cost is in bytes to decode or encode. Its time would be no measure: a
+// holder whose thread was put aside would pay for that.
+const (
+	// baseCost is the work of a request with nothing in it.
+	baseCost = 4 << 10
+	// headStart is the most that a party saves up by asking for less than its
+	// share. It takes a few small calls past a queue of any length.
+	headStart = 8 * baseCost
+)
+
+// turns lets so many goroutines work at once.
+type turns struct {
+	mu     sync.Mutex
+	free   int
+	queues [queueCount]fairQueue
+}
+
+// fairQueue serves the key that has had least, and then that key's waiter that
+// would finish first if all its parties were served at once.
+type fairQueue struct {
+	keys []*keyQueue
+	// clock is what the last key to be served had had.
+	clock float64
+}
+
+type keyQueue struct {
+	waiters waiterHeap
+	served  float64
+	// clock is where a party starts: a head start behind those that never stop asking.
+	clock float64
+}
+
+type waiter struct {
+	cost, due float64
+	// index is its place in the heap, or -1 once it has its turn.
+	index   int
+	granted chan struct{}
+}
+
+// Turn is the right to compute. It must not be kept across anything that blocks.
+type Turn struct{ of *turns }
+
+// Turn waits for a turn at so many bytes' work, for as long as ctx lasts.
+func (p *Party) Turn(ctx context.Context, lane Lane, bytes int) (Turn, error) {
+	return p.await(ctx, int(lane), bytes, 0)
+}
+
+// await refuses once it has waited for patience, unless that is zero.
+func (p *Party) await(ctx context.Context, queue, bytes int, patience time.Duration) (Turn, error) {
+	t := &p.gate.urgent
+	switch queue {
+	case int(Bulk):
+		t = &p.gate.bulk
+	case pageQueue:
+		t = &p.gate.pages
+	}
+	w := t.takeOrQueue(p, queue, float64(baseCost+bytes))
+	if w == nil {
+		return Turn{t}, nil
+	}
+	var late <-chan time.Time
+	if patience > 0 {
+		timer := time.NewTimer(patience)
+		defer timer.Stop()
+		late = timer.C
+	}
+	select {
+	case <-w.granted:
+		return Turn{t}, nil
+	case <-late:
+		t.leave(p, queue, w)
+		return Turn{}, p.Refuse(CPU)
+	case <-ctx.Done():
+		t.leave(p, queue, w)
+		return Turn{}, context.Cause(ctx)
+	}
+}
+
+// takeOrQueue returns nil if a turn was free.
+func (t *turns) takeOrQueue(p *Party, queue int, cost float64) *waiter {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.free > 0 {
+		t.free--
+		return nil
+	}
+	q, k := &t.queues[queue], &p.key.queues[queue]
+	if len(k.waiters) == 0 {
+		k.served = max(k.served, q.clock)
+		q.keys = append(q.keys, k)
+	}
+	p.served[queue] = max(p.served[queue], k.clock) + cost
+	w := &waiter{cost: cost, due: p.served[queue], granted: make(chan struct{})}
+	heap.Push(&k.waiters, w)
+	return w
+}
+
+func (t *turns) leave(p *Party, queue int, w *waiter) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if w.index < 0 {
+		t.passOn()
+		return
+	}
+	p.served[queue] -= w.cost
+	t.queues[queue].remove(&p.key.queues[queue], w)
+}
+
+// End passes the turn on. It does nothing to a turn that has ended, or never began.
+func (turn *Turn) End() {
+	if t := turn.of; t != nil {
+		turn.of = nil
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.passOn()
+	}
+}
+
+func (t *turns) passOn() {
+	for i := range t.queues {
+		if q := &t.queues[i]; len(q.keys) > 0 {
+			close(q.next().granted)
+			return
+		}
+	}
+	t.free++
+}
+
+func (q *fairQueue) next() *waiter {
+	k := q.keys[0]
+	for _, other := range q.keys {
+		if other.served < k.served {
+			k = other
+		}
+	}
+	w := k.waiters[0]
+	q.clock, k.served = k.served, k.served+w.cost
+	// It moves even while only newcomers are served, or they could starve the rest.
+	k.clock = max(k.clock+w.cost/float64(len(k.waiters)), w.due-headStart)
+	q.remove(k, w)
+	return w
+}
+
+func (q *fairQueue) remove(k *keyQueue, w *waiter) {
+	if heap.Remove(&k.waiters, w.index); len(k.waiters) == 0 {
+		q.keys = slices.DeleteFunc(q.keys, func(other *keyQueue) bool { return other == k })
+	}
+}
+
+// waiterHeap has the waiter that is due first on top.
+type waiterHeap []*waiter
+
+func (h waiterHeap) Len() int           { return len(h) }
+func (h waiterHeap) Less(i, j int) bool { return h[i].due < h[j].due }
+
+func (h waiterHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].index, h[j].index = i, j
+}
+
+func (h *waiterHeap) Push(w any) {
+	w.(*waiter).index = len(*h)
+	*h = append(*h, w.(*waiter))
+}
+
+func (h *waiterHeap) Pop() any {
+	last := len(*h) - 1
+	w := (*h)[last]
+	(*h)[last], *h, w.index = nil, (*h)[:last], -1
+	return w
+}
