@@ -127,3 +127,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is refusing calls at a limit. Compare tenure_usage with tenure_limit."
+
+      - alert: TenureNoisyCaller
+        expr: sum without (resource) (rate(tenure_shed_total{resource!="renewals"}[2m])) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps refusing callers with the key '{{ $labels.key }}', who ask for more than their share. Its log has an address."
+
+      - alert: TenureRenewalsBehind
+        expr: max_over_time(tenure_renewals_behind[1m]) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is slow to renew leases, and refuses new ones. Batch renewals, lengthen TTLs or add cores."

@@ -194,3 +194,17 @@ tests:
           - {labels: '{alertname="TenureConnectionsNearLimit", severity="warning"}', value: 1}
           - {labels: '{alertname="TenureNearLimit", severity="warning"}', value: 1}
           - {labels: '{alertname="TenureRefusingCalls", severity="warning"}', value: 1}
+
+  - name: one key floods a node, and renewals fall behind now and then
+    interval: 30s
+    input_series:
+      - {series: 'up{job="tenure", instance="n1"}', values: 1x70}
+      - {series: 'tenure_shed_total{job="tenure", instance="n1", key="reports", resource="memory"}', values: 0+500x70}
+      - {series: 'tenure_shed_total{job="tenure", instance="n1", key="billing", resource="renewals"}', values: 0+500x70}
+      - {series: 'tenure_renewals_behind{job="tenure", instance="n1"}', values: 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0}
+    promql_expr_test:
+      - expr: group by (alertname, key) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="TenureNoisyCaller", key="reports"}', value: 1}
+          - {labels: '{alertname="TenureRenewalsBehind"}', value: 1}

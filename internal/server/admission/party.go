@@ -28,8 +28,10 @@ type Party struct {
 	address string
 	number  uint32
 	held    holdings
-	// served is its place in each queue for turns, whose mutex guards it.
+	// served is its place in each queue for turns, and known says that it has been
+	// there before. The queue's mutex guards them.
 	served [queueCount]float64
+	known  [queueCount]bool
 
 	// credit is its renewals that were needed, less its urgent calls that were not.
 	credit    atomic.Int32

@@ -46,7 +46,7 @@ type fairQueue struct {
 type keyQueue struct {
 	waiters waiterHeap
 	served  float64
-	// clock is where a party starts: a head start behind those that never stop asking.
+	// clock is where a new party starts: up to a head start behind those that never stop asking.
 	clock float64
 }
 
@@ -100,16 +100,21 @@ func (p *Party) await(ctx context.Context, queue, bytes int, patience time.Durat
 func (t *turns) takeOrQueue(p *Party, queue int, cost float64) *waiter {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.free > 0 {
+	known := p.known[queue]
+	if p.known[queue] = true; t.free > 0 {
 		t.free--
 		return nil
 	}
 	q, k := &t.queues[queue], &p.key.queues[queue]
 	if len(k.waiters) == 0 {
-		k.served = max(k.served, q.clock)
+		k.served, k.clock = max(k.served, q.clock), max(k.clock, headStart)
 		q.keys = append(q.keys, k)
 	}
-	p.served[queue] = max(p.served[queue], k.clock) + cost
+	start := k.clock
+	if known { // Nobody gains by making a new connection for each request.
+		start -= headStart
+	}
+	p.served[queue] = max(p.served[queue], start) + cost
 	w := &waiter{cost: cost, due: p.served[queue], granted: make(chan struct{})}
 	heap.Push(&k.waiters, w)
 	return w
@@ -155,8 +160,9 @@ func (q *fairQueue) next() *waiter {
 	}
 	w := k.waiters[0]
 	q.clock, k.served = k.served, k.served+w.cost
-	// It moves even while only newcomers are served, or they could starve the rest.
-	k.clock = max(k.clock+w.cost/float64(len(k.waiters)), w.due-headStart)
+	// It moves even while only newcomers are served, or they could starve the rest,
+	// but at half the pace of a party that keeps asking, so that it falls behind those.
+	k.clock = max(k.clock+w.cost/float64(2*len(k.waiters)), w.due-headStart)
 	q.remove(k, w)
 	return w
 }
