@@ -70,6 +70,9 @@ func (l *Lease) setText(name, holder, value, requestID, owner string) {
 // Name is what the lease is on.
 func (l *Lease) Name() string { return l.text[:l.ends[0]] }
 
+// Size is that of its text.
+func (l *Lease) Size() int { return len(l.text) }
+
 // Holder is a label for people.
 func (l *Lease) Holder() string { return l.text[l.ends[0]:l.ends[1]] }
 

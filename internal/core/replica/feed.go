@@ -14,8 +14,8 @@ const (
 	// maxRecentChanges is how far a watcher may fall behind before it has to
 	// start again from the present state.
 	maxRecentChanges = 1 << 15
-	// maxChangesPerReply keeps a reply of the largest leases near 2 MiB.
-	maxChangesPerReply = 400
+	// MaxChangesPerReply keeps a reply of the largest leases near 2 MiB.
+	MaxChangesPerReply = 400
 	// maxChangesSearched bounds the work of a poll that few changes concern.
 	maxChangesSearched = 4096
 	// watcherPatience is how long changes are recorded after a watcher's last call.
@@ -23,12 +23,14 @@ const (
 )
 
 // feed is the leader's recent changes, and the polls that wait for more.
-// Watchers pull from it, so one that stops reading costs nothing.
+// Each node pulls from it for all of its watchers.
 type feed struct {
 	term, seq uint64
 	// recent ends with change number seq. It is empty while nobody watches.
 	recent      []Change
 	recordUntil clock.Instant
+	// bytes is the size of the leases in recent.
+	bytes, maxBytes int
 	// announced is the last change that the waiting polls have been checked against.
 	announced uint64
 	byName    map[string][]*pendingPoll
@@ -43,8 +45,8 @@ type pendingPoll struct {
 	*Poll
 }
 
-func newFeed(term uint64) feed {
-	return feed{term: term, byName: map[string][]*pendingPoll{}, timeouts: newTimeouts[*pendingPoll]()}
+func newFeed(term uint64, maxBytes int) feed {
+	return feed{term: term, maxBytes: maxBytes, byName: map[string][]*pendingPoll{}, timeouts: newTimeouts[*pendingPoll]()}
 }
 
 func (f *feed) cursor() Cursor { return Cursor{Term: f.term, Seq: f.seq} }
@@ -56,16 +58,17 @@ func (f *feed) watchedUntil(t clock.Instant) {
 
 func (f *feed) tick(now clock.Instant) {
 	if now >= f.recordUntil {
-		f.recent = nil
+		f.recent, f.bytes = nil, 0
 	}
 }
 
 func (f *feed) record(r *lease.Result, now clock.Instant) {
 	f.seq++
 	if now >= f.recordUntil {
-		f.recent = nil
+		f.recent, f.bytes = nil, 0
 		return
 	}
+	f.bytes += r.Lease.Size()
 	f.recent = append(f.recent, Change{Seq: f.seq, Effect: r.Effect, End: r.End, LeaseStatus: LeaseStatus{Lease: r.Lease}})
 }
 
@@ -91,7 +94,7 @@ func (f *feed) read(p *Poll, from Cursor) PollResult {
 	}
 	result := PollResult{Cursor: from}
 	for _, change := range changes[:min(len(changes), maxChangesSearched)] {
-		if len(result.Changes) == maxChangesPerReply {
+		if len(result.Changes) == MaxChangesPerReply {
 			break
 		}
 		result.Cursor.Seq = change.Seq
@@ -157,8 +160,9 @@ func (f *feed) announce(answer func(*Call, *Poll)) {
 			f.end(p, change.Seq-1, answer)
 		}
 	}
-	if len(f.recent) > maxRecentChanges {
-		f.recent = f.recent[len(f.recent)-maxRecentChanges:]
+	for len(f.recent) > maxRecentChanges || f.bytes > f.maxBytes {
+		f.bytes -= f.recent[0].Lease.Size()
+		f.recent[0], f.recent = Change{}, f.recent[1:]
 	}
 }
 

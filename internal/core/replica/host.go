@@ -31,7 +31,9 @@ type Config struct {
 	// WindowBytes is how much a range has in flight through its log, at most,
 	// ahead of a renewal or a release.
 	WindowBytes int
-	Limits      Limits
+	// FeedBytes is how much of the leases in its recent changes a leader keeps.
+	FeedBytes int
+	Limits    Limits
 }
 
 // Limits bound a node's memory and work, over all of its ranges.

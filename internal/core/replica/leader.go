@@ -52,7 +52,7 @@ func newLeader(r *Replica) *leader {
 		lease:     newLeaderLease(r.host),
 		deadlines: deadlines{table: r.table},
 		lines:     newLines(&r.host.Usage.Waiters),
-		feed:      newFeed(r.term),
+		feed:      newFeed(r.term, r.host.FeedBytes),
 	}
 	l.stage(&lease.Takeover{MinToken: r.host.MinToken}, origin{})
 	return l

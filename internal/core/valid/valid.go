@@ -18,6 +18,7 @@ import (
 // The limits. They may widen in a later release, but never narrow.
 const (
 	MaxNameBytes    = 512
+	MaxPrefixBytes  = MaxNameBytes + len("#1023")
 	MaxLabelBytes   = 256 // holder, request id, note and reason
 	MaxValueBytes   = 4 << 10
 	MaxRequestBytes = 4 << 20
@@ -67,7 +68,7 @@ func Name(name string) error {
 
 // Prefix checks a prefix of names, which may be empty.
 func Prefix(prefix string) error {
-	return printable("prefix", prefix, MaxNameBytes+len("#1023"))
+	return printable("prefix", prefix, MaxPrefixBytes)
 }
 
 // Label checks a holder, request id, note or reason.

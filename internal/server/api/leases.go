@@ -89,11 +89,6 @@ func (s leaseService) History(ctx context.Context, req *connect.Request[tenurev1
 	})
 }
 
-func (s leaseService) Watch(ctx context.Context, req *connect.Request[tenurev1.WatchRequest], stream *connect.ServerStream[tenurev1.WatchResponse]) error {
-	subject := service.Subject{Name: req.Msg.Name, Prefix: req.Msg.Prefix}
-	return s.service.Watch(ctx, subject, func(e service.Event) error { return stream.Send(protoconv.Event(e)) })
-}
-
 func (s leaseService) Poll(ctx context.Context, req *connect.Request[tenurev1.PollRequest]) (*connect.Response[tenurev1.PollResponse], error) {
 	events, cursor, err := s.service.Poll(ctx, protoconv.Poll(req.Msg))
 	return respond(err, func() *tenurev1.PollResponse {

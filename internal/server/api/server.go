@@ -62,7 +62,7 @@ func (s *Server) Handler() http.Handler {
 
 	mux := http.NewServeMux()
 	handle := func(path string, h http.Handler) { mux.Handle(path, wellFormed(s.withKey(h))) }
-	handle(tenurev1connect.NewLeaseServiceHandler(leaseService{s}, options, counted))
+	handle(withWatchWriter(tenurev1connect.NewLeaseServiceHandler(leaseService{s}, options, counted)))
 	handle(tenurev1connect.NewAdminServiceHandler(adminService{s}, options, counted))
 	handle(tenurev1connect.NewBatchServiceHandler(batchService{s}, options, protocol.BatchCodec(), neverCompress, connect.WithInterceptors(refusals{})))
 	handle(grpcreflect.NewHandlerV1(reflector, options))

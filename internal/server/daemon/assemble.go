@@ -29,6 +29,9 @@ import (
 // range among many still gets minWindowBytes.
 const windowBytes, minWindowBytes = 1 << 20, 128 << 10
 
+// feedBytes is likewise for the changes that leaders keep for watchers.
+const feedBytes, minFeedBytes = 32 << 20, 2 << 20
+
 // minJoinPatience is how long a refused join is tried again, at the least.
 const minJoinPatience = 10 * time.Second
 
@@ -227,6 +230,7 @@ func (c *Config) nodeConfig(name string, ranges int) node.Config {
 			ElectionTimeout: c.ElectionTimeout, LeaderGuard: c.leaderGuard(), IndexReads: c.IndexReads,
 			MaxOffset: c.MaxOffset, TrueTime: c.TrueTime, MinToken: lease.Token(c.MinToken),
 			WindowBytes:   max(windowBytes/ranges, minWindowBytes),
+			FeedBytes:     max(feedBytes/ranges, minFeedBytes),
 			SnapshotBytes: max(c.SnapshotBytes/ranges, 1),
 			Limits:        replica.Limits{Leases: c.MaxLeases, Cooldowns: c.MaxCooldowns, Waiters: c.MaxWaiters, InFlight: c.MaxInFlight, Renewals: lease.RenewalLoad(c.MaxRenewals) * lease.OnePerSecond},
 		},

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/server/feed"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
 )
@@ -15,10 +16,8 @@ const (
 	// the shortest timeout that proxies are commonly given. nginx's own is 60 s.
 	DefaultPollWait = 20 * time.Second
 	maxPollWait     = 25 * time.Second
-	// sharedWait is the longest that a leader holds one of several feeds' questions.
-	// A question that is withdrawn does not move its cursor, which on a busy range
-	// would soon be too old.
-	sharedWait = 500 * time.Millisecond
+	// maxTurnWait bounds the replies that are held while they wait.
+	maxTurnWait = time.Second
 )
 
 // PollQuery asks for the events that follow a cursor.
@@ -43,19 +42,33 @@ func (s *Service) Poll(ctx context.Context, q PollQuery) (events []Event, cursor
 	switch err = w.resume(q.Subject, q.Cursor); {
 	case err != nil:
 	case w.synced():
-		events, err = w.nextChanges(ctx, time.Now().Add(min(q.Wait, maxPollWait)))
+		events, err = w.pollChanges(ctx, min(q.Wait, maxPollWait))
 	default:
 		events, err = w.nextPages(ctx)
 	}
-	for errors.Is(err, errLostTrack) {
+	for errors.Is(err, feed.ErrMissed) {
 		reset := w.restart()
 		events, err = w.nextPages(ctx)
 		events = slices.Insert(events, 0, reset)
+	}
+	if err == nil {
+		err = w.payFor(ctx, events)
 	}
 	if err != nil {
 		return nil, "", err
 	}
 	return events, w.cursor(q.Subject), nil
+}
+
+// payFor waits for the turn to make a reply, which is encoded for its caller alone.
+func (w *watcher) payFor(ctx context.Context, reply []Event) error {
+	w.owed += len(reply) * costPerUnshared
+	turn := w.reserve()
+	if turn.Delay() > maxTurnWait {
+		turn.Cancel()
+		return refusal.Newf(refusal.ResourceExhausted, "the node's watchers are asking for more than it can send: try again shortly, with the same cursor")
+	}
+	return awaitTurn(ctx, turn, nil)
 }
 
 // nextPages reads as much of the present state as suits one reply.
@@ -65,51 +78,16 @@ func (w *watcher) nextPages(ctx context.Context) (events []Event, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, e := range page {
-			room -= e.size()
-		}
+		room -= w.charge(page)
 		events = append(events, page...)
 	}
 	return events, nil
 }
 
-// nextChanges waits for changes until a deadline.
-func (w *watcher) nextChanges(ctx context.Context, deadline time.Time) (events []Event, _ error) {
-	defer w.cancel()
-	answered := make(chan *feed, len(w.feeds))
-	ask := func(f *feed) {
-		wait := max(time.Until(deadline), 0)
-		if len(w.feeds) > 1 {
-			wait = min(wait, sharedWait)
-		}
-		w.ask(f, wait, answered)
+func (w *watcher) pollChanges(ctx context.Context, wait time.Duration) (events []Event, err error) {
+	if wait == 0 { // The node's feed may be a moment behind, and the caller will not wait for it.
+		events, _, err = w.readChanges(ctx, FullMessageBytes, w.fromLeader)
+		return events, err
 	}
-	for i := range w.feeds {
-		ask(&w.feeds[i])
-	}
-	for out := len(w.feeds); out > 0; {
-		var f *feed
-		select {
-		case f = <-answered:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-		changes, err := f.takeChanges(FullMessageBytes / len(w.feeds))
-		if err != nil {
-			return nil, err
-		}
-		if len(events) == 0 && len(changes) > 0 {
-			// The other feeds get their say too, or a busy one would starve them.
-			deadline, answered = time.Now(), make(chan *feed, len(w.feeds))
-			for _, other := range w.cancel() {
-				ask(other)
-			}
-		}
-		if events = append(events, changes...); time.Now().Before(deadline) {
-			ask(f)
-		} else {
-			out--
-		}
-	}
-	return events, nil
+	return w.nextChanges(ctx, time.Now().Add(wait), FullMessageBytes)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/valid"
+	"github.com/tenure-lease/tenure/internal/server/feed"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
@@ -22,7 +23,7 @@ const cursorFormat = 1
 // made from it is checked against the caller's key afresh.
 type savedWatcher struct {
 	// Subject is a checksum of the name or prefix, and Scope one of all else that
-	// the feeds depend on.
+	// its places depend on.
 	Subject uint32      `json:"s"`
 	Scope   uint32      `json:"c"`
 	Listed  int         `json:"l,omitempty"`
@@ -41,12 +42,12 @@ type savedPage struct {
 	Seq   uint64 `json:"q,omitempty"`
 }
 
-func (s Subject) checksum() uint32 { return crc32.ChecksumIEEE([]byte(s.Name + "\x00" + s.Prefix)) }
+func checksum(s Subject) uint32 { return crc32.ChecksumIEEE([]byte(s.Name + "\x00" + s.Prefix)) }
 
 // scope differs after a restore, or if the caller's key has other prefixes.
 func (w *watcher) scope() uint32 {
 	text := fmt.Appendf(nil, "%d %s", cursorFormat, w.service.View().Cluster)
-	for _, f := range w.feeds {
+	for _, f := range w.places {
 		text = fmt.Appendf(text, " %d %q", f.rangeID, f.prefix)
 	}
 	return crc32.ChecksumIEEE(text)
@@ -54,8 +55,8 @@ func (w *watcher) scope() uint32 {
 
 // cursor returns text from which resume makes the same watcher, on any node.
 func (w *watcher) cursor(subject Subject) string {
-	saved := savedWatcher{Subject: subject.checksum(), Scope: w.scope(), Listed: w.listed, After: w.after}
-	for _, f := range w.feeds {
+	saved := savedWatcher{Subject: checksum(subject), Scope: w.scope(), Listed: w.listed, After: w.after}
+	for _, f := range w.places {
 		s := savedFeed{Term: f.cursor.Term, Seq: f.cursor.Seq}
 		for _, p := range f.pages {
 			s.Pages = append(s.Pages, savedPage{p.after, p.seq})
@@ -74,16 +75,16 @@ func (w *watcher) resume(subject Subject, cursor string) error {
 	var saved savedWatcher
 	data, err := base64.RawURLEncoding.DecodeString(cursor)
 	switch {
-	case err != nil || json.Unmarshal(data, &saved) != nil || saved.Feeds == nil || saved.Subject != subject.checksum():
+	case err != nil || json.Unmarshal(data, &saved) != nil || saved.Feeds == nil || saved.Subject != checksum(subject):
 		return errCursor
 	case saved.Scope != w.scope():
-		return errLostTrack
-	case len(saved.Feeds) != len(w.feeds) || saved.Listed < 0 || saved.Listed > len(w.feeds) || saved.After != "" && valid.Name(saved.After) != nil:
+		return feed.ErrMissed
+	case len(saved.Feeds) != len(w.places) || saved.Listed < 0 || saved.Listed > len(w.places) || saved.After != "" && valid.Name(saved.After) != nil:
 		return errCursor
 	}
 	w.listed, w.after = saved.Listed, saved.After
 	for i, s := range saved.Feeds {
-		f := &w.feeds[i]
+		f := &w.places[i]
 		f.cursor = replica.Cursor{Term: s.Term, Seq: s.Seq}
 		for _, p := range s.Pages {
 			f.pages = append(f.pages, page{p.After, p.Seq})

@@ -23,6 +23,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/server/access"
 	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/engine"
+	"github.com/tenure-lease/tenure/internal/server/feed"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
 )
@@ -78,10 +79,12 @@ type Peers interface {
 
 // Service serves one node. It is safe for concurrent use.
 type Service struct {
-	config  Config
-	engine  *engine.Engine
-	router  *route.Router
-	keyring *access.Keyring
+	config    Config
+	engine    *engine.Engine
+	router    *route.Router
+	keyring   *access.Keyring
+	feed      *feed.Feed
+	watchPace *watchPace
 
 	// keysCaughtUp says that the view has every key change from before this run.
 	keysCaughtUp                 atomic.Bool
@@ -116,6 +119,10 @@ func New(config Config) *Service {
 		Open:     func(ctx context.Context, to registry.NodeID) (route.Stream, error) { return config.Peers.Open(ctx, to) },
 		Patience: config.Node.ElectionTimeout * 3 / 2, MaxOffset: config.Node.MaxOffset,
 		Gate: config.Gate,
+	})
+	s.watchPace = newWatchPace()
+	s.feed = feed.New(len(s.View().Leaders), func(ctx context.Context, rangeID int, request replica.Request) error {
+		return s.do(ctx, &route.Call{Caller: access.Node, Core: replica.Call{Range: rangeID, Request: request}})
 	})
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
@@ -162,6 +169,7 @@ func (s *Service) Close() {
 	s.mu.Unlock()
 	s.stop()
 	s.running.Wait()
+	s.feed.Close()
 	s.router.Close()
 }
 

@@ -5,64 +5,72 @@ import (
 	"errors"
 	"math"
 	"time"
+
+	"github.com/tenure-lease/tenure/internal/server/feed"
 )
 
 const (
 	alivePeriod = 2 * time.Second
-	// watchWait is how long a leader holds a question about changes. The loss of
-	// a leader ends it early.
-	watchWait = 10 * time.Second
-	// watchPageSize is the most of the present state that a Watch holds.
-	watchPageSize = 256
+	// watchPageSize is the most of the present state that a Watch holds, and
+	// watchBatchBytes about the most of the changes.
+	watchPageSize   = 256
+	watchBatchBytes = 32 << 10
 )
 
 // Watch sends the present state of a subject, a marker and then each change,
-// until ctx ends or send fails.
-func (s *Service) Watch(ctx context.Context, subject Subject, send func(Event) error) error {
+// until ctx ends or send fails. Events that are ready together are sent together.
+func (s *Service) Watch(ctx context.Context, subject Subject, send func([]Event) error) error {
 	w, err := s.newWatcher(callerOf(ctx), subject)
 	if err != nil {
 		return err
 	}
 	defer w.close()
 	for err == nil {
-		if err = w.stream(ctx, send); errors.Is(err, errLostTrack) {
-			err = send(w.restart())
+		if w.synced() {
+			err = w.sendChanges(ctx, send)
+		} else {
+			err = w.sendPage(ctx, send)
+		}
+		if errors.Is(err, feed.ErrMissed) {
+			err = send([]Event{w.restart()})
 		}
 	}
 	return err
 }
 
-// stream sends events until it loses track.
-func (w *watcher) stream(ctx context.Context, send func(Event) error) (err error) {
-	sendAll := func(events []Event, err error) error {
-		for i := 0; i < len(events) && err == nil; i++ {
-			err = send(events[i])
-		}
+func (w *watcher) sendPage(ctx context.Context, send func([]Event) error) error {
+	// The turn comes first, so that no page is held while it is waited for.
+	if err := awaitTurn(ctx, w.reserve(), aliveTo(send)); err != nil {
 		return err
 	}
-	for !w.synced() {
-		if err := sendAll(w.nextPage(ctx, watchPageSize, math.MaxInt)); err != nil {
-			return err
-		}
+	memory := w.service.watchPace.pages
+	if memory.Acquire(ctx, maxPageBytes) != nil {
+		return context.Cause(ctx)
 	}
-	answered := make(chan *feed, len(w.feeds))
-	for i := range w.feeds {
-		w.ask(&w.feeds[i], watchWait, answered)
+	events, err := w.nextPage(ctx, watchPageSize, math.MaxInt)
+	held := int64(min(w.charge(events), maxPageBytes))
+	memory.Release(maxPageBytes - held)
+	defer memory.Release(held)
+	if err != nil || len(events) == 0 {
+		return err
 	}
-	defer w.cancel()
-	alive := time.NewTicker(alivePeriod)
-	defer alive.Stop()
-	for err == nil {
-		select {
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		case <-alive.C:
-			err = send(Event{Kind: Alive})
-		case f := <-answered:
-			if err = sendAll(f.takeChanges(math.MaxInt)); err == nil {
-				w.ask(f, watchWait, answered)
-			}
-		}
+	return send(events)
+}
+
+func (w *watcher) sendChanges(ctx context.Context, send func([]Event) error) error {
+	events, err := w.nextChanges(ctx, time.Now().Add(alivePeriod), watchBatchBytes)
+	switch {
+	case err != nil:
+		return err
+	case len(events) == 0:
+		return aliveTo(send)()
 	}
-	return err
+	if err := awaitTurn(ctx, w.reserve(), aliveTo(send)); err != nil {
+		return err
+	}
+	return send(events)
+}
+
+func aliveTo(send func([]Event) error) func() error {
+	return func() error { return send([]Event{{Kind: Alive}}) }
 }

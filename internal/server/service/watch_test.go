@@ -72,6 +72,15 @@ func describe(e service.Event) string {
 	return strings.TrimSpace([]string{"", "reset", "present", "synced", "acquired", "revoked", "vacant", "alive"}[e.Kind] + " " + e.Name)
 }
 
+func oneByOne(take func(service.Event) error) func([]service.Event) error {
+	return func(events []service.Event) (err error) {
+		for i := 0; i < len(events) && err == nil; i++ {
+			err = take(events[i])
+		}
+		return err
+	}
+}
+
 var errEnough = errors.New("enough")
 
 func TestWatchShowsEachChangeDuringPagingOnce(t *testing.T) {
@@ -80,7 +89,7 @@ func TestWatchShowsEachChangeDuringPagingOnce(t *testing.T) {
 		change(ctx, t, s, acquire, names...)
 		first, last := names[0], names[len(names)-1]
 		var got []string
-		err := s.Watch(ctx, service.Subject{}, func(e service.Event) error {
+		err := s.Watch(ctx, service.Subject{}, oneByOne(func(e service.Event) error {
 			switch {
 			case e.Kind == service.Present && e.Name == first:
 				// One of each in the page that has been read, and in the one that has not.
@@ -94,7 +103,7 @@ func TestWatchShowsEachChangeDuringPagingOnce(t *testing.T) {
 				got = append(got, describe(e))
 			}
 			return nil
-		})
+		}))
 		if want := []string{"present z", "acquired a", "vacant " + first}; !errors.Is(err, errEnough) || !slices.Equal(got, want) {
 			t.Errorf("got %q, %v; want %q", got, err, want)
 		}
@@ -104,7 +113,7 @@ func TestWatchShowsEachChangeDuringPagingOnce(t *testing.T) {
 func TestWatcherThatFallsFarBehindStartsAgain(t *testing.T) {
 	inBubble(t, 1, nil, func(t *testing.T, s *service.Service) {
 		ctx := servicetest.As(t, s, "")
-		err := s.Watch(ctx, service.Subject{}, func(e service.Event) error {
+		err := s.Watch(ctx, service.Subject{}, oneByOne(func(e service.Event) error {
 			switch e.Kind {
 			case service.Synced:
 				change(ctx, t, s, acquire, numbered("n", 40_000)...)
@@ -114,7 +123,7 @@ func TestWatcherThatFallsFarBehindStartsAgain(t *testing.T) {
 			default:
 				return fmt.Errorf("it was sent %s", describe(e))
 			}
-		})
+		}))
 		if stats := s.Stats(); !errors.Is(err, errEnough) || stats.WatchResets != 1 || stats.Watchers != 0 {
 			t.Errorf("got %v and %+v", err, stats)
 		}

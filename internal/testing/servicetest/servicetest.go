@@ -37,7 +37,7 @@ func Start(t *testing.T, ranges int, keys ...registry.Key) *service.Service {
 	settings := node.Config{MaxRateError: 0.05, Knows: version.Latest, Config: replica.Config{
 		ElectionTimeout: 5 * time.Second, LeaderGuard: time.Second, MaxOffset: time.Second, SnapshotBytes: 64 << 20,
 		Limits:      replica.Limits{Leases: plenty, Cooldowns: plenty, Waiters: plenty, InFlight: plenty, Renewals: plenty * lease.OnePerSecond},
-		WindowBytes: plenty,
+		WindowBytes: plenty, FeedBytes: 32 << 20,
 	}}
 	origin := lease.Origin{Registry: &registry.Registry{Revision: 1, Members: []registry.Member{{ID: 1, Name: "n1"}}, Keys: keys}}
 	log := slog.New(slog.DiscardHandler)
