@@ -41,24 +41,38 @@ type Meta struct {
 	Lineage
 }
 
-// Generation counts a node's writes of Raft state, over all its runs.
-type Generation uint64
-
 // Lineage is what tells an older copy of a disk from the disk itself. Code of
 // the first version neither keeps it nor disturbs it.
 type Lineage struct {
-	Generation Generation
-	// Peers has the greatest generation that each has reported.
-	Peers []PeerGeneration
-	// Outdated says that a peer has shown this disk to be an older copy.
-	Outdated bool
+	// Runs has the last mark of each of the node's recent runs, oldest first.
+	Runs []Mark
+	// Peers has the latest that is known of each.
+	Peers []PeerMark
+	// Disowned, unless zero, is why the disk must not be used again.
+	Disowned Disownment
 }
 
-// PeerGeneration is how far a peer's disk is known to have got.
-type PeerGeneration struct {
-	Node       registry.NodeID
-	Generation Generation
+// Mark identifies one of a node's writes of Raft state.
+type Mark struct {
+	// Boot is the random id of the run that made it, and Writes its number over all runs.
+	Boot, Writes uint64
 }
+
+// PeerMark is how far a peer's disk is known to have got.
+type PeerMark struct {
+	Node registry.NodeID
+	Mark
+}
+
+// Disownment is a reason for a disk's node to leave its cluster. The values are stored.
+type Disownment uint8
+
+// The reasons.
+const (
+	OlderCopy Disownment = 1
+	// SecondCluster was founded in the place of a member that had lost its disk.
+	SecondCluster Disownment = 2
+)
 
 // Snapshot places a table in its range's log.
 type Snapshot struct {

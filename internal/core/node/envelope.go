@@ -21,9 +21,11 @@ type Envelope struct {
 	Messages []replica.Message
 	// Report comes with each heartbeat, between all pairs of nodes.
 	Report *Report
-	// Generation is that of the sender's disk, and YourGeneration the greatest
-	// that it knows the receiver's to have reached.
-	Generation, YourGeneration durable.Generation
+	// Mark is the latest of the sender's disk, and YourMark the latest that it
+	// knows of the receiver's. Checked, if set, is the last that the receiver
+	// showed of the sender's, from another run than Mark's, and which the sender has.
+	Mark, YourMark durable.Mark
+	Checked        *durable.Mark
 	// Removed tells a former member that it is one.
 	Removed bool
 	// Twin, if set, is all that the envelope says.
@@ -52,9 +54,9 @@ type Report struct {
 	LeaseLeft time.Duration
 	// Hears has the peers that it has heard from lately.
 	Hears []registry.NodeID
-	// Generations has the greatest that it knows of for each peer.
-	Generations []durable.PeerGeneration
-	Probe       Probe
+	// Marks has the latest that it knows of each peer.
+	Marks []durable.PeerMark
+	Probe Probe
 }
 
 // Probe lets the receiver compare the sender's clocks with its own.
@@ -96,8 +98,8 @@ func (n *Node) receive(e *Envelope, table *lease.Table) {
 			n.out.err = e.Twin.err()
 		}
 		return
-	case n.outdated || e.YourGeneration > n.written.Generation:
-		n.disown()
+	case n.disowned != 0 || !n.lineage.has(e.YourMark):
+		n.Disown(durable.OlderCopy)
 		return
 	case e.Knows < n.clusterVersion:
 		n.heardOld(e)
@@ -105,8 +107,8 @@ func (n *Node) receive(e *Envelope, table *lease.Table) {
 	case n.isRival(e):
 		return
 	}
-	n.noteGenerations(e)
 	n.heard(e)
+	n.noteMarks(e, n.peers.find(e.From))
 	n.Observe(e.HLC)
 	if !n.recorded {
 		return
@@ -118,7 +120,7 @@ func (n *Node) receive(e *Envelope, table *lease.Table) {
 			n.dropped++
 		}
 		if n.host.Out.LogLost { // A leader of the first version can say no more than that.
-			n.disown()
+			n.Disown(durable.OlderCopy)
 			return
 		}
 	}
@@ -126,11 +128,6 @@ func (n *Node) receive(e *Envelope, table *lease.Table) {
 
 func (n *Node) newEnvelope(to registry.NodeID) *Envelope {
 	return &Envelope{Cluster: n.identity.Cluster, From: n.host.ID, To: to, Knows: n.config.Knows, HLC: n.host.HLC.Last()}
-}
-
-// sign comes last, so that the generation covers all that the envelope acknowledges.
-func (n *Node) sign(e *Envelope) {
-	e.Generation, e.YourGeneration = n.generations.own, n.generations.of(e.To)
 }
 
 // envelopeFor returns the envelope that this turn will have for a peer.

@@ -54,10 +54,10 @@ type Node struct {
 	// oldPromise is the longest promise that an earlier run may have made.
 	oldPromise time.Duration
 	// recorded says that this run's promise is on disk, so it may be made.
-	recorded    bool
-	generations generations
-	// outdated says that the disk has proved to be an older copy.
-	outdated bool
+	recorded bool
+	lineage  lineage
+	// disowned, unless zero, is why the node is about to stop for good.
+	disowned durable.Disownment
 	wasReady bool
 
 	nextTick clock.Instant
@@ -65,8 +65,8 @@ type Node struct {
 	// writing is the batch that is on its way to the disk, if any.
 	writing      *replica.Batch
 	writingSince clock.Instant
-	// written is the lineage that the disk has once that batch is durable.
-	written durable.Lineage
+	// writingDisowned is what that batch says of disowned.
+	writingDisowned durable.Disownment
 	// housekeeping is the node's own call to the registry, while one is out.
 	housekeeping *replica.Call
 	removals     []removal
@@ -79,17 +79,16 @@ type Node struct {
 
 // New starts a node from what its disk holds.
 func New(config Config, stored durable.State, now clock.Reading) (*Node, error) {
-	if stored.Meta.Outdated {
-		return nil, ErrOutdated
+	if why := stored.Meta.Disowned; why != 0 {
+		return nil, cmp.Or(disownedBecause[why], ErrOutdated)
 	}
 	n := &Node{
-		written:     stored.Meta.Lineage,
-		generations: generations{own: stored.Meta.Generation, seen: slices.Clone(stored.Meta.Peers)},
-		config:      config,
-		identity:    stored.Identity,
-		startedAt:   now.Elapsed,
-		oldPromise:  stored.Meta.Promise,
-		nextTick:    now.Elapsed,
+		lineage:    newLineage(stored.Meta.Lineage),
+		config:     config,
+		identity:   stored.Identity,
+		startedAt:  now.Elapsed,
+		oldPromise: stored.Meta.Promise,
+		nextTick:   now.Elapsed,
 		host: replica.Host{
 			Config:     config.Config,
 			ID:         stored.Identity.Node,
@@ -118,7 +117,7 @@ func (n *Node) now() clock.Instant { return n.host.Now.Elapsed }
 func (n *Node) registry() *registry.Registry { return n.replicas[0].Table().Registry() }
 
 func (n *Node) submit(c *replica.Call) {
-	if n.outdated {
+	if n.disowned != 0 {
 		n.refuse(c, replica.Reply{Outcome: replica.NotLeader})
 		return
 	}
@@ -153,12 +152,12 @@ func (n *Node) HLC() clock.Wall { return n.host.HLC.Last() }
 // Persisted says that the last Write is durable.
 func (n *Node) Persisted() {
 	batch := n.writing
-	n.writing, n.recorded, n.generations.own = nil, true, n.written.Generation
-	if n.written.Outdated {
-		n.out.err = ErrOutdated
+	n.writing, n.recorded, n.lineage.written = nil, true, n.lineage.latest()
+	if n.writingDisowned != 0 {
+		n.out.err = disownedBecause[n.writingDisowned]
 	}
 	n.host.Out.Replies = append(n.host.Out.Replies, batch.Replies...)
-	if n.outdated {
+	if n.disowned != 0 {
 		return
 	}
 	for _, s := range batch.Snapshots {
@@ -190,7 +189,7 @@ func (n *Node) Drain() {
 // flush does all that can be done now, and returns the effects since it last did.
 func (n *Node) flush() Effects {
 	n.out.now, n.out.wake = n.now(), clock.Never
-	if !n.outdated {
+	if n.disowned == 0 {
 		n.out.wake = n.work()
 		n.packMessages()
 	}
@@ -199,7 +198,7 @@ func (n *Node) flush() Effects {
 	out, done := n.out, &n.host.Out
 	out.Replies, out.stage, out.changed = n.withoutHousekeeping(done.Replies), done.Stage, done.Changed
 	out.err = cmp.Or(done.Err, out.err)
-	if n.outdated {
+	if n.disowned != 0 {
 		out.Envelopes, out.ship = nil, nil
 	}
 	n.out, *done = Effects{}, replica.Effects{Messages: done.Messages[:0], Err: done.Err}
@@ -237,7 +236,7 @@ func (n *Node) tick() {
 	n.ticks++
 	n.out.ticked = true
 	n.forgetStrangers()
-	n.generations.forgetRemoved(n.registry())
+	n.lineage.forgetRemoved(n.registry())
 	for id, r := range n.replicas {
 		r.Tick()
 		r.Reconcile(n.registry(), func(m registry.Member) bool { return id == 0 && n.inOtherRanges(m) })
@@ -259,11 +258,10 @@ func (n *Node) beginWrite() {
 	if n.now().Sub(n.startedAt) < n.oldPromise {
 		meta.Promise = max(meta.Promise, n.oldPromise)
 	}
-	n.written = durable.Lineage{Generation: n.generations.own, Peers: slices.Clone(n.generations.seen), Outdated: n.outdated}
 	if len(n.writing.Replicas) > 0 {
-		n.written.Generation++
+		n.lineage.advance(n.boot)
 	}
-	meta.Lineage = n.written
+	meta.Lineage, n.writingDisowned = durable.Lineage{Runs: n.lineage.runs, Peers: slices.Clone(n.lineage.peers), Disowned: n.disowned}, n.disowned
 	n.out.Write = &durable.Write{Meta: meta, Ranges: n.writing.Ranges}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/durable"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/version"
 )
@@ -25,7 +26,10 @@ type peer struct {
 	// has shown it got, if hasAnswered.
 	answered    clock.Instant
 	hasAnswered bool
-	rival       rival
+	// checked is the latest of this node's marks that it has shown, if hasShownMark.
+	checked      durable.Mark
+	hasShownMark bool
+	rival        rival
 }
 
 // peers is a slice, so that going through it has the same order every time.
@@ -139,7 +143,7 @@ func (n *Node) ownReport() Report {
 		ClockFault:      n.host.ClockFault,
 		Draining:        n.host.Draining,
 		Applied:         n.applied(),
-		Generations:     slices.Clone(n.generations.seen),
+		Marks:           slices.Clone(n.lineage.peers),
 		Probe:           Probe{Boot: n.boot, Uptime: n.now().Sub(n.startedAt), Wall: n.host.Now.Wall},
 	}
 	for _, p := range n.peers {

@@ -24,8 +24,8 @@ func (n *Node) stalled() bool {
 // problem returns why the node is not ready: the first stage at which a call to it would fail.
 func (n *Node) problem() string {
 	h := &n.host
-	if n.outdated {
-		return "outdated: the data directory is an older copy"
+	if n.disowned != 0 {
+		return "stopping: the data directory must not be used again"
 	}
 	if h.Draining {
 		return "draining: the node is shutting down"

@@ -125,6 +125,11 @@ func (r *Replica) Step(m Message, table *lease.Table) bool {
 		r.host.Out.LogLost = true
 		return true
 	}
+	if index := r.divergesAt(m.Raft); index != 0 {
+		r.host.fail(fmt.Errorf("range %d: the leader has another entry %d than the one that this node has applied, so it was elected with the vote of an older copy of a data directory: "+
+			"move this node's directory aside, and start it with an empty one", r.id, index))
+		return true
+	}
 	// Behind a stalled disk the answers would only pile up.
 	if r.Stalled() || !r.admit(m) {
 		return true
@@ -152,6 +157,28 @@ func (r *Replica) hasLostEntries(m *raftpb.Message) bool {
 	}
 	last, _ := r.log.LastIndex() // It cannot fail.
 	return m.GetCommit() > last
+}
+
+// divergesAt returns the index of an applied entry that a leader's append
+// contradicts, or zero. Raft takes what is committed on trust, and would go on
+// with two different tables.
+func (r *Replica) divergesAt(m *raftpb.Message) uint64 {
+	if m.GetType() != raftpb.MsgApp || m.GetTerm() < r.term || m.GetIndex() > r.applied.Index || r.writing != nil {
+		return 0
+	}
+	contradicts := func(index, term uint64) bool {
+		own, err := r.log.Term(index)
+		return index <= r.applied.Index && err == nil && own != term
+	}
+	if contradicts(m.GetIndex(), m.GetLogTerm()) {
+		return m.GetIndex()
+	}
+	for _, e := range m.GetEntries() {
+		if contradicts(e.GetIndex(), e.GetTerm()) {
+			return e.GetIndex()
+		}
+	}
+	return 0
 }
 
 // wellFormed rejects what the Raft library would trust, and panic on.

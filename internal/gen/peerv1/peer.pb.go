@@ -503,14 +503,19 @@ type Envelope struct {
 	From    uint64                 `protobuf:"fixed64,2,opt,name=from,proto3" json:"from,omitempty"`
 	To      uint64                 `protobuf:"fixed64,3,opt,name=to,proto3" json:"to,omitempty"`
 	// The latest that the sender knows.
-	Version        uint32     `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
-	Hlc            int64      `protobuf:"varint,5,opt,name=hlc,proto3" json:"hlc,omitempty"`
-	Messages       []*Message `protobuf:"bytes,6,rep,name=messages,proto3" json:"messages,omitempty"`
-	Report         *Report    `protobuf:"bytes,7,opt,name=report,proto3" json:"report,omitempty"`
-	Removed        bool       `protobuf:"varint,8,opt,name=removed,proto3" json:"removed,omitempty"`
-	Generation     uint64     `protobuf:"varint,9,opt,name=generation,proto3" json:"generation,omitempty"`
-	YourGeneration uint64     `protobuf:"varint,10,opt,name=your_generation,json=yourGeneration,proto3" json:"your_generation,omitempty"`
-	Twin           *Twin      `protobuf:"bytes,11,opt,name=twin,proto3" json:"twin,omitempty"`
+	Version  uint32     `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	Hlc      int64      `protobuf:"varint,5,opt,name=hlc,proto3" json:"hlc,omitempty"`
+	Messages []*Message `protobuf:"bytes,6,rep,name=messages,proto3" json:"messages,omitempty"`
+	Report   *Report    `protobuf:"bytes,7,opt,name=report,proto3" json:"report,omitempty"`
+	Removed  bool       `protobuf:"varint,8,opt,name=removed,proto3" json:"removed,omitempty"`
+	Twin     *Twin      `protobuf:"bytes,9,opt,name=twin,proto3" json:"twin,omitempty"`
+	// The sender's latest write, and the latest that it knows of the receiver's.
+	// They are not Marks, to spare each envelope two allocations.
+	MarkBoot       uint64 `protobuf:"fixed64,10,opt,name=mark_boot,json=markBoot,proto3" json:"mark_boot,omitempty"`
+	MarkWrites     uint64 `protobuf:"varint,11,opt,name=mark_writes,json=markWrites,proto3" json:"mark_writes,omitempty"`
+	YourMarkBoot   uint64 `protobuf:"fixed64,12,opt,name=your_mark_boot,json=yourMarkBoot,proto3" json:"your_mark_boot,omitempty"`
+	YourMarkWrites uint64 `protobuf:"varint,13,opt,name=your_mark_writes,json=yourMarkWrites,proto3" json:"your_mark_writes,omitempty"`
+	Checked        *Mark  `protobuf:"bytes,14,opt,name=checked,proto3" json:"checked,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -601,23 +606,44 @@ func (x *Envelope) GetRemoved() bool {
 	return false
 }
 
-func (x *Envelope) GetGeneration() uint64 {
-	if x != nil {
-		return x.Generation
-	}
-	return 0
-}
-
-func (x *Envelope) GetYourGeneration() uint64 {
-	if x != nil {
-		return x.YourGeneration
-	}
-	return 0
-}
-
 func (x *Envelope) GetTwin() *Twin {
 	if x != nil {
 		return x.Twin
+	}
+	return nil
+}
+
+func (x *Envelope) GetMarkBoot() uint64 {
+	if x != nil {
+		return x.MarkBoot
+	}
+	return 0
+}
+
+func (x *Envelope) GetMarkWrites() uint64 {
+	if x != nil {
+		return x.MarkWrites
+	}
+	return 0
+}
+
+func (x *Envelope) GetYourMarkBoot() uint64 {
+	if x != nil {
+		return x.YourMarkBoot
+	}
+	return 0
+}
+
+func (x *Envelope) GetYourMarkWrites() uint64 {
+	if x != nil {
+		return x.YourMarkWrites
+	}
+	return 0
+}
+
+func (x *Envelope) GetChecked() *Mark {
+	if x != nil {
+		return x.Checked
 	}
 	return nil
 }
@@ -769,7 +795,7 @@ type Report struct {
 	Echo            int64                  `protobuf:"varint,14,opt,name=echo,proto3" json:"echo,omitempty"`
 	Held            int64                  `protobuf:"varint,15,opt,name=held,proto3" json:"held,omitempty"`
 	Hears           []uint64               `protobuf:"fixed64,16,rep,packed,name=hears,proto3" json:"hears,omitempty"`
-	Generations     []*PeerGeneration      `protobuf:"bytes,17,rep,name=generations,proto3" json:"generations,omitempty"`
+	Marks           []*Mark                `protobuf:"bytes,17,rep,name=marks,proto3" json:"marks,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -916,35 +942,36 @@ func (x *Report) GetHears() []uint64 {
 	return nil
 }
 
-func (x *Report) GetGenerations() []*PeerGeneration {
+func (x *Report) GetMarks() []*Mark {
 	if x != nil {
-		return x.Generations
+		return x.Marks
 	}
 	return nil
 }
 
-type PeerGeneration struct {
+type Mark struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
-	Generation    uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Boot          uint64                 `protobuf:"fixed64,2,opt,name=boot,proto3" json:"boot,omitempty"`
+	Writes        uint64                 `protobuf:"varint,3,opt,name=writes,proto3" json:"writes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *PeerGeneration) Reset() {
-	*x = PeerGeneration{}
+func (x *Mark) Reset() {
+	*x = Mark{}
 	mi := &file_tenure_peer_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *PeerGeneration) String() string {
+func (x *Mark) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*PeerGeneration) ProtoMessage() {}
+func (*Mark) ProtoMessage() {}
 
-func (x *PeerGeneration) ProtoReflect() protoreflect.Message {
+func (x *Mark) ProtoReflect() protoreflect.Message {
 	mi := &file_tenure_peer_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -956,21 +983,28 @@ func (x *PeerGeneration) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use PeerGeneration.ProtoReflect.Descriptor instead.
-func (*PeerGeneration) Descriptor() ([]byte, []int) {
+// Deprecated: Use Mark.ProtoReflect.Descriptor instead.
+func (*Mark) Descriptor() ([]byte, []int) {
 	return file_tenure_peer_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
-func (x *PeerGeneration) GetNode() uint64 {
+func (x *Mark) GetNode() uint64 {
 	if x != nil {
 		return x.Node
 	}
 	return 0
 }
 
-func (x *PeerGeneration) GetGeneration() uint64 {
+func (x *Mark) GetBoot() uint64 {
 	if x != nil {
-		return x.Generation
+		return x.Boot
+	}
+	return 0
+}
+
+func (x *Mark) GetWrites() uint64 {
+	if x != nil {
+		return x.Writes
 	}
 	return 0
 }
@@ -1010,7 +1044,7 @@ const file_tenure_peer_v1_peer_proto_rawDesc = "" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x19\n" +
 	"\bended_at\x18\x03 \x01(\x03R\aendedAt\x12\x12\n" +
-	"\x04data\x18\x04 \x01(\fR\x04data\"\xe6\x02\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\"\xdb\x03\n" +
 	"\bEnvelope\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\x06R\x04from\x12\x0e\n" +
@@ -1019,13 +1053,15 @@ const file_tenure_peer_v1_peer_proto_rawDesc = "" +
 	"\x03hlc\x18\x05 \x01(\x03R\x03hlc\x123\n" +
 	"\bmessages\x18\x06 \x03(\v2\x17.tenure.peer.v1.MessageR\bmessages\x12.\n" +
 	"\x06report\x18\a \x01(\v2\x16.tenure.peer.v1.ReportR\x06report\x12\x18\n" +
-	"\aremoved\x18\b \x01(\bR\aremoved\x12\x1e\n" +
-	"\n" +
-	"generation\x18\t \x01(\x04R\n" +
-	"generation\x12'\n" +
-	"\x0fyour_generation\x18\n" +
-	" \x01(\x04R\x0eyourGeneration\x12(\n" +
-	"\x04twin\x18\v \x01(\v2\x14.tenure.peer.v1.TwinR\x04twin\"S\n" +
+	"\aremoved\x18\b \x01(\bR\aremoved\x12(\n" +
+	"\x04twin\x18\t \x01(\v2\x14.tenure.peer.v1.TwinR\x04twin\x12\x1b\n" +
+	"\tmark_boot\x18\n" +
+	" \x01(\x06R\bmarkBoot\x12\x1f\n" +
+	"\vmark_writes\x18\v \x01(\x04R\n" +
+	"markWrites\x12$\n" +
+	"\x0eyour_mark_boot\x18\f \x01(\x06R\fyourMarkBoot\x12(\n" +
+	"\x10your_mark_writes\x18\r \x01(\x04R\x0eyourMarkWrites\x12.\n" +
+	"\achecked\x18\x0e \x01(\v2\x14.tenure.peer.v1.MarkR\achecked\"S\n" +
 	"\x04Twin\x12\x12\n" +
 	"\x04boot\x18\x01 \x01(\x06R\x04boot\x12\x1b\n" +
 	"\tpeer_addr\x18\x02 \x01(\tR\bpeerAddr\x12\x1a\n" +
@@ -1034,7 +1070,7 @@ const file_tenure_peer_v1_peer_proto_rawDesc = "" +
 	"\x05range\x18\x01 \x01(\rR\x05range\x12\x12\n" +
 	"\x04raft\x18\x02 \x01(\fR\x04raft\x12\x12\n" +
 	"\x04beat\x18\x03 \x01(\x03R\x04beat\x12\x18\n" +
-	"\apromise\x18\x04 \x01(\x03R\apromise\"\xeb\x03\n" +
+	"\apromise\x18\x04 \x01(\x03R\apromise\"\xd5\x03\n" +
 	"\x06Report\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\tpeer_addr\x18\x02 \x01(\tR\bpeerAddr\x12\x18\n" +
@@ -1054,13 +1090,12 @@ const file_tenure_peer_v1_peer_proto_rawDesc = "" +
 	"\techo_boot\x18\r \x01(\x06R\bechoBoot\x12\x12\n" +
 	"\x04echo\x18\x0e \x01(\x03R\x04echo\x12\x12\n" +
 	"\x04held\x18\x0f \x01(\x03R\x04held\x12\x14\n" +
-	"\x05hears\x18\x10 \x03(\x06R\x05hears\x12@\n" +
-	"\vgenerations\x18\x11 \x03(\v2\x1e.tenure.peer.v1.PeerGenerationR\vgenerations\"D\n" +
-	"\x0ePeerGeneration\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x1e\n" +
-	"\n" +
-	"generation\x18\x02 \x01(\x04R\n" +
-	"generation2\x98\x01\n" +
+	"\x05hears\x18\x10 \x03(\x06R\x05hears\x12*\n" +
+	"\x05marks\x18\x11 \x03(\v2\x14.tenure.peer.v1.MarkR\x05marks\"F\n" +
+	"\x04Mark\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
+	"\x04boot\x18\x02 \x01(\x06R\x04boot\x12\x16\n" +
+	"\x06writes\x18\x03 \x01(\x04R\x06writes2\x98\x01\n" +
 	"\rMemberService\x12D\n" +
 	"\x05Hello\x12\x1c.tenure.peer.v1.HelloRequest\x1a\x1d.tenure.peer.v1.HelloResponse\x12A\n" +
 	"\x04Join\x12\x1b.tenure.peer.v1.JoinRequest\x1a\x1c.tenure.peer.v1.JoinResponse2V\n" +
@@ -1081,19 +1116,19 @@ func file_tenure_peer_v1_peer_proto_rawDescGZIP() []byte {
 
 var file_tenure_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_tenure_peer_v1_peer_proto_goTypes = []any{
-	(*Member)(nil),         // 0: tenure.peer.v1.Member
-	(*HelloRequest)(nil),   // 1: tenure.peer.v1.HelloRequest
-	(*HelloResponse)(nil),  // 2: tenure.peer.v1.HelloResponse
-	(*JoinRequest)(nil),    // 3: tenure.peer.v1.JoinRequest
-	(*JoinResponse)(nil),   // 4: tenure.peer.v1.JoinResponse
-	(*ShipRequest)(nil),    // 5: tenure.peer.v1.ShipRequest
-	(*ShipResponse)(nil),   // 6: tenure.peer.v1.ShipResponse
-	(*HistoryChunk)(nil),   // 7: tenure.peer.v1.HistoryChunk
-	(*Envelope)(nil),       // 8: tenure.peer.v1.Envelope
-	(*Twin)(nil),           // 9: tenure.peer.v1.Twin
-	(*Message)(nil),        // 10: tenure.peer.v1.Message
-	(*Report)(nil),         // 11: tenure.peer.v1.Report
-	(*PeerGeneration)(nil), // 12: tenure.peer.v1.PeerGeneration
+	(*Member)(nil),        // 0: tenure.peer.v1.Member
+	(*HelloRequest)(nil),  // 1: tenure.peer.v1.HelloRequest
+	(*HelloResponse)(nil), // 2: tenure.peer.v1.HelloResponse
+	(*JoinRequest)(nil),   // 3: tenure.peer.v1.JoinRequest
+	(*JoinResponse)(nil),  // 4: tenure.peer.v1.JoinResponse
+	(*ShipRequest)(nil),   // 5: tenure.peer.v1.ShipRequest
+	(*ShipResponse)(nil),  // 6: tenure.peer.v1.ShipResponse
+	(*HistoryChunk)(nil),  // 7: tenure.peer.v1.HistoryChunk
+	(*Envelope)(nil),      // 8: tenure.peer.v1.Envelope
+	(*Twin)(nil),          // 9: tenure.peer.v1.Twin
+	(*Message)(nil),       // 10: tenure.peer.v1.Message
+	(*Report)(nil),        // 11: tenure.peer.v1.Report
+	(*Mark)(nil),          // 12: tenure.peer.v1.Mark
 }
 var file_tenure_peer_v1_peer_proto_depIdxs = []int32{
 	0,  // 0: tenure.peer.v1.HelloResponse.self:type_name -> tenure.peer.v1.Member
@@ -1106,18 +1141,19 @@ var file_tenure_peer_v1_peer_proto_depIdxs = []int32{
 	10, // 7: tenure.peer.v1.Envelope.messages:type_name -> tenure.peer.v1.Message
 	11, // 8: tenure.peer.v1.Envelope.report:type_name -> tenure.peer.v1.Report
 	9,  // 9: tenure.peer.v1.Envelope.twin:type_name -> tenure.peer.v1.Twin
-	12, // 10: tenure.peer.v1.Report.generations:type_name -> tenure.peer.v1.PeerGeneration
-	1,  // 11: tenure.peer.v1.MemberService.Hello:input_type -> tenure.peer.v1.HelloRequest
-	3,  // 12: tenure.peer.v1.MemberService.Join:input_type -> tenure.peer.v1.JoinRequest
-	5,  // 13: tenure.peer.v1.SnapshotService.Ship:input_type -> tenure.peer.v1.ShipRequest
-	2,  // 14: tenure.peer.v1.MemberService.Hello:output_type -> tenure.peer.v1.HelloResponse
-	4,  // 15: tenure.peer.v1.MemberService.Join:output_type -> tenure.peer.v1.JoinResponse
-	6,  // 16: tenure.peer.v1.SnapshotService.Ship:output_type -> tenure.peer.v1.ShipResponse
-	14, // [14:17] is the sub-list for method output_type
-	11, // [11:14] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	12, // 10: tenure.peer.v1.Envelope.checked:type_name -> tenure.peer.v1.Mark
+	12, // 11: tenure.peer.v1.Report.marks:type_name -> tenure.peer.v1.Mark
+	1,  // 12: tenure.peer.v1.MemberService.Hello:input_type -> tenure.peer.v1.HelloRequest
+	3,  // 13: tenure.peer.v1.MemberService.Join:input_type -> tenure.peer.v1.JoinRequest
+	5,  // 14: tenure.peer.v1.SnapshotService.Ship:input_type -> tenure.peer.v1.ShipRequest
+	2,  // 15: tenure.peer.v1.MemberService.Hello:output_type -> tenure.peer.v1.HelloResponse
+	4,  // 16: tenure.peer.v1.MemberService.Join:output_type -> tenure.peer.v1.JoinResponse
+	6,  // 17: tenure.peer.v1.SnapshotService.Ship:output_type -> tenure.peer.v1.ShipResponse
+	15, // [15:18] is the sub-list for method output_type
+	12, // [12:15] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_tenure_peer_v1_peer_proto_init() }

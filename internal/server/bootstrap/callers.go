@@ -92,10 +92,10 @@ func named(m registry.Member) string {
 
 func (b *Bootstrap) name() string { return cmp.Or(b.config.Self.Name, defaultName) }
 
-// Guard returns an error if this node turns out to have founded its cluster in
+// Guard reports true if this node turns out to have founded its cluster in
 // the place of a member of another, which was down or cut off at the time and
-// now serves. Otherwise it returns nil once ctx ends.
-func (b *Bootstrap) Guard(ctx context.Context) error {
+// now serves. Otherwise it returns once ctx ends.
+func (b *Bootstrap) Guard(ctx context.Context) bool {
 	defer b.client.CloseIdleConnections()
 	for {
 		select {
@@ -105,12 +105,12 @@ func (b *Bootstrap) Guard(ctx context.Context) error {
 			if id := b.identity.Load(); isFounder(*id) && caller.Cluster != id.Cluster {
 				// A stray node of a cluster that was given up must not stop its successor.
 				if a, member := b.expected(ctx, caller); a.hasLeader && b.tookPlaceOf(member, *id) {
-					return fmt.Errorf("%s holds a second cluster, founded in the place of member %q of cluster %s, which is serving at %s, and both would grant the same names: "+
-						"empty the directory and start this node again, and it joins that cluster", b.config.Dir, member.Name, caller.Cluster, caller.Addr)
+					b.config.Log.Error("another cluster is serving, and counts on this node as a member", "cluster", caller.Cluster.String(), "at", caller.Addr, "member", member.Name)
+					return true
 				}
 			}
 		case <-ctx.Done():
-			return nil
+			return false
 		}
 		select {
 		case <-time.After(recheckPause):

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/core/durable"
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/logqueue"
 	"github.com/tenure-lease/tenure/internal/server/admission"
@@ -85,8 +86,8 @@ func (d *Daemon) run() {
 	}
 	if e := d.engine.Load(); e != nil {
 		watchers.Go(func() {
-			if err := d.bootstrap.Guard(d.ctx); err != nil {
-				d.stop(err)
+			if d.bootstrap.Guard(d.ctx) {
+				e.Disown(durable.SecondCluster)
 			}
 		})
 		select {

@@ -96,6 +96,9 @@ func TestASecondClusterStopsOnceTheFirstServesAgain(t *testing.T) {
 	testenv.Eventually(t, "n1 to stop", func() bool { return nodes[0].ctx.Err() != nil })
 	wantError(t, nodes[0].Close(), "holds a second cluster", "empty the directory")
 	nodes[1].requireHeld("kept", token)
+	if _, err := Start(nodes[0].settings); !errors.Is(err, node.ErrSecondCluster) {
+		t.Errorf("at the next start, got %v", err)
+	}
 }
 
 func TestASecondClusterStopsUnderTheNameInItsDirectory(t *testing.T) {

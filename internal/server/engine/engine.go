@@ -130,6 +130,9 @@ func (e *Engine) View() *View { return e.view.Load() }
 
 func (e *Engine) post(run func(*node.Node)) { e.inbox.add(control, run) }
 
+// Disown stops the node for good, once its disk says why.
+func (e *Engine) Disown(why durable.Disownment) { e.post(func(n *node.Node) { n.Disown(why) }) }
+
 // Drain hands every range over to another node. It returns when they all have
 // another leader, when no peer is there to take them, or when ctx ends.
 func (e *Engine) Drain(ctx context.Context) {

@@ -90,7 +90,7 @@ func TestAChangeWakesOnlyThoseThatItConcerns(t *testing.T) {
 			}
 			l.Unsubscribe(s)
 		}
-		if len(l.index.waiting) != 1 || l.index.subscribers != 1 {
+		if len(l.index.waiting) != 0 || l.index.subscribers != 1 {
 			t.Errorf("the index keeps %d subjects for %d subscribers", len(l.index.waiting), l.index.subscribers)
 		}
 	})

@@ -25,7 +25,7 @@ func encode(e *node.Envelope) (*peerv1.Envelope, error) {
 	wire := &peerv1.Envelope{
 		Cluster: uint64(e.Cluster), From: uint64(e.From), To: uint64(e.To),
 		Version: uint32(e.Knows), Hlc: int64(e.HLC), Removed: e.Removed,
-		Generation: uint64(e.Generation), YourGeneration: uint64(e.YourGeneration),
+		MarkBoot: e.Mark.Boot, MarkWrites: e.Mark.Writes, YourMarkBoot: e.YourMark.Boot, YourMarkWrites: e.YourMark.Writes,
 		Messages: make([]*peerv1.Message, len(e.Messages)),
 	}
 	for i, m := range e.Messages {
@@ -46,9 +46,12 @@ func encode(e *node.Envelope) (*peerv1.Envelope, error) {
 		for _, id := range r.Hears {
 			wire.Report.Hears = append(wire.Report.Hears, uint64(id))
 		}
-		for _, seen := range r.Generations {
-			wire.Report.Generations = append(wire.Report.Generations, &peerv1.PeerGeneration{Node: uint64(seen.Node), Generation: uint64(seen.Generation)})
+		for _, m := range r.Marks {
+			wire.Report.Marks = append(wire.Report.Marks, &peerv1.Mark{Node: uint64(m.Node), Boot: m.Boot, Writes: m.Writes})
 		}
+	}
+	if m := e.Checked; m != nil {
+		wire.Checked = &peerv1.Mark{Boot: m.Boot, Writes: m.Writes}
 	}
 	if t := e.Twin; t != nil {
 		wire.Twin = &peerv1.Twin{Boot: t.Boot, PeerAddr: t.PeerAddr, Original: t.Original}
@@ -60,7 +63,8 @@ func decode(wire *peerv1.Envelope) (*node.Envelope, error) {
 	e := &node.Envelope{
 		Cluster: durable.ClusterID(wire.GetCluster()), From: registry.NodeID(wire.GetFrom()), To: registry.NodeID(wire.GetTo()),
 		Knows: version.Number(wire.GetVersion()), HLC: clock.Wall(wire.GetHlc()), Removed: wire.GetRemoved(),
-		Generation: durable.Generation(wire.GetGeneration()), YourGeneration: durable.Generation(wire.GetYourGeneration()),
+		Mark:     durable.Mark{Boot: wire.GetMarkBoot(), Writes: wire.GetMarkWrites()},
+		YourMark: durable.Mark{Boot: wire.GetYourMarkBoot(), Writes: wire.GetYourMarkWrites()},
 	}
 	for _, m := range wire.GetMessages() {
 		raft := new(raftpb.Message)
@@ -84,14 +88,21 @@ func decode(wire *peerv1.Envelope) (*node.Envelope, error) {
 		for _, id := range r.GetHears() {
 			e.Report.Hears = append(e.Report.Hears, registry.NodeID(id))
 		}
-		for _, seen := range r.GetGenerations() {
-			e.Report.Generations = append(e.Report.Generations, durable.PeerGeneration{Node: registry.NodeID(seen.GetNode()), Generation: durable.Generation(seen.GetGeneration())})
+		for _, m := range r.GetMarks() {
+			e.Report.Marks = append(e.Report.Marks, durable.PeerMark{Node: registry.NodeID(m.GetNode()), Mark: markOf(m)})
 		}
+	}
+	if m := wire.GetChecked(); m != nil {
+		e.Checked = new(markOf(m))
 	}
 	if t := wire.GetTwin(); t != nil {
 		e.Twin = &node.Twin{Boot: t.GetBoot(), PeerAddr: t.GetPeerAddr(), Original: t.GetOriginal()}
 	}
 	return e, nil
+}
+
+func markOf(m *peerv1.Mark) durable.Mark {
+	return durable.Mark{Boot: m.GetBoot(), Writes: m.GetWrites()}
 }
 
 // readEnvelope returns the next envelope. If the bytes are at fault, rather

@@ -34,7 +34,7 @@ const lifeSteps = 12
 func newLife(seed uint64) *life {
 	l := &life{fs: vfs.NewCrashableMem(), script: durabletest.NewScript(seed)}
 	l.script.EntryBytes = 128 << 10
-	l.wants = []string{"cluster 0000000000000000 of 0 ranges, seeds [], {HLC:0 Promise:0s Version:0 Lineage:{Generation:0 Peers:[] Outdated:false}}\n", l.script.Want()}
+	l.wants = []string{"cluster 0000000000000000 of 0 ranges, seeds [], {HLC:0 Promise:0s Version:0 Lineage:{Runs:[] Peers:[] Disowned:0}}\n", l.script.Want()}
 	return l
 }
 

@@ -19,7 +19,7 @@ func TestOlderCodeIsKeptOutOnlyAfterARiseOrFromAnOutdatedCopy(t *testing.T) {
 	}{
 		"before the rise": {durable.Meta{Version: version.First}, version.First},
 		"after it":        {durable.Meta{Version: version.Second}, version.Second},
-		"outdated":        {durable.Meta{Version: version.First, Lineage: durable.Lineage{Outdated: true}}, version.Second},
+		"outdated":        {durable.Meta{Version: version.First, Lineage: durable.Lineage{Disowned: durable.OlderCopy}}, version.Second},
 	} {
 		dir := t.TempDir()
 		s, err := Open(dir, Options{})

@@ -120,24 +120,29 @@ func (s *Store) getIdentity() (durable.Identity, error) {
 	return id, err
 }
 
+// putLineage stores each mark behind its node's id, which is zero for this node's own.
 func putLineage(b *pebble.Batch, l durable.Lineage) {
-	numbers := append(make([]uint64, 0, 16), uint64(l.Generation), 0)
-	if l.Outdated {
-		numbers[1] = 1
+	numbers := append(make([]uint64, 0, 64), uint64(l.Disowned))
+	for _, run := range l.Runs {
+		numbers = append(numbers, 0, run.Boot, run.Writes)
 	}
 	for _, peer := range l.Peers {
-		numbers = append(numbers, uint64(peer.Node), uint64(peer.Generation))
+		numbers = append(numbers, uint64(peer.Node), peer.Boot, peer.Writes)
 	}
 	put(b, keyOf(kindLineage, 0, 0), nil, numbers...)
 }
 
 func (s *Store) getLineage() (durable.Lineage, error) {
-	var id, generation, outdated uint64
-	peers, _, err := s.get(keyOf(kindLineage, 0, 0), &generation, &outdated)
-	l := durable.Lineage{Generation: durable.Generation(generation), Outdated: outdated != 0}
-	for len(peers) > 0 && err == nil {
-		peers, err = split(peers, &id, &generation)
-		l.Peers = append(l.Peers, durable.PeerGeneration{Node: registry.NodeID(id), Generation: durable.Generation(generation)})
+	var disowned, id uint64
+	marks, _, err := s.get(keyOf(kindLineage, 0, 0), &disowned)
+	l := durable.Lineage{Disowned: durable.Disownment(disowned)}
+	for len(marks) > 0 && err == nil {
+		var mark durable.Mark
+		if marks, err = split(marks, &id, &mark.Boot, &mark.Writes); id == 0 {
+			l.Runs = append(l.Runs, mark)
+		} else {
+			l.Peers = append(l.Peers, durable.PeerMark{Node: registry.NodeID(id), Mark: mark})
+		}
 	}
 	return l, err
 }

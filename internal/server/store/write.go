@@ -13,7 +13,7 @@ import (
 func (s *Store) Write(w *durable.Write) error {
 	return s.change(pebble.Sync, func(b *pebble.Batch) error {
 		format := w.Meta.Version
-		if w.Meta.Outdated {
+		if w.Meta.Disowned != 0 {
 			format = max(format, version.Second) // Older code would miss the mark, and vote.
 		}
 		if err := s.dir.raiseFormat(format); err != nil {

@@ -34,7 +34,9 @@ type server struct {
 	leaving bool
 	// rolledBack says that its disk lacks something that it has acknowledged.
 	rolledBack bool
-	moves      int
+	// unnoticed says that no node that is up could know that.
+	unnoticed bool
+	moves     int
 	// wasNew says that it has run the latest code.
 	wasNew bool
 	// original is set on a twin.

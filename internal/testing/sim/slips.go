@@ -29,15 +29,22 @@ func (d *disk) copy() *disk {
 // rollBack stops a server, and puts an older copy in the place of its disk.
 func (s *server) rollBack(to *disk) {
 	s.crash()
-	s.say("is rolled back from generation %d to %d", s.disk.meta.Generation, to.meta.Generation)
-	s.rolledBack, s.disk = to.meta.Generation < s.disk.meta.Generation, to
+	s.say("is rolled back from write %d to %d", s.disk.writes(), to.writes())
+	s.rolledBack, s.disk = to.writes() < s.disk.writes(), to
+}
+
+func (d *disk) writes() uint64 {
+	if runs := d.meta.Runs; len(runs) > 0 {
+		return runs[len(runs)-1].Writes
+	}
+	return 0
 }
 
 // knowsOfMore reports whether s has it on disk that another server got further than a copy of its disk.
 func (s *server) knowsOfMore(id registry.NodeID, than *disk) bool {
 	for _, seen := range s.disk.meta.Peers {
 		if seen.Node == id {
-			return seen.Generation > than.meta.Generation
+			return seen.Writes > than.writes()
 		}
 	}
 	return false
@@ -49,7 +56,7 @@ func (s *server) requireSilence(e *node.Envelope) {
 	for _, m := range e.Messages {
 		switch m.Raft.GetType() {
 		case raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgAppResp:
-			if s.rolledBack && !m.Raft.GetReject() {
+			if s.rolledBack && !s.unnoticed && !m.Raft.GetReject() {
 				s.fail("P4: %s takes part in Raft with an older copy of its disk", s.name)
 			}
 		}

@@ -1,10 +1,12 @@
 package sim
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/core/durable"
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
@@ -60,9 +62,54 @@ func TestARolledBackNodeDoesNotElectOneThatLacksAGrant(t *testing.T) {
 	})
 }
 
+// Nobody can object while all who know are away. Once they are back, the copy
+// must stop, though it has made more writes than they knew of, and has restarted.
+func TestACopyThatRanUnnoticedStopsWhenThoseWhoKnowReturn(t *testing.T) {
+	unjudgedStory(t, plain(1), func(w *world) {
+		first := w.servers[0]
+		snapshot := first.disk.copy()
+		w.join(w.nextName())
+		w.join(w.nextName())
+		w.eventually(10*sec, w.unready)
+		first.isolate()
+		first.rollBack(snapshot)
+		first.unnoticed = true
+		for run := range 2 {
+			first.crash()
+			first.start()
+			w.advance(2 * sec)
+			for i := range 40 {
+				first.grant("A", fmt.Sprint(run, "-", i), time.Minute)
+			}
+		}
+		w.reconnect()
+		w.await(sec, "it stops", first.gone)
+	})
+}
+
+func TestANodeStopsIfItsLeaderContradictsWhatItHasApplied(t *testing.T) {
+	unjudgedStory(t, plain(3), func(w *world) {
+		keeper := w.leader("jobs")
+		ignorant, victim := keeper.others()[0], keeper.others()[1]
+		ignorant.crash()
+		snapshot := victim.disk.copy()
+		keeper.grant("A", "jobs", time.Minute)
+		keeper.isolate()
+		victim.rollBack(snapshot)
+		victim.unnoticed = true
+		ignorant.start()
+		victim.start()
+		keeper.successor("jobs").grant("B", "jobs", time.Minute)
+		w.intercept = func(_, _ *server, e *node.Envelope) bool { e.YourMark = durable.Mark{}; return false }
+		w.reconnect()
+		err := w.try(func() { w.advance(5 * sec) })
+		w.require(err != nil && strings.Contains(err.Error(), keeper.name+" stopped: range 0: the leader has another entry"), "got %v", err)
+	})
+}
+
 func TestALeaderOfTheFirstVersionStillExposesARolledBackFollower(t *testing.T) {
 	story(t, plain(3), func(w *world) {
-		w.intercept = func(_, _ *server, e *node.Envelope) bool { e.YourGeneration = 0; return false }
+		w.intercept = func(_, _ *server, e *node.Envelope) bool { e.YourMark = durable.Mark{}; return false }
 		leader := w.leader("jobs")
 		victim := leader.others()[0]
 		snapshot := victim.disk.copy()

@@ -62,9 +62,13 @@ func (s *Script) Want() string { return describe(s.state, s.history) }
 // Step makes one write, after staging the images that it needs.
 func (s *Script) Step(disk Disk) error {
 	s.state.Meta = durable.Meta{HLC: s.state.Meta.HLC + 1, Promise: time.Duration(s.rand.Int64())}
-	s.state.Meta.Generation, s.state.Meta.Outdated = durable.Generation(s.rand.Uint64()), s.rand.IntN(2) == 0
+	s.state.Meta.Disowned = durable.Disownment(s.rand.IntN(3))
+	mark := func() durable.Mark { return durable.Mark{Boot: s.rand.Uint64(), Writes: s.rand.Uint64()} }
 	for range s.rand.IntN(3) {
-		s.state.Meta.Peers = append(s.state.Meta.Peers, durable.PeerGeneration{Node: registry.NodeID(s.rand.Uint64()), Generation: durable.Generation(s.rand.Uint64())})
+		s.state.Meta.Runs = append(s.state.Meta.Runs, mark())
+	}
+	for range s.rand.IntN(3) {
+		s.state.Meta.Peers = append(s.state.Meta.Peers, durable.PeerMark{Node: registry.NodeID(s.rand.Uint64()), Mark: mark()})
 	}
 	w := &durable.Write{Meta: s.state.Meta}
 	for range s.rand.IntN(4) {
