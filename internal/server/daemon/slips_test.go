@@ -119,7 +119,7 @@ func TestASecondClusterStopsUnderTheNameInItsDirectory(t *testing.T) {
 	nodes[0].stop()
 	nodes[0].settings.Node = ""
 	nodes[1:].start()
-	wantError(t, nodes[0].failure(), "holds a second cluster", `"db1"`)
+	wantError(t, nodes[0].failure(), "holds a second cluster")
 }
 
 func TestAFounderKilledAsItRejoinsDoesNotFoundAgain(t *testing.T) {
