@@ -32,7 +32,7 @@ func addServeFlags(cmd *cobra.Command) *serveFlags {
 	durationVar(flags, &f.ElectionTimeout, "election-timeout", f.ElectionTimeout, "how long a leader may be silent before it is replaced")
 	durationVar(flags, &f.LeaderGuard, "leader-guard", 0, "taken off each leader lease, for clocks that run at different rates (default: a tenth of the election timeout)")
 	flags.StringVar(&f.reads, "reads", "lease", "`kind` of a read that names none: lease, or index, which makes no use of the leader lease")
-	durationVar(flags, &f.MaxOffset, "max-offset", f.MaxOffset, "how far the wall clock may be from most others' before the node fails closed")
+	durationVar(flags, &f.MaxOffset, "max-offset", f.MaxOffset, "how far the wall clock may be from most others' before the node stops granting")
 	flags.BoolVar(&f.TrueTime, "true-time", false, "order tokens by real time across names and ranges; needs a synchronised clock")
 	flags.Int64Var(&f.MinToken, "min-token", 0, "grant only tokens greater than this")
 
