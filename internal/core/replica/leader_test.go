@@ -24,6 +24,20 @@ func TestARenewalInMemoryPutsTheExpiryOff(t *testing.T) {
 	a.do(lease.NotCurrent, renewalOf(l))
 }
 
+func TestARenewalSoonAfterAnotherIsCalledEarly(t *testing.T) {
+	a := newAlone(t)
+	l := a.grant("A", "job", 10*time.Second)
+	for _, step := range []struct {
+		after time.Duration
+		early int32
+	}{{0, 0}, {0, 1}, {900 * time.Millisecond, 1}, {1100 * time.Millisecond, 0}} {
+		a.advance(step.after)
+		if c := a.do(lease.OK, renewalOf(l)); c.Early != step.early {
+			t.Errorf("after %v, %d renewals are early", step.after, c.Early)
+		}
+	}
+}
+
 func TestASlotGoesToTheFirstWaiterThatCanUseIt(t *testing.T) {
 	a := newAlone(t)
 	var held []*lease.Lease

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/feed"
 )
 
@@ -48,6 +49,7 @@ func (w *watcher) sendPage(ctx context.Context, send func([]Event) error) error 
 		return context.Cause(ctx)
 	}
 	events, err := w.nextPage(ctx, watchPageSize, math.MaxInt)
+	admission.TicketOf(ctx).EndPage() // Those who have the memory for a page may be waiting for it.
 	held := int64(min(w.charge(events), maxPageBytes))
 	memory.Release(maxPageBytes - held)
 	defer memory.Release(held)
