@@ -101,9 +101,9 @@ func runTests(buildFlags []string, seeds int) ([]string, error) {
 // complaint finds the first clause of what a test has logged.
 var complaint = regexp.MustCompile(`^\s+\w+\.go:\d+: (.{1,70})`)
 
-// goTest returns each test that failed, with the start of its complaint.
+// goTest returns the first test that failed, with the start of its complaint.
 func goTest(args []string) (failed []string, err error) {
-	cmd := exec.Command("go", append([]string{"test", "-json", "-vet=off", "-count=1"}, args...)...)
+	cmd := exec.Command("go", append([]string{"test", "-json", "-vet=off", "-count=1", "-failfast"}, args...)...)
 	cmd.Stderr = os.Stderr
 	out, testErr := cmd.Output()
 	var buildLog string
