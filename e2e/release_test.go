@@ -21,7 +21,7 @@ import (
 // releasedCommit is the oldest code that today's must work with.
 const releasedCommit = "de42890"
 
-var withRelease = flag.Bool("released", testenv.Thorough(), "run the tests that build commit "+releasedCommit)
+var withRelease = flag.Bool("released", false, "run the tests that build commit "+releasedCommit)
 
 func runIn(dir, program string, args ...string) error {
 	cmd := exec.Command(program, args...)
@@ -66,7 +66,7 @@ var unpackRelease = sync.OnceValues(func() (string, error) {
 // releasedSource returns the tree of the released commit.
 func releasedSource(t *testing.T) string {
 	t.Helper()
-	if !*withRelease {
+	if !*withRelease && !testenv.Thorough() {
 		t.Skipf("building commit %s takes too long for every run: give -released, or set CI=true", releasedCommit)
 	}
 	if err := runIn("..", "git", "cat-file", "-e", releasedCommit+"^{commit}"); err != nil {

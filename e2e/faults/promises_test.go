@@ -100,7 +100,7 @@ func startRun(t *testing.T) *run {
 	r.cluster.Grow(3)
 	r.cluster.Must("acquire", post, "--ttl", "30d")
 	for _, i := range rand.Perm(len(slips)) {
-		if *duration > 0 || len(r.slips) == 0 {
+		if testenv.Thorough() || *duration > 0 || len(r.slips) == 0 {
 			r.slips = append(r.slips, slips[i])
 		}
 	}
