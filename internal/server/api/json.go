@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,15 +24,28 @@ type jsonCodec string
 
 func (c jsonCodec) Name() string { return string(c) }
 
-func (jsonCodec) Marshal(message any) ([]byte, error) {
-	data, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message.(proto.Message))
+func (c jsonCodec) Marshal(message any) ([]byte, error) { return c.MarshalAppend(nil, message) }
+
+func (jsonCodec) MarshalAppend(data []byte, message any) ([]byte, error) {
+	start := len(data)
+	data, err := protojson.MarshalOptions{EmitDefaultValues: true}.MarshalAppend(data, message.(proto.Message))
 	if err != nil {
 		return nil, err
 	}
 	// protojson varies its spacing from build to build, which would break greps.
-	var compact bytes.Buffer
-	err = json.Compact(&compact, data)
-	return compact.Bytes(), err
+	return data[:start+len(dropSpaces(data[start:]))], nil
+}
+
+// dropSpaces removes the spaces outside strings from JSON, in place.
+func dropSpaces(data []byte) []byte {
+	kept, quoted, escaped := data[:0], false, false
+	for _, c := range data {
+		if c != ' ' || quoted {
+			kept = append(kept, c)
+		}
+		quoted, escaped = quoted != (c == '"' && !escaped), c == '\\' && !escaped
+	}
+	return kept
 }
 
 func (jsonCodec) Unmarshal(data []byte, message any) error {

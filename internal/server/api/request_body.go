@@ -26,7 +26,10 @@ const (
 	// messageCopies is the memory that a message takes, in multiples of its size:
 	// here, in the RPC library's buffer, and decoded.
 	messageCopies = 3
-	firstBuffer   = 512
+	// The buffer for a message of unknown size grows in few steps, so that one
+	// which there is no memory for is refused before much of it has been read.
+	firstBuffer, bufferGrowth = 512, 8
+	largeBuffer               = 64 << 10
 )
 
 // requestBody stands between a client's request and the RPC library, which would
@@ -143,7 +146,7 @@ func (b *requestBody) receive() (compressed bool, err error) {
 		}
 	}()
 	if !b.framed {
-		err = b.fill(b.source, int(b.request.ContentLength))
+		err = b.fill(b.source, int(b.request.ContentLength), true)
 		b.ended.Store(err == nil)
 		return b.gzipped, err
 	}
@@ -157,7 +160,7 @@ func (b *requestBody) receive() (compressed bool, err error) {
 	}
 	b.prefix[0] = 0
 	size := int(min(binary.BigEndian.Uint32(b.prefix[1:]), 1<<30))
-	if err = b.fill(io.LimitReader(b.source, int64(size)), size); err == nil && len(b.message) < size {
+	if err = b.fill(io.LimitReader(b.source, int64(size)), size, true); err == nil && len(b.message) < size {
 		err = io.ErrUnexpectedEOF
 	}
 	return compressed, err
@@ -171,29 +174,39 @@ func (b *requestBody) limitTime() {
 	}
 }
 
-// fill makes all of from the message, and reserves memory before it takes any. A
-// size that is not known is negative.
-func (b *requestBody) fill(from io.Reader, size int) error {
+// fill makes all of from the message. Its size is at least the one given, and
+// mayBlock says that it comes from the client.
+func (b *requestBody) fill(from io.Reader, size int, mayBlock bool) (err error) {
 	b.message = b.message[:0]
-	for room := max(size+1, firstBuffer); ; room = min(2*room, b.kind.maxBytes+1) {
-		if max(size, len(b.message)) > b.kind.maxBytes {
-			return refusal.Newf(refusal.ResourceExhausted, "a message is over %d bytes long, once it is decompressed: that is the limit", b.kind.maxBytes)
-		}
-		if err := b.reserve(messageCopies * room); err != nil {
+	for room := max(size+1, firstBuffer); max(size, len(b.message)) <= b.kind.maxBytes; room = min(bufferGrowth*room, b.kind.maxBytes+1) {
+		if err := b.makeRoom(room); err != nil {
 			return err
 		}
-		b.message = slices.Grow(b.message, room-len(b.message))
-		for len(b.message) < room {
-			n, err := from.Read(b.message[len(b.message):room])
-			if b.message = b.message[:len(b.message)+n]; errors.Is(err, io.EOF) && len(b.message) <= b.kind.maxBytes {
-				return nil
-			} else if err != nil && !errors.Is(err, io.EOF) {
-				return err
-			} else if err != nil {
-				break
-			}
+		if mayBlock {
+			b.ticket.Yield()
+		}
+		for n := 0; len(b.message) < room && err == nil; b.message = b.message[:len(b.message)+n] {
+			n, err = from.Read(b.message[len(b.message):room])
+		}
+		if errors.Is(err, io.EOF) && len(b.message) <= b.kind.maxBytes {
+			return nil
+		} else if err != nil && !errors.Is(err, io.EOF) {
+			return err
 		}
 	}
+	return refusal.Newf(refusal.ResourceExhausted, "a message is over %d bytes long, once it is decompressed: that is the limit", b.kind.maxBytes)
+}
+
+// makeRoom reserves memory before it takes any. Taking much is work too, and so needs a turn.
+func (b *requestBody) makeRoom(room int) error {
+	err := b.reserve(messageCopies * room)
+	if err == nil && room > largeBuffer {
+		err = b.ticket.Begin(b.ctx, room)
+	}
+	if err == nil {
+		b.message = slices.Grow(b.message, room-len(b.message))
+	}
+	return err
 }
 
 func (b *requestBody) reserve(bytes int) error {
@@ -217,7 +230,7 @@ func (b *requestBody) inflate() error {
 	b.message = nil
 	err := inflater.Reset(compressed)
 	if err == nil {
-		err = b.fill(inflater, int(compressed.Size()))
+		err = b.fill(inflater, int(compressed.Size()), false)
 	}
 	if _, refused := errors.AsType[*refusal.Error](err); err != nil && !refused {
 		return refusal.Newf(refusal.InvalidArgument, "the request is not valid gzip: %v", err)
