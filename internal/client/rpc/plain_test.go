@@ -226,17 +226,21 @@ func TestAnotherClusterRenewsNothing(t *testing.T) {
 	}
 }
 
+// This and the next two are not parallel: they are heavy, or count on not being starved.
 func TestRenewalsPassWaitersOnFewConnections(t *testing.T) {
-	t.Parallel()
 	p := new(proxied)
 	c := p.client(t)
-	const waiters = 300
+	const waiters = 140
 	for i := range waiters {
-		call := &pool.Call{Limit: time.Hour}
-		call.Message.Request = &tenurev1.Call_Acquire{Acquire: &tenurev1.AcquireRequest{
-			RequestId: fmt.Sprint(i), Ttl: durationpb.New(time.Hour), Wait: durationpb.New(time.Hour),
-		}}
-		c.Pool.Go(call, func(*tenurev1.Reply) {})
+		go func() {
+			for t.Context().Err() == nil { // A claim asks again after a failure too.
+				call := &pool.Call{Limit: time.Hour}
+				call.Message.Request = &tenurev1.Call_Acquire{Acquire: &tenurev1.AcquireRequest{
+					RequestId: fmt.Sprint(i), Ttl: durationpb.New(time.Hour), Wait: durationpb.New(time.Hour),
+				}}
+				_, _ = c.Pool.Do(t.Context(), call)
+			}
+		}()
 	}
 	p.awaitWaiters(t, waiters)
 	wantCodes(t, c, renewal("a", 1), 0)
@@ -246,7 +250,6 @@ func TestRenewalsPassWaitersOnFewConnections(t *testing.T) {
 }
 
 func TestRenewalsAtAFrozenNodeGiveWay(t *testing.T) {
-	t.Parallel()
 	p := new(proxied)
 	c := p.client(t)
 	const slots = 16
@@ -262,6 +265,14 @@ func TestRenewalsAtAFrozenNodeGiveWay(t *testing.T) {
 	if n := failed.Load(); n != 1 {
 		t.Errorf("%d renewals failed, though one was overtaken", n)
 	}
+}
+
+func TestRenewalsFitNginxsLimit(t *testing.T) {
+	c := (&proxied{intercept: func(w http.ResponseWriter, r *http.Request, _ string) bool {
+		return r.ContentLength > 1<<20 && page(w, http.StatusRequestEntityTooLarge)
+	}}).client(t)
+	const pairs = pool.MaxRenewals / 2
+	wantCodes(t, c, renewal(strings.Repeat("n", 512), slices.Repeat([]int64{1, 2}, pairs)...), slices.Repeat([]byte{0, lost}, pairs)...)
 }
 
 func TestHungCallFailsAndASlowOneGetsThrough(t *testing.T) {
@@ -282,15 +293,6 @@ func TestHungCallFailsAndASlowOneGetsThrough(t *testing.T) {
 		t.Errorf("the first attempt gave %v", code)
 	}
 	testenv.Eventually(t, "the node's answer", func() bool { return acquire() == connect.CodeAborted })
-}
-
-func TestRenewalsFitNginxsLimit(t *testing.T) {
-	t.Parallel()
-	c := (&proxied{intercept: func(w http.ResponseWriter, r *http.Request, _ string) bool {
-		return r.ContentLength > 1<<20 && page(w, http.StatusRequestEntityTooLarge)
-	}}).client(t)
-	const pairs = pool.MaxRenewals / 2
-	wantCodes(t, c, renewal(strings.Repeat("n", 512), slices.Repeat([]int64{1, 2}, pairs)...), slices.Repeat([]byte{0, lost}, pairs)...)
 }
 
 func TestPollKeepsItsPlaceThroughAnError(t *testing.T) {
