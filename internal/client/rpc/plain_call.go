@@ -80,7 +80,8 @@ func (p *plain) acquire(ctx context.Context, given *tenurev1.AcquireRequest) (re
 		return inSlot(ctx, p, p.brief, within(&p.timeouts.writes, 0, p.bulk.Acquire), given)
 	}
 	for began, spent := time.Now(), time.Duration(0); spent < wait; spent = time.Since(began) {
-		req, rest := proto.CloneOf(given), time.Duration(0)
+		var rest time.Duration
+		req := proto.CloneOf(given)
 		req.Waited = durationpb.New(given.Waited.AsDuration() + spent)
 		if p.waits.tryTake() {
 			step := min(wait-spent, longestWait)

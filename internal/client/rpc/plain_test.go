@@ -129,7 +129,7 @@ func wantCodes(t *testing.T, c *rpc.Client, call *pool.Call, want ...byte) {
 	t.Helper()
 	reply, err := c.Pool.Do(t.Context(), call)
 	if got := reply.GetRenewed().GetCodes(); !slices.Equal(got, want) {
-		t.Errorf("got %.200v, %v, want the codes %.20v", reply.String(), err, fmt.Sprint(want))
+		t.Errorf("got %.200s, %v, want codes that begin %d", reply.String(), err, want[0])
 	}
 }
 
