@@ -104,6 +104,12 @@ func (w *world) awaitVacancy() {
 				w.askLeader(replica.Call{Request: &replica.Revoke{Name: l.Name(), Token: l.Token, Force: true}})
 			}
 		}
+		// A follower counts a lease against the limit until it has applied the end.
+		for _, s := range w.servers {
+			if n := s.core.Status().Usage.Leases; lacking == "" && n > 0 {
+				lacking = fmt.Sprintf("%s still counts %d leases", s.name, n)
+			}
+		}
 		return lacking
 	})
 }
