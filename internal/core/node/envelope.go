@@ -167,5 +167,5 @@ func (n *Node) packMessages() {
 	for _, e := range n.out.Envelopes {
 		n.sign(e)
 	}
-	n.out.Envelopes, n.notices = append(n.out.Envelopes, n.notices...), nil
+	n.out.Envelopes, n.toTwins = append(n.out.Envelopes, n.toTwins...), nil
 }

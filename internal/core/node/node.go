@@ -69,11 +69,12 @@ type Node struct {
 	writingDisowned durable.Disownment
 	// housekeeping is the node's own call to the registry, while one is out.
 	housekeeping *replica.Call
-	removals     []removal
+	// removals wait to be confirmed, and loggedRemovals to be answered.
+	removals, loggedRemovals []removal
 
 	out Effects
-	// notices go to twins, each on its own.
-	notices []*Envelope
+	// toTwins tell copies of a member to stop, each in an envelope of its own.
+	toTwins []*Envelope
 	dropped uint64
 }
 
@@ -196,6 +197,7 @@ func (n *Node) flush() Effects {
 	n.beginWrite()
 
 	out, done := n.out, &n.host.Out
+	n.forgetAnsweredRemovals(done.Replies)
 	out.Replies, out.stage, out.changed = n.withoutHousekeeping(done.Replies), done.Stage, done.Changed
 	out.err = cmp.Or(done.Err, out.err)
 	if n.disowned != 0 {

@@ -47,6 +47,7 @@ func (n *Node) decideRemovals() {
 	n.removals = slices.DeleteFunc(n.removals, func(r removal) bool {
 		switch {
 		case n.replicas[0].Leader() != n.host.ID || n.majorityStays(r):
+			n.loggedRemovals = append(n.loggedRemovals, r)
 			n.replicas[0].Submit(r.call)
 		case n.now().Sub(r.askedAt) >= n.host.ElectionTimeout:
 			n.reject(r.call, "without %q, the voters that are up would not be a majority: bring the others back, or remove the dead ones first", r.leaving.Name)
@@ -57,9 +58,20 @@ func (n *Node) decideRemovals() {
 	})
 }
 
+func (n *Node) forgetAnsweredRemovals(replies []*replica.Call) {
+	n.loggedRemovals = slices.DeleteFunc(n.loggedRemovals, func(r removal) bool { return slices.Contains(replies, r.call) })
+}
+
+// isLeaving counts a removal that is still on its way through the log. Otherwise
+// two that arrive together would each count on the other's member to stay.
+func (n *Node) isLeaving(id registry.NodeID) bool {
+	m, _ := n.registry().Member(id)
+	return m.Leaving() || slices.ContainsFunc(n.loggedRemovals, func(r removal) bool { return r.leaving.ID == id })
+}
+
 func (n *Node) majorityStays(r removal) bool {
 	stays := func(id registry.NodeID) bool {
-		if m, _ := n.registry().Member(id); m.Leaving() {
+		if n.isLeaving(id) {
 			return false
 		}
 		if id == n.host.ID {

@@ -32,9 +32,9 @@ func (n *Node) isRival(e *Envelope) bool {
 		p.rival = rival{boot: r.Probe.Boot, heardAt: n.now()}
 	}
 	if n.aliveSince(p.id, p.rival.heardAt) {
-		notice := n.newEnvelope(e.From)
-		notice.Twin = &Twin{Boot: r.Probe.Boot, PeerAddr: r.PeerAddr, Original: p.report.Name}
-		n.notices = append(n.notices, notice)
+		stop := n.newEnvelope(e.From)
+		stop.Twin = &Twin{Boot: r.Probe.Boot, PeerAddr: r.PeerAddr, Original: p.report.Name}
+		n.toTwins = append(n.toTwins, stop)
 	}
 	return true
 }

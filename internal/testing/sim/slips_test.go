@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -174,6 +175,23 @@ func TestARemovalJustAfterAnotherNodesDeathIsRefused(t *testing.T) {
 		w.advance(3 * sec)
 		w.hold("A", "jobs", sec)
 		leader.expect(lease.OK, replica.Call{Request: &replica.Register{Change: &registry.Change{Leave: dead.id}}})
+	})
+}
+
+// Either removal alone would leave a majority.
+func TestOfTwoRemovalsAtOnceAfterADeathOneIsRefused(t *testing.T) {
+	story(t, plain(4), func(w *world) {
+		leader := w.leader("jobs")
+		others := leader.others()
+		leave := func(s *server) *exchange {
+			return leader.begin(replica.Call{Request: &replica.Register{Change: &registry.Change{Leave: s.id}}})
+		}
+		others[2].crash()
+		first, second := leave(others[0]), leave(others[1])
+		outcomes := []lease.Outcome{w.outcome(first), w.outcome(second)}
+		w.advance(3 * sec)
+		w.hold("A", "jobs", sec)
+		w.require(slices.Contains(outcomes, lease.OK) && slices.Contains(outcomes, lease.Rejected), "the outcomes are %v", outcomes)
 	})
 }
 

@@ -82,6 +82,8 @@ var mutations = []mutation{
 		"if n.aliveSince(p.id, p.rival.heardAt) {", "if true {"},
 	{"a removal trusts who was heard lately", "internal/core/node/removal.go",
 		"n.aliveSince(id, r.askedAt)", "n.alive(id)"},
+	{"two removals count on each other's member", "internal/core/node/removal.go",
+		"return r.leaving.ID == id", "return false"},
 	{"a restarted node is ready at once", "internal/core/node/readiness.go",
 		"if n.wasReady || ", "if true || "},
 
