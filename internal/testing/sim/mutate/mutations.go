@@ -33,7 +33,7 @@ var mutations = []mutation{
 	{"an unmarked lease is renewed in memory", "internal/core/replica/renew.go",
 		"if !l.table.Marked(held) {", "if false {"},
 	{"a renewal overtakes a decided expiry", "internal/core/replica/renew.go",
-		"if !l.deadlines.extend(held, l.rangeTime().Add(held.TTL)) {", "if l.deadlines.extend(held, l.rangeTime().Add(held.TTL)); false {"},
+		"if !l.deadlines.extend(held, now.Add(held.TTL)) {", "if l.deadlines.extend(held, now.Add(held.TTL)); false {"},
 	{"an expiry ignores its term", "internal/core/lease/rules.go",
 		"case c.Term != term:", "case false:"},
 	{"a retry does not renew", "internal/core/lease/rules.go",
