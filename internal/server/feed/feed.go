@@ -49,7 +49,7 @@ type Feed struct {
 	// heads has each range's latest cursor. It is replaced, never modified.
 	heads []replica.Cursor
 	index index
-	// idleSince is when the last subscription ended.
+	// idleSince is when the last subscription ended, or Keep was last called.
 	idleSince time.Time
 }
 
@@ -82,12 +82,8 @@ func (f *Feed) Close() {
 func (f *Feed) Read(rangeID int, after replica.Cursor) ([]*Change, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	r := &f.ranges[rangeID]
-	if !r.following {
-		r.following = true
-		f.running.Go(func() { f.follow(rangeID) })
-	}
-	switch {
+	f.startFollowing(rangeID)
+	switch r := &f.ranges[rangeID]; {
 	case after.Term > r.since.Term: // The cursor is ahead of this node.
 		return nil, nil
 	case after.Term < r.since.Term || after.Seq < r.since.Seq && r.gap:
@@ -96,6 +92,21 @@ func (f *Feed) Read(rangeID int, after replica.Cursor) ([]*Change, error) {
 		return nil, ErrNotHere
 	default:
 		return r.changes[min(after.Seq-r.since.Seq, uint64(len(r.changes))):], nil
+	}
+}
+
+// Keep has a range's changes kept for a while, for a watcher that will read them later.
+func (f *Feed) Keep(rangeID int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.idleSince = time.Now()
+	f.startFollowing(rangeID)
+}
+
+func (f *Feed) startFollowing(rangeID int) {
+	if r := &f.ranges[rangeID]; !r.following {
+		r.following = true
+		f.running.Go(func() { f.follow(rangeID) })
 	}
 }
 

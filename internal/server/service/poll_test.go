@@ -82,6 +82,22 @@ func TestPollWaitsForAChangeAndNoLongerThanItsBound(t *testing.T) {
 	})
 }
 
+// A leader stops recording changes when nobody has asked it for a while.
+func TestASlowListingKeepsTheChangesOfRangesThatItHasPassed(t *testing.T) {
+	inBubble(t, 2, nil, func(t *testing.T, s *service.Service) {
+		ctx, names := servicetest.As(t, s, ""), numbered("m", 6000)
+		change(ctx, t, s, acquire, names...)
+		p := newPoller(ctx, t, s, service.Subject{})
+		for page := p.next(); !slices.ContainsFunc(page, func(e string) bool { return strings.HasPrefix(e, "synced") }); page = p.next() {
+			time.Sleep(20 * time.Second)
+		}
+		change(ctx, t, s, release, names[:10]...)
+		if got := p.next(); len(got) == 0 || !strings.HasPrefix(got[0], "vacant") {
+			t.Errorf("after the listing came %q", got[:min(len(got), 3)])
+		}
+	})
+}
+
 func TestPollShowsEachChangeDuringPagingOnce(t *testing.T) {
 	inBubble(t, 2, nil, func(t *testing.T, s *service.Service) {
 		ctx, names := servicetest.As(t, s, ""), numbered("m", 3000)

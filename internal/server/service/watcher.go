@@ -145,6 +145,11 @@ func (w *watcher) synced() bool { return w.listed == len(w.places) }
 // bytes. The last page ends with the event that says so.
 func (w *watcher) nextPage(ctx context.Context, limit, room int) (events []Event, err error) {
 	w.owed += costPerRead
+	// The leaders of the ranges that are done would stop recording changes before
+	// a long listing was over, and it would start again, for ever.
+	for _, p := range w.places[:w.listed] {
+		w.service.feed.Keep(p.rangeID)
+	}
 	if p := &w.places[w.listed]; w.subject.Name != "" {
 		events, err = w.readName(ctx, p, room)
 	} else {
