@@ -87,6 +87,8 @@ type retry struct {
 	// keyRefusedAt is when the wait for a new key began.
 	keyRefusedAt time.Time
 	reported     bool
+	// reasons are those of the last round that had any.
+	reasons []error
 }
 
 // round tries each node once, unless one settles the call.
@@ -168,7 +170,10 @@ func (r *retry) report(tried []*target, reasons []error, atLimit bool) (final bo
 		}
 	}
 	r.mu.Unlock()
-	err := connect.NewError(connect.CodeUnavailable, unreachable(reasons))
+	if len(reasons) > 0 {
+		r.reasons = reasons
+	}
+	err := connect.NewError(connect.CodeUnavailable, unreachable(r.reasons))
 	switch {
 	case r.reported:
 	case r.config.OnUnreachable != nil:

@@ -144,6 +144,19 @@ func TestOutageIsReportedOnceAndThenGivenUpOn(t *testing.T) {
 	})
 }
 
+// The call drops the connection, and time runs out while the next is being made.
+func TestCauseOutlastsARoundWithNothingToTry(t *testing.T) {
+	withNetwork(t, Config{}, func(f *fakeNetwork) { f.db = []byte{1} }, func(f *fakeNetwork) {
+		_, _, err := f.call(time.Second, false, func(byte) error {
+			f.change(func() { f.lookupDelay = Patience })
+			return errors.New("a peer port")
+		})
+		if err == nil || !strings.Contains(err.Error(), "a peer port") {
+			f.t.Errorf("got %v", err)
+		}
+	})
+}
+
 func TestLookupThatOutlastsPatienceIsOnlySlow(t *testing.T) {
 	withNetwork(t, Config{}, func(f *fakeNetwork) { f.lookupDelay = 2 * Patience }, func(f *fakeNetwork) {
 		if _, took, err := f.call(Patience, false, succeed); err != nil || took != 2*Patience {
