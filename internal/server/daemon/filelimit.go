@@ -19,7 +19,7 @@ const (
 // number of connections can take those that storage and peers need.
 func (c *Config) quotas(free int) (clients, peers connectionQuota, err error) {
 	if free < minFiles {
-		return clients, peers, fmt.Errorf("this process may open only %d more files: %s", free, raiseFileLimit)
+		return clients, peers, fmt.Errorf("this process may open only %d more files, and a node needs %d at least: %s", free, minFiles, raiseFileLimit)
 	}
 	reserve := storageFiles
 	if c.PeerListen != "" {

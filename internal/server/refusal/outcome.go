@@ -58,7 +58,7 @@ func ForReply(request replica.Request, r *replica.Reply) error {
 		return newf(code, "%s was acquired with another key: use that one, or an admin key", name)
 	case lease.HoldingOff:
 		left := max(r.HoldOff, 1) // It may have run out since the claim was judged.
-		refusal := newf(code, "the cluster was restored from a backup, and grants nothing for another %v", (left + time.Second - 1).Truncate(time.Second))
+		refusal := newf(code, "the cluster was restored, and grants nothing for another %v", (left + time.Second - 1).Truncate(time.Second))
 		refusal.HoldOff = left
 		return refusal
 	case replica.ClockUnsafe:

@@ -29,7 +29,7 @@ func TestRepliesArePutIntoWords(t *testing.T) {
 	}{
 		{claim, replica.Reply{Outcome: lease.Held}, "aborted: job is promised to an earlier waiter"},
 		{claim, replica.Reply{Outcome: lease.Held, LeaseStatus: status}, `aborted: all 2 slots of job are held, the last by "ann" with token 7`},
-		{claim, replica.Reply{Outcome: lease.HoldingOff, HoldOff: 1500 * time.Millisecond}, "unavailable: the cluster was restored from a backup, and grants nothing for another 2s"},
+		{claim, replica.Reply{Outcome: lease.HoldingOff, HoldOff: 1500 * time.Millisecond}, "unavailable: the cluster was restored, and grants nothing for another 2s"},
 		{claim, replica.Reply{Outcome: replica.Exhausted, Reason: "100% full"}, "resource_exhausted: 100% full"},
 		{&replica.Check{Name: "job", Token: 3}, replica.Reply{Outcome: lease.NotCurrent}, "failed_precondition: token 3 does not hold job: its tenure has ended, or never began"},
 		{&replica.Renew{}, replica.Reply{Outcome: lease.Revoked, LeaseStatus: status}, `failed_precondition: job#1 was revoked from token 7 by "bob": "stuck"`},
