@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -9,16 +10,20 @@ import (
 
 // Go lets a heap double between collections. A small one is then collected
 // hundreds of times a second, and a large one is half garbage. A node's heap
-// grows by leastHeadroom, or by leastPercent if that is more.
+// grows by leastHeadroom, or by usualPercent if that is more.
+//
+// The runtime takes that percentage of the stacks too. Large stacks are a crowd of
+// connections, as is about as much of the heap, and neither should earn headroom.
 const (
-	leastHeadroom = 16 << 20
-	leastPercent  = 50
+	leastHeadroom              = 16 << 20
+	usualPercent, leastPercent = 50, 10
 	// smallestHeap is what the runtime takes any smaller heap for.
 	smallestHeap = 4 << 20
 )
 
-func collectorPercent(liveBytes uint64) int {
-	return max(leastPercent, int(100*leastHeadroom/max(liveBytes, smallestHeap)))
+func collectorPercent(liveBytes, stackBytes uint64) int {
+	headroom := max(leastHeadroom, (liveBytes-min(stackBytes, liveBytes))/100*usualPercent)
+	return max(leastPercent, int(math.Round(100*float64(headroom)/float64(max(liveBytes, smallestHeap)))))
 }
 
 // paceCollector applies that rule after each collection, unless GOGC is set.
@@ -26,8 +31,8 @@ func paceCollector() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(collectorPercent(live[0].Value.Uint64()))
+	debug.SetGCPercent(collectorPercent(live[0].Value.Uint64(), live[1].Value.Uint64()))
 	runtime.AddCleanup(new(*byte), func(struct{}) { paceCollector() }, struct{}{})
 }

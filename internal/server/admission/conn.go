@@ -3,6 +3,7 @@ package admission
 import (
 	"context"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,8 @@ type listener struct {
 }
 
 func (l listener) Accept() (net.Conn, error) {
+	// A burst of connections waits in the kernel, behind all that is ready to run here.
+	runtime.Gosched()
 	socket, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package admission
 import (
 	"container/heap"
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -86,6 +87,11 @@ func (p *Party) await(ctx context.Context, queue, bytes int, patience time.Durat
 	}
 	select {
 	case <-w.granted:
+		// Go runs a goroutine that has been woken ahead of those that the network has
+		// made ready. Turns that pass from hand to hand would starve new requests.
+		if queue != int(Holder) {
+			runtime.Gosched()
+		}
 		return Turn{t}, nil
 	case <-late:
 		t.leave(p, queue, w)
