@@ -49,11 +49,14 @@ var (
 	}
 )
 
+// The default limit on renewals would end the search for the most that a node can do.
+var unlimitedTenure = tenureWith(tenureSystem.name, 1, false, "--max-renewals", "10000000")
+
 func compare(ctx context.Context, l *lab) (found results, err error) {
 	_, noRedis := exec.LookPath("redis-server")
 	for _, nodes := range l.nodes {
 		for _, w := range comparison {
-			systems := []system{tenureSystem, etcdSystem}
+			systems := []system{unlimitedTenure, etcdSystem}
 			if w.redis && nodes == 1 && noRedis == nil {
 				systems = append(systems, redisSystem)
 			}

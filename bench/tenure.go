@@ -278,7 +278,7 @@ func (c *tenureClient) countLost(ctx context.Context, held []*tenure.Lease) (int
 	return max(lost, int(expired)), err
 }
 
-// renewals holds more and more leases, until one is lost.
+// renewals holds more and more leases, until one is lost or refused.
 func (c *tenureClient) renewals(ctx context.Context, l *lab) (best float64, err error) {
 	const ttl, most, counter = 2 * time.Second, 1_000_000, "tenure_memory_renewals_total"
 	var held []*tenure.Lease
