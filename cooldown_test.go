@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"connectrpc.com/connect"
+
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
@@ -80,5 +82,18 @@ func TestWorkThatWasToldToStopStartsNoCooldown(t *testing.T) {
 			return nil
 		}), context.DeadlineExceeded)
 		equal(t, "cooldown", f.seen(isRelease)[0].GetRelease().Cooldown.AsDuration(), 0)
+	})
+}
+
+func TestReleaseOutlastsALimit(t *testing.T) {
+	withFake(t, 1, func(t *testing.T, f *fakeCluster) {
+		l := mustAcquire(t, f.client(Config{}), report)
+		f.refuseAll(connect.CodeResourceExhausted)
+		time.AfterFunc(5*time.Second, func() { f.change(func() { f.script = nil }) })
+		equal(t, "error", l.Release(t.Context()), nil)
+		equal(t, "token", f.token("job"), 0)
+		if n := len(f.seen(isRelease)); n > 50 {
+			t.Errorf("%d releases add to the overload", n)
+		}
 	})
 }

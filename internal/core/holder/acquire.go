@@ -152,13 +152,16 @@ func (c *Claim) restart(now clock.Instant) {
 }
 
 // retired takes the reply to the withdrawal of a request id.
-func (c *Claim) retired(now clock.Instant, verdict Verdict) {
-	if verdict == Unknown {
+func (c *Claim) retired(now clock.Instant, verdict Verdict, random uint32) {
+	switch verdict {
+	case Unknown:
 		c.retryLater(now)
-		return
+	case AtLimit:
+		c.askAgainSoon(now, random)
+	default:
+		c.nextRequestID()
+		c.heard(now)
 	}
-	c.nextRequestID()
-	c.heard(now)
 }
 
 func (c *Claim) nextRequestID() {

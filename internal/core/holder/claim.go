@@ -135,11 +135,11 @@ func (c *Claim) Answer(now clock.Instant, to Attempt, reply Reply, random uint32
 	case c.phase == Acquiring && to.Op == Acquire:
 		c.acquired(now, to, reply, random)
 	case c.phase == Acquiring && to.Op == Release:
-		c.retired(now, reply.Verdict)
+		c.retired(now, reply.Verdict, random)
 	case c.phase == Acquiring:
 		c.confirmed(now, to, reply.Verdict, random)
 	case c.phase == Releasing:
-		c.released(now, reply.Verdict)
+		c.released(now, reply.Verdict, random)
 	}
 }
 
@@ -236,8 +236,10 @@ func (c *Claim) releaseRequest() Request {
 	return req
 }
 
-func (c *Claim) released(now clock.Instant, verdict Verdict) {
+func (c *Claim) released(now clock.Instant, verdict Verdict, random uint32) {
 	switch {
+	case verdict == AtLimit:
+		c.askAgainSoon(now, random)
 	case verdict == Unknown:
 		c.unsure = true
 		c.retryLater(now)

@@ -23,7 +23,7 @@ const (
 	// answerLimit bounds an acquire, beyond its wait, and a release. It exceeds
 	// the time for which a node holds a call while a leader is elected.
 	answerLimit = 3 * time.Second
-	// limitPause is about how long a waiter leaves a server that is at a limit alone.
+	// limitPause is about how long a waiter, or a release, leaves a server that is at a limit alone.
 	limitPause = 250 * time.Millisecond
 )
 
