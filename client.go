@@ -137,7 +137,7 @@ func newClient(cfg Config, now func() clock.Instant, network pool.Network) (*Cli
 // and left to expire: their work may still be running, so releasing them could
 // let a successor start too soon. Claims that are being acquired are withdrawn.
 // Close waits up to a second for that, and for releases that are already under
-// way. It returns nil.
+// way, and up to another for a call of OnOutage or OnWarning. It returns nil.
 func (c *Client) Close() error {
 	c.closeOnce.Do(func() {
 		c.renewer.stop()

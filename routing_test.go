@@ -3,6 +3,7 @@ package tenure
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -190,5 +191,18 @@ func TestWaiterGivesUpOnceOnlyStrangersAreLeft(t *testing.T) {
 		_, err := c.Acquire(t.Context(), job)
 		wantOnly(t, err, ErrInvalid)
 		equal(t, "time", time.Since(f.epoch).Truncate(time.Second), time.Second+pool.RefusalLimit)
+	})
+}
+
+func TestStalledLogDoesNotHangClose(t *testing.T) {
+	withFake(t, 1, func(t *testing.T, f *fakeCluster) {
+		c := f.client(Config{OnWarning: func(error) { <-t.Context().Done() }})
+		mustAcquire(t, c, job)
+		f.restartAsStranger(1)
+		time.Sleep(time.Second)
+		var closed atomic.Bool
+		go func() { closed.Store(c.Close() == nil) }()
+		time.Sleep(3 * closeLimit)
+		equal(t, "closed", closed.Load(), true)
 	})
 }

@@ -18,6 +18,8 @@ const (
 	RefusalLimit = 30 * time.Second
 	// maxWarnings may wait for a slow listener. Any more are dropped.
 	maxWarnings = 16
+	// listenerLimit is how long Close waits for one, which may be writing to a stalled log.
+	listenerLimit = time.Second
 )
 
 var errLeaderless = errors.New("no server is available: those that answer have no leader, so a majority may be down")
@@ -153,6 +155,7 @@ func (p *Pool) Warn(err error) {
 
 // announce has a goroutine to itself, so that a slow listener delays no call.
 func (p *Pool) announce() {
+	defer close(p.announced)
 	for down := false; p.ctx.Err() == nil || len(p.warnings) > 0; {
 		select {
 		case <-p.ctx.Done():

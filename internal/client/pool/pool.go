@@ -57,6 +57,7 @@ type Pool struct {
 	catchUp       *time.Timer
 	outageChanged chan struct{}
 	warnings      chan error
+	announced     chan struct{}
 	lookedUp      chan struct{}
 	replyChannels sync.Pool
 
@@ -95,6 +96,7 @@ func New(config Config) *Pool {
 	p := &Pool{
 		config:        config,
 		warnings:      make(chan error, maxWarnings),
+		announced:     make(chan struct{}),
 		lookedUp:      make(chan struct{}),
 		catchUp:       time.NewTimer(catchUpTime),
 		outageChanged: make(chan struct{}, 1),
@@ -117,7 +119,7 @@ func (p *Pool) Start(network Network) {
 	p.reconcile()
 	p.unlock()
 	p.running.Go(p.runTimers)
-	p.running.Go(p.announce)
+	go p.announce()
 }
 
 // EndAcquires fails every acquire from now on, those under way included, as
@@ -135,6 +137,10 @@ func (p *Pool) Close() {
 	p.stop(closedReply)
 	p.unlock()
 	p.running.Wait()
+	select {
+	case <-p.announced:
+	case <-time.After(listenerLimit):
+	}
 }
 
 // Ranges returns how many ranges the cluster has, or 1 while that is unknown.
