@@ -235,11 +235,9 @@ func (s *fakeStream) Send(batch *tenurev1.CallBatch) error {
 // finish sends a reply after its delay, or waits for the name by polling.
 func (s *fakeStream) finish(ctx context.Context, call *tenurev1.Call, reply *tenurev1.Reply, delay time.Duration) {
 	pause := func(d time.Duration) bool {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-		return ctx.Err() == nil
+		// Sleep makes no timer that is due at once. Two goroutines of a bubble that each
+		// fire one share a context of the race detector, and can crash it (golang/go#78156).
+		return pool.Sleep(ctx, d) == nil && ctx.Err() == nil
 	}
 	until := time.Now().Add(call.GetAcquire().GetWait().AsDuration())
 	for reply.GetRefusal().GetCode() == uint32(connect.CodeAborted) && time.Now().Before(until) && pause(10*time.Millisecond) {

@@ -236,6 +236,9 @@ func Jitter(d time.Duration) time.Duration { return d - rand.N(d/2+1) }
 
 // Sleep waits for d. The error is ctx's.
 func Sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return ctx.Err()
+	}
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
