@@ -56,3 +56,14 @@ func (p *Pool) Identify(e Endpoint, cluster string) error {
 	defer p.unlock()
 	return p.identify(e, cluster)
 }
+
+// Stranger is Identify for an answer to a dial, which is yet to be judged. It changes
+// nothing, and returns an error only once the pool has settled on another cluster.
+func (p *Pool) Stranger(e Endpoint, cluster string) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.settled || p.cluster == "" || cluster == "" || cluster == p.cluster {
+		return nil
+	}
+	return &strangerError{e, cluster, p.cluster}
+}

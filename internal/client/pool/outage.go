@@ -131,13 +131,13 @@ func (p *Pool) explain(e Endpoint, err error) error {
 // complain warns, once, of a failure of t that time will not mend. A new client
 // has its calls' errors to say that.
 func (p *Pool) complain(t *target, err error) {
-	if !p.settled || err.Error() == t.complaint {
+	if !p.settled || err.Error() == t.complaint || t.advertised && !t.reached {
 		return
 	}
 	switch {
 	case IsStranger(err):
 		p.Warn(err)
-	case isAboutCredentials(err) && (t.reached || !t.advertised):
+	case isAboutCredentials(err):
 		p.Warn(fmt.Errorf("cannot authenticate: %w", err))
 	default:
 		return

@@ -4,7 +4,9 @@
 package rpc
 
 import (
+	"context"
 	"crypto/tls"
+	"net"
 	"sync/atomic"
 
 	"github.com/tenure-lease/tenure/internal/client/credentials"
@@ -39,6 +41,7 @@ type Config struct {
 
 	// These, if set, replace the system's in tests.
 	Resolver *dial.Resolver
+	Connect  func(ctx context.Context, addr string) (net.Conn, error)
 	Network  pool.Network
 	Now      func() clock.Instant
 }
@@ -80,7 +83,7 @@ func New(cfg Config) (*Client, error) {
 		OnOutage: cfg.OnOutage, OnWarning: cfg.OnWarning, OnUnreachable: cfg.OnUnreachable,
 	})
 	if cfg.Network == nil {
-		cfg.Network = &network{pool: c.Pool, secrets: secrets, resolver: cfg.Resolver, batches: cfg.Batches}
+		cfg.Network = &network{pool: c.Pool, secrets: secrets, resolver: cfg.Resolver, connect: cfg.Connect, batches: cfg.Batches}
 	}
 	c.Pool.Start(cfg.Network)
 	return c, nil

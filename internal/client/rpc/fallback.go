@@ -49,7 +49,7 @@ func (n *network) tryStream(ctx context.Context, e pool.Endpoint) *trial {
 		}
 		return conn, err
 	})
-	l := &link{transport: transport, endpoint: e}
+	l := &link{transport: transport, endpoint: e, pool: n.pool, greets: true}
 	return startTrial(l, cancel, func() pool.Stream {
 		return tenurev1connect.NewBatchServiceClient(l, e.URL(), protocol.Uncompressed(), protocol.BatchCodec()).Calls(ctx)
 	})
@@ -92,7 +92,7 @@ func (t *trial) decisive() bool {
 		return false
 	}
 	socket, _ := errors.AsType[*net.OpError](t.err)
-	return t.err == nil || connect.IsWireError(t.err) || isAboutKey(t.err) ||
+	return t.err == nil || connect.IsWireError(t.err) || isAboutKey(t.err) || pool.IsStranger(t.err) ||
 		socket != nil && socket.Op == "dial" || errors.As(t.err, new(*tls.CertificateVerificationError))
 }
 
@@ -127,7 +127,7 @@ func (n *network) fallback(ctx context.Context, e pool.Endpoint, first *trial) (
 	switch {
 	case err == nil:
 		first.await(min(time.Since(began), headStart)) // A slow node may answer both at once, in either order.
-	case !isPage(err) && !connect.IsWireError(err) && !isAboutKey(err):
+	case !isPage(err) && !connect.IsWireError(err) && !isAboutKey(err) && !pool.IsStranger(err):
 		<-first.done
 		return nil, first.err
 	}
@@ -143,7 +143,7 @@ func (n *network) findPlainWay(ctx context.Context, e pool.Endpoint, first *tria
 		soon, cancel := context.WithTimeout(ctx, http2HeadStart)
 		defer cancel()
 		way, err := n.knock(soon, *first.link, http2)
-		if err == nil || connect.IsWireError(err) && soon.Err() == nil {
+		if err == nil || pool.IsStranger(err) || connect.IsWireError(err) && soon.Err() == nil {
 			return way, err
 		} else if isPage(err) {
 			page = err
@@ -158,7 +158,7 @@ func (n *network) findPlainWay(ctx context.Context, e pool.Endpoint, first *tria
 
 // knock renews no leases, which needs no leader and, like the stream, a good key.
 func (n *network) knock(ctx context.Context, l link, version httpVersion) (*plainWay, error) {
-	l.pool = nil
+	l.greets = true
 	ctx, call := connect.NewClientContext(ctx)
 	res, err := l.server().RenewMany(ctx, connect.NewRequest(new(tenurev1.RenewManyRequest)))
 	cluster := call.ResponseHeader().Get(protocol.ClusterHeader)

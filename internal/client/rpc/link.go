@@ -1,7 +1,9 @@
 package rpc
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -37,6 +39,9 @@ const (
 	maxSingleConns = maxPolls + 8
 )
 
+// maxRefusalBytes is far more than a refusal takes, with the lease that it may show.
+const maxRefusalBytes = 1 << 20
+
 // slots is a semaphore.
 type slots chan struct{}
 
@@ -64,8 +69,9 @@ func (s slots) free() { <-s }
 type link struct {
 	transport *Transport
 	endpoint  pool.Endpoint
-	// pool is nil where the cluster's id goes to it by way of a topology.
-	pool *pool.Pool
+	pool      *pool.Pool
+	// greets means that the cluster's id goes to the pool by way of a topology.
+	greets bool
 }
 
 // link returns one whose idle connections close when ctx ends.
@@ -79,7 +85,7 @@ func (n *network) link(ctx context.Context, e pool.Endpoint, version httpVersion
 		h.MaxConnsPerHost, h.MaxIdleConnsPerHost = maxConns, maxConns
 	}
 	context.AfterFunc(ctx, transport.Close)
-	return &link{transport, e, n.pool}
+	return &link{transport: transport, endpoint: e, pool: n.pool}
 }
 
 func (l *link) server() Server {
@@ -109,10 +115,13 @@ func (l *link) Do(req *http.Request) (*http.Response, error) {
 	}
 	_, fromNode := res.Header[protocol.ClusterHeader]
 	switch status := res.StatusCode; {
-	case fromNode && l.pool != nil:
+	case fromNode && l.greets:
+		// A refusal brings no topology, and another cluster's says nothing of our key.
+		err = l.pool.Stranger(l.endpoint, res.Header.Get(protocol.ClusterHeader))
+	case fromNode:
 		err = l.pool.Identify(l.endpoint, res.Header.Get(protocol.ClusterHeader))
-	case fromNode, status == http.StatusOK, status == http.StatusUnauthorized, status == http.StatusForbidden:
-	case !strings.HasPrefix(res.Header.Get("Content-Type"), "application/json"): // A node that is starting names no cluster.
+	case status == http.StatusOK, status == http.StatusUnauthorized, status == http.StatusForbidden:
+	case !isRefusal(res): // A node that is starting, or full, names no cluster.
 		err = pageError(status)
 	}
 	if err != nil {
@@ -120,6 +129,19 @@ func (l *link) Do(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	return res, nil
+}
+
+// isRefusal reports whether res has an error in a node's form, which a gateway's
+// own JSON has not. It leaves the body to be read again.
+func isRefusal(res *http.Response) bool {
+	if !strings.HasPrefix(res.Header.Get("Content-Type"), "application/json") {
+		return false
+	}
+	body, err := io.ReadAll(io.LimitReader(res.Body, maxRefusalBytes))
+	res.Body.Close()
+	res.Body = io.NopCloser(bytes.NewReader(body))
+	var refusal struct{ Code connect.Code }
+	return err == nil && json.Unmarshal(body, &refusal) == nil && refusal.Code != 0
 }
 
 // askReady fetches /readyz, which needs no key.

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"net"
 	"net/netip"
 
 	"connectrpc.com/connect"
@@ -17,13 +18,14 @@ type network struct {
 	pool     *pool.Pool
 	secrets  *credentials.Source
 	resolver *dial.Resolver
+	connect  func(ctx context.Context, addr string) (net.Conn, error)
 	batches  bool
 	timeouts timeouts
 }
 
 // target has the credentials as they are now.
 func (n *network) target(e pool.Endpoint) dial.Target {
-	return dial.Target{Addr: e.Addr, IP: e.IP, TLS: tlsFor(e.TLS, n.secrets.TLS()), Resolver: n.resolver}
+	return dial.Target{Addr: e.Addr, IP: e.IP, TLS: tlsFor(e.TLS, n.secrets.TLS()), Resolver: n.resolver, Connect: n.connect}
 }
 
 func (n *network) Resolve(ctx context.Context, e pool.Endpoint) ([]netip.Addr, error) {

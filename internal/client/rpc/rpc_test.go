@@ -5,13 +5,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -20,7 +19,6 @@ import (
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
-	"github.com/tenure-lease/tenure/internal/testing/testenv"
 	"github.com/tenure-lease/tenure/internal/transport/dial"
 	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
@@ -57,41 +55,31 @@ func (n *node) Watch(ctx context.Context, _ *connect.Request[tenurev1.WatchReque
 	return connect.NewError(connect.CodeUnavailable, errors.New("exiting"))
 }
 
-func (n *node) unstarted(t *testing.T) *httptest.Server {
+func (n *node) handler() http.Handler {
 	_, handler := tenurev1connect.NewLeaseServiceHandler(n)
-	s := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(protocol.ClusterHeader, n.cluster)
 		handler.ServeHTTP(w, r)
-	}))
-	t.Cleanup(s.Close)
-	return s
+	})
 }
 
-func (n *node) start(t *testing.T) string { return n.startAt(t, "127.0.0.1:0") }
+func (n *node) start(m *memory) string { return m.serve(&http.Server{Handler: n.handler()}, true) }
 
-func listen(t *testing.T, addr string) net.Listener {
-	listener, err := net.Listen("tcp", addr)
-	if errors.Is(err, syscall.EADDRNOTAVAIL) {
-		t.Skip("this system has one loopback address")
-	} else if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { listener.Close() })
-	return listener
+// frozen returns an address that takes connections, and never answers.
+func frozen(m *memory) string {
+	addr, l := m.listen()
+	m.t.Cleanup(func() { l.Close() })
+	go func() {
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			go func() { _, _ = io.Copy(io.Discard, conn) }() // As a socket's buffer would.
+			m.t.Cleanup(func() { conn.Close() })
+		}
+	}()
+	return addr
 }
 
-func (n *node) startAt(t *testing.T, addr string) string {
-	s := n.unstarted(t)
-	s.Listener.Close()
-	s.Listener = listen(t, addr)
-	s.Config.Protocols = new(http.Protocols)
-	s.Config.Protocols.SetUnencryptedHTTP2(true)
-	s.Start()
-	return s.URL
-}
-
-// frozen returns an address that takes connections, and never reads them.
-func frozen(t *testing.T) string { return listen(t, "127.0.0.1:0").Addr().String() }
+// nowhere refuses connections.
+const nowhere = "127.0.0.99:1"
 
 func client(t *testing.T, cfg rpc.Config) *rpc.Client {
 	c, err := rpc.New(cfg)
@@ -107,36 +95,40 @@ func acquire(t *testing.T, cfg rpc.Config) (*tenurev1.AcquireResponse, error) {
 }
 
 func TestCallMovesOnWithTheSameRequestID(t *testing.T) {
-	t.Parallel()
-	leaderless, well := &node{refusal: connect.CodeUnavailable}, &node{}
-	if _, err := acquire(t, rpc.Config{Endpoints: []string{testenv.FreeAddr(t), frozen(t), leaderless.start(t), well.start(t)}}); err != nil {
-		t.Fatal(err)
-	}
-	if first, second := leaderless.lastID.Load(), well.lastID.Load(); second == "" || first != nil && first != second {
-		t.Errorf("the request ids were %q and %q", first, second)
-	}
+	inMemory(t, func(t *testing.T, m *memory) {
+		leaderless, well := &node{refusal: connect.CodeUnavailable}, &node{}
+		if _, err := acquire(t, m.config(nowhere, frozen(m), leaderless.start(m), well.start(m))); err != nil {
+			t.Fatal(err)
+		}
+		if first, second := leaderless.lastID.Load(), well.lastID.Load(); second == "" || first != nil && first != second {
+			t.Errorf("the request ids were %q and %q", first, second)
+		}
+	})
 }
 
 func TestLimitOnEveryNodeIsFinal(t *testing.T) {
-	t.Parallel()
-	full := &node{refusal: connect.CodeResourceExhausted}
-	if _, err := acquire(t, rpc.Config{Endpoints: []string{full.start(t)}}); connect.CodeOf(err) != full.refusal || full.acquires.Load() != 1 {
-		t.Errorf("got %v after %d calls", err, full.acquires.Load())
-	}
+	inMemory(t, func(t *testing.T, m *memory) {
+		full := &node{refusal: connect.CodeResourceExhausted}
+		if _, err := acquire(t, m.config(full.start(m))); connect.CodeOf(err) != full.refusal || full.acquires.Load() != 1 {
+			t.Errorf("got %v after %d calls", err, full.acquires.Load())
+		}
+	})
 }
 
 func TestMixOfClustersIsRefusedBeforeAnyChange(t *testing.T) {
-	t.Parallel()
-	a, b := &node{cluster: "a"}, &node{cluster: "b"}
-	_, err := acquire(t, rpc.Config{Endpoints: []string{a.start(t), b.start(t)}})
-	if connect.CodeOf(err) != connect.CodeInvalidArgument || a.acquires.Load()+b.acquires.Load() != 0 {
-		t.Errorf("got %v", err)
-	}
+	inMemory(t, func(t *testing.T, m *memory) {
+		a, b := &node{cluster: "a"}, &node{cluster: "b"}
+		_, err := acquire(t, m.config(a.start(m), b.start(m)))
+		if connect.CodeOf(err) != connect.CodeInvalidArgument || a.acquires.Load()+b.acquires.Load() != 0 {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func TestTLSAndKey(t *testing.T) {
 	t.Parallel()
-	s := (&node{}).unstarted(t)
+	s := httptest.NewUnstartedServer((&node{}).handler())
+	t.Cleanup(s.Close)
 	s.EnableHTTP2 = true
 	s.StartTLS()
 	trust := &tls.Config{RootCAs: s.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs}
@@ -150,20 +142,21 @@ func TestTLSAndKey(t *testing.T) {
 }
 
 func TestWatchStartsAfreshAfterABreakOrSilence(t *testing.T) {
-	t.Parallel()
-	c := client(t, rpc.Config{Endpoints: []string{(&node{silent: true}).start(t), (&node{}).start(t)}})
-	var kinds []tenurev1.WatchResponse_Kind
-	for msg, err := range rpc.Watch(t.Context(), c, &tenurev1.WatchRequest{}) {
-		if err != nil {
-			t.Fatal(err)
+	inMemory(t, func(t *testing.T, m *memory) {
+		c := client(t, m.config((&node{silent: true}).start(m), (&node{}).start(m)))
+		var kinds []tenurev1.WatchResponse_Kind
+		for msg, err := range rpc.Watch(t.Context(), c, &tenurev1.WatchRequest{}) {
+			if err != nil {
+				t.Fatal(err)
+			}
+			if kinds = append(kinds, msg.Kind); len(kinds) == 5 {
+				break
+			}
 		}
-		if kinds = append(kinds, msg.Kind); len(kinds) == 5 {
-			break
+		if got := fmt.Sprint(kinds); got != "[synced reset synced reset synced]" {
+			t.Errorf("got %s", got)
 		}
-	}
-	if got := fmt.Sprint(kinds); got != "[synced reset synced reset synced]" {
-		t.Errorf("got %s", got)
-	}
+	})
 }
 
 // standsFor returns a resolver whose every name stands for 127.0.0.n, for each n.
@@ -177,27 +170,27 @@ func standsFor(delay time.Duration, hosts ...byte) *dial.Resolver {
 	}}
 }
 
-func freePort(t *testing.T) string { return strings.TrimPrefix(testenv.FreeAddr(t), "127.0.0.1") }
-
 func TestSlowNameForSeveralNodesNotAllWell(t *testing.T) {
-	t.Parallel()
-	port, well := freePort(t), &node{}
-	listen(t, "127.0.0.3"+port)
-	(&node{refusal: connect.CodeUnavailable}).startAt(t, "127.0.0.4"+port)
-	well.startAt(t, "127.0.0.5"+port)
-	_, err := acquire(t, rpc.Config{Endpoints: []string{"db" + port}, Resolver: standsFor(dial.ConnectLimit+200*time.Millisecond, 2, 3, 4, 5)})
-	if err != nil || well.acquires.Load() != 1 {
-		t.Errorf("got %v", err)
-	}
+	inMemory(t, func(t *testing.T, m *memory) {
+		well, cfg := &node{}, m.config("db:1")
+		frozen(m)
+		(&node{refusal: connect.CodeUnavailable}).start(m)
+		well.start(m)
+		cfg.Resolver = standsFor(dial.ConnectLimit+200*time.Millisecond, 99, 1, 2, 3)
+		if _, err := acquire(t, cfg); err != nil || well.acquires.Load() != 1 {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func TestNameForTwoClustersIsRefused(t *testing.T) {
-	t.Parallel()
-	port := freePort(t)
-	(&node{cluster: "a"}).startAt(t, "127.0.0.2"+port)
-	(&node{cluster: "b"}).startAt(t, "127.0.0.3"+port)
-	_, err := acquire(t, rpc.Config{Endpoints: []string{"db" + port}, Resolver: standsFor(0, 2, 3)})
-	if connect.CodeOf(err) != connect.CodeInvalidArgument || !strings.Contains(err.Error(), "at 127.0.0.3") {
-		t.Errorf("got %v", err)
-	}
+	inMemory(t, func(t *testing.T, m *memory) {
+		(&node{cluster: "a"}).start(m)
+		(&node{cluster: "b"}).start(m)
+		cfg := m.config("db:1")
+		cfg.Resolver = standsFor(0, 1, 2)
+		if _, err := acquire(t, cfg); connect.CodeOf(err) != connect.CodeInvalidArgument || !strings.Contains(err.Error(), "at 127.0.0.2") {
+			t.Errorf("got %v", err)
+		}
+	})
 }

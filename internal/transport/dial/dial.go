@@ -29,6 +29,8 @@ type Target struct {
 	TLS *tls.Config
 	// Resolver is nil for the one that the whole process shares.
 	Resolver *Resolver
+	// Connect, if set, replaces TCP and TLS, for tests in virtual time.
+	Connect func(ctx context.Context, addr string) (net.Conn, error)
 }
 
 // Dial connects to whichever of t's addresses is the first to accept. protocol
@@ -94,6 +96,9 @@ func (t Target) dialOne(ctx context.Context, ip netip.Addr, protocol string) (ne
 		return nil, err
 	}
 	tcp, addr := &net.Dialer{Timeout: ConnectLimit}, net.JoinHostPort(ip.String(), port)
+	if t.Connect != nil {
+		return t.Connect(ctx, addr)
+	}
 	if t.TLS == nil {
 		return tcp.DialContext(ctx, "tcp", addr)
 	}
