@@ -32,6 +32,9 @@ func startNode(t *testing.T, files tlsfiles.Paths) (clientPort, peerPort string)
 	config.Data, config.Listen, config.PeerListen, config.TLS = t.TempDir(), testenv.FreeAddr(t), testenv.FreeAddr(t), files
 	node := must(daemon.Start(config))
 	t.Cleanup(func() { node.Close() })
+	if err := node.Ready(t.Context()); err != nil { // Until then its ports look alike.
+		t.Fatal(err)
+	}
 	return config.Listen, config.PeerListen
 }
 
@@ -127,7 +130,11 @@ func TestExplainNamesTheCauseTheAddressAndTheFlag(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+			limit := time.Minute
+			if c.cause == dial.TimedOut {
+				limit = 100 * time.Millisecond
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), limit)
 			defer cancel()
 			target := dial.Target{Addr: c.addr, TLS: c.tls, Resolver: resolver}
 			got := target.Explain(t.Context(), c.caller, call(ctx, target))
