@@ -395,7 +395,7 @@ func TestAnotherClustersRefusalOfTheKeyIsNotFinal(t *testing.T) {
 				for body := range cut.Range {
 					body.(io.Closer).Close()
 				}
-				refusal()
+				c.Pool.Go(renewal("a", 1), func(*tenurev1.Reply) {}) // Plain calls notice only now.
 				time.AfterFunc(5*time.Second, func() { wiped.Store(false) })
 				time.Sleep(time.Second)
 				if err := c.Pool.Outage(); err == nil || !strings.Contains(err.Error(), `now answers for cluster "b"`) {
