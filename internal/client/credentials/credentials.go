@@ -3,6 +3,7 @@
 package credentials
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -11,10 +12,15 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 )
 
 // maxKeyBytes is far more than a key has.
 const maxKeyBytes = 4 << 10
+
+// patience is how long a file's reading is waited for. Past it the last content
+// is used, so that a hung mount costs no lease.
+const patience = 500 * time.Millisecond
 
 // Files are paths, each of which may be empty.
 type Files struct{ Key, TLSCA, TLSCert, TLSKey string }
@@ -50,6 +56,8 @@ type Source struct {
 	key        string
 	tls        *tls.Config
 	complaints [3]string
+	// reading has, for a file that is being read, a channel that closes when the wait is over.
+	reading [3]<-chan struct{}
 }
 
 // Load reads the files, which take the place of key and of those parts of base.
@@ -96,25 +104,49 @@ func (s *Source) HasTLS() bool { return s.tls != nil }
 
 // Key returns the access key as it is now, or nothing if there is none.
 func (s *Source) Key() string {
+	if s.followed.Key != "" {
+		<-s.refresh(KeyFile)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.refresh(KeyFile)
 	return s.key
 }
 
 // TLS returns the settings for one connection, or nil if none were given.
 func (s *Source) TLS() *tls.Config {
+	if s.followed.TLSCA != "" || s.followed.TLSCert != "" {
+		authorities, certificate := s.refresh(CAFile), s.refresh(CertFile)
+		<-authorities
+		<-certificate
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.refresh(CAFile)
-	s.refresh(CertFile)
 	return s.tls.Clone()
 }
 
-// refresh keeps the old content while a file is unsound, as a certificate is
-// until its key has been replaced too.
-func (s *Source) refresh(file File) {
-	switch err := s.read(file, s.followed); {
+// refresh reads a file again, unless that is under way. Nobody waits for the
+// reader beyond patience, since a read cannot be interrupted.
+func (s *Source) refresh(file File) <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reading[file] == nil {
+		wait, end := context.WithTimeout(context.Background(), patience)
+		s.reading[file] = wait.Done()
+		go func() {
+			defer end()
+			s.finishReading(file, s.read(file, s.followed))
+		}()
+	}
+	return s.reading[file]
+}
+
+// finishReading leaves the old content while a file is unsound, as a certificate
+// is until its key has been replaced too.
+func (s *Source) finishReading(file File, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reading[file] = nil
+	switch {
 	case err == nil:
 		s.complaints[file] = ""
 	case err.Error() != s.complaints[file] && s.warn != nil:
@@ -130,7 +162,7 @@ func (s *Source) read(file File, from Files) error {
 		if err != nil {
 			return err
 		}
-		s.key = key
+		s.update(func() { s.key = key })
 	case file == CAFile && from.TLSCA != "":
 		pem, err := os.ReadFile(from.TLSCA)
 		if err != nil {
@@ -140,15 +172,21 @@ func (s *Source) read(file File, from Files) error {
 		if !authorities.AppendCertsFromPEM(pem) {
 			return fmt.Errorf("%s holds no PEM certificate: give a file such as the ca.crt of 'tenure certs'", from.TLSCA)
 		}
-		s.tls.RootCAs = authorities
+		s.update(func() { s.tls.RootCAs = authorities })
 	case file == CertFile && from.TLSCert != "":
 		pair, err := tls.LoadX509KeyPair(from.TLSCert, from.TLSKey)
 		if err != nil {
 			return err
 		}
-		s.tls.Certificates = []tls.Certificate{pair}
+		s.update(func() { s.tls.Certificates = []tls.Certificate{pair} })
 	}
 	return nil
+}
+
+func (s *Source) update(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
 }
 
 func readKey(path string) (string, error) {
