@@ -185,8 +185,10 @@ func (b *requestBody) fill(from io.Reader, size int, mayBlock bool) (err error) 
 		if mayBlock {
 			b.ticket.Yield()
 		}
-		for n := 0; len(b.message) < room && err == nil; b.message = b.message[:len(b.message)+n] {
+		for len(b.message) < room && err == nil {
+			var n int
 			n, err = from.Read(b.message[len(b.message):room])
+			b.message = b.message[:len(b.message)+n]
 		}
 		if errors.Is(err, io.EOF) && len(b.message) <= b.kind.maxBytes {
 			return nil

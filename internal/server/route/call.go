@@ -134,8 +134,8 @@ func (c *Call) setWait(now time.Time) {
 }
 
 func (c *Call) finish() {
-	c.Done(c)
 	c.letGo()
+	c.Done(c)
 }
 
 func (c *Call) fail(err error) {
