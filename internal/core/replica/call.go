@@ -17,9 +17,9 @@ type Call struct {
 	Reply   Reply
 	// Early counts the leases of a renewal that had only just been renewed.
 	Early int32
-	// Done and Unhurried are for the driver, and the core uses neither. A renewal
-	// or a release that is Unhurried has no priority over other calls.
-	Done      func(*Call)
+	// Done is for the driver, and the core does not use it.
+	Done func(*Call)
+	// Unhurried takes a renewal's or a release's priority over other calls away.
 	Unhurried bool
 
 	progress

@@ -141,6 +141,19 @@ func TestAReleaseIsNotBehindAFloodOfClaimsInTheLog(t *testing.T) {
 	}
 }
 
+func TestRenewalsWithoutPriorityWaitOutsideAFullLog(t *testing.T) {
+	a := newAlone(t, func(c *Config) { c.WindowBytes = 1 })
+	short, long := a.grant("A", "short", 10*time.Second), a.grant("A", "long", time.Hour)
+	a.stalled = true
+	a.begin(claim("F", "flood", time.Second))
+	for _, unhurried := range []bool{false, true} {
+		many := &RenewMany{Renewals: []Renewal{{Name: "short", Token: short.Token}, {Name: "long", Token: long.Token}}}
+		if got := a.leader.postpone(&Call{Request: many, Unhurried: unhurried}); got != unhurried {
+			t.Errorf("unhurried: %v, postponed: %v", unhurried, got)
+		}
+	}
+}
+
 func TestNewLeasesAreRefusedAtTheRenewalLimitAndOldOnesKept(t *testing.T) {
 	a := newAlone(t, func(c *Config) { c.Limits.Renewals = 100 * lease.OnePerSecond })
 	var calls []*Call

@@ -29,6 +29,9 @@ func (r *Replica) listing() *listing {
 // HasLists reports whether Complete has work to do.
 func (c *Call) HasLists() bool { return c.listing != nil && c.Reply.Outcome == lease.OK }
 
+// DropLists lets go of what the lists would have been made from.
+func (c *Call) DropLists() { c.listing = nil }
+
 // Complete adds the lists to the result of a Get, List or History that has been
 // answered. The core leaves that to the driver, on any goroutine.
 func (c *Call) Complete() {

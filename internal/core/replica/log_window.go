@@ -18,22 +18,23 @@ const maxAdmittedPerTurn = 1024
 
 // canWait reports whether a request may log something, and no holder's lease or
 // next waiter depends on its doing so soon.
-func (l *leader) canWait(request Request) bool {
+func (l *leader) canWait(c *Call) bool {
 	isShort := func(name string) bool {
 		held := l.table.Get(name)
 		return held != nil && held.TTL <= lease.MaxMarkedTTL
 	}
-	switch r := request.(type) {
+	switch r := c.Request.(type) {
 	case *Renew:
 		return !isShort(r.Name)
 	case *RenewMany:
-		return !slices.ContainsFunc(r.Renewals, func(each Renewal) bool { return isShort(each.Name) })
+		// One short lease must not take thousands of long ones past the window, again and again.
+		return c.Unhurried || !slices.ContainsFunc(r.Renewals, func(each Renewal) bool { return isShort(each.Name) })
 	case *Release:
 		// A withdrawal must not overtake its claim, and a release of nothing frees nobody.
 		_, outcome := l.table.Released((*lease.Release)(r))
 		return outcome != lease.OK
 	default:
-		return CommandOf(request) != nil
+		return CommandOf(r) != nil
 	}
 }
 
@@ -41,7 +42,7 @@ func (l *leader) logIsFull() bool { return l.proposals.cost >= l.host.WindowByte
 
 // postpone keeps a call out of the log for now, and reports whether it did.
 func (l *leader) postpone(c *Call) bool {
-	if !l.logIsFull() && len(l.postponed) == 0 || !l.canWait(c.Request) {
+	if !l.logIsFull() && len(l.postponed) == 0 || !l.canWait(c) {
 		return false
 	}
 	if _, isClaim := c.Request.(*Acquire); isClaim && l.host.Usage.InFlight >= l.host.Limits.InFlight {

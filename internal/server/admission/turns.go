@@ -34,7 +34,13 @@ type turns struct {
 	mu     sync.Mutex
 	free   int
 	queues [queueCount]fairQueue
+	// holdersLead is how far Holder has been served beyond its share, while Urgent waited too.
+	holdersLead float64
 }
+
+// holdersShare is how many times as much as Urgent the Holder lane is served. It
+// must not have everything, since every holder's first renewal is in Urgent.
+const holdersShare = 3
 
 // fairQueue serves the key that has had least, and then that key's waiter that
 // would finish first if all its parties were served at once.
@@ -148,6 +154,18 @@ func (turn *Turn) End() {
 }
 
 func (t *turns) passOn() {
+	if holders, urgent := &t.queues[Holder], &t.queues[Urgent]; len(holders.keys) > 0 && len(urgent.keys) > 0 {
+		var w *waiter
+		if t.holdersLead > 0 {
+			w = urgent.next()
+			t.holdersLead -= holdersShare * w.cost
+		} else {
+			w = holders.next()
+			t.holdersLead += w.cost
+		}
+		close(w.granted)
+		return
+	}
 	for i := range t.queues {
 		if q := &t.queues[i]; len(q.keys) > 0 {
 			close(q.next().granted)

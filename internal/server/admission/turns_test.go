@@ -78,6 +78,21 @@ func TestAQuietPartyGoesPastAFlood(t *testing.T) {
 	}
 }
 
+func TestAFloodOfHoldersLeavesAQuarterToFirstRenewals(t *testing.T) {
+	withCrowd(t, func(t *testing.T, c *crowd) {
+		holders := c.flood(10, Holder, each(c.newParties("", 1)))
+		time.Sleep(time.Second)
+		if waited := c.wait(c.NewParty("", ""), Urgent); waited > 1+holdersShare {
+			t.Errorf("a new holder waited for %d turns", waited)
+		}
+		holders.Store(0)
+		newcomers := c.flood(10, Urgent, each(c.newParties("", 10)))
+		if time.Sleep(1000 * turnTime); holders.Load() < 740 || newcomers.Load() < 240 {
+			t.Errorf("of 1,000 turns, holders had %d and newcomers %d", holders.Load(), newcomers.Load())
+		}
+	})
+}
+
 func TestKeysShareEquallyHoweverManyConnectionsTheyHave(t *testing.T) {
 	withCrowd(t, func(t *testing.T, c *crowd) {
 		many, one := c.flood(300, Bulk, each(c.newParties("many", 300))), c.flood(3, Bulk, each(c.newParties("one", 1)))

@@ -50,6 +50,9 @@ func kindOf(path string) routeKind {
 	}
 }
 
+// IsUrgent reports whether a path is that of a renewal or a release.
+func IsUrgent(path string) bool { return kindOf(path).urgent }
+
 // admit gives every request on the client port a ticket. A request is charged
 // from here until its handler returns, and computes only in turns: one from when a
 // message has been read until it has been decoded, and one to encode its answer.
@@ -83,7 +86,7 @@ func (s *Server) admit(next http.Handler) http.Handler {
 			return
 		}
 		next.ServeHTTP(res, r)
-		if kind.urgent && !ticket.Judged && !body.shed {
+		if kind.urgent && !ticket.Judged && !body.shed && r.Context().Err() == nil {
 			party.Judge(0, 1+len(body.message)>>8) // It was malformed.
 		}
 	})
@@ -108,7 +111,7 @@ const answerCopies = 4
 // which to encode its answer.
 func inTurns(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, req connect.AnyRequest) (connect.AnyResponse, error) {
-		ticket, urgent := admission.TicketOf(ctx), kindOf(req.Spec().Procedure).urgent
+		ticket, urgent := admission.TicketOf(ctx), IsUrgent(req.Spec().Procedure)
 		ticket.Yield()
 		res, err := next(ctx, req)
 		var size int
@@ -116,6 +119,7 @@ func inTurns(next connect.UnaryFunc) connect.UnaryFunc {
 			size = proto.Size(res.Any().(proto.Message))
 		}
 		if urgent {
+			ticket.Judged = ticket.Judged || isExcused(err)
 			ticket.Lane = ticket.Party.UrgentLane() // The call may have changed it.
 		} else if err == nil && isRead(req.Spec().Procedure) {
 			err = ticket.Reserve(answerCopies * size)
@@ -127,6 +131,13 @@ func inTurns(next connect.UnaryFunc) connect.UnaryFunc {
 		ticket.Finish(ctx, size)
 		return res, err
 	}
+}
+
+// isExcused reports whether an urgent call that never reached the router was not at
+// fault, as when it ran out of time or found the node unready.
+func isExcused(err error) bool {
+	code := refusal.CodeOf(err)
+	return code != refusal.OK && code != refusal.InvalidArgument && code != refusal.PermissionDenied && code != refusal.Unauthenticated
 }
 
 // isRead reports whether a call changes nothing, so that its answer may be dropped.

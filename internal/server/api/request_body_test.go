@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/binary"
 	"io"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
 	"github.com/tenure-lease/tenure/internal/server/admission"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
 const (
@@ -100,6 +102,17 @@ func TestCostlyMessagesAreRefusedBeforeTheyAreDecoded(t *testing.T) {
 				t.Errorf("%d bytes were passed on and %d are charged, with %v: want %q", len(got), used, err, c.words)
 			}
 		})
+	}
+}
+
+func TestOnlyARenewalThatIsAtFaultCountsAsMalformed(t *testing.T) {
+	for err, excused := range map[error]bool{
+		context.DeadlineExceeded: true, refusal.Closing: true,
+		refusal.Newf(refusal.InvalidArgument, "no name"): false, refusal.Newf(refusal.Unauthenticated, "no key"): false,
+	} {
+		if got := isExcused(err); got != excused {
+			t.Errorf("%v is excused: %v", err, got)
+		}
 	}
 }
 

@@ -92,7 +92,7 @@ func weighBatch(message []byte) (w weight, _ error) {
 				}
 			}
 		case cancelsField:
-			w.bytes += 8 * len(value)
+			items += len(value) // Each byte may be an id.
 		}
 		if calls > maxBatchCalls {
 			return w, refusal.Newf(refusal.InvalidArgument, "a batch has over %d calls: that is the limit", maxBatchCalls)

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure/internal/server/api"
 )
 
 // connectionLimit bounds the sockets of one port.
@@ -128,7 +130,11 @@ func (l *connectionLimit) admit(c *connection) bool {
 	return true
 }
 
-// admitOrRefuse lets /healthz through: a node that is only popular must not be restarted.
+// mustPass reports whether a request is served on a spare connection. A node that
+// is only popular must not be restarted, and a holder's connection may be the idle
+// one that was closed.
+func mustPass(r *http.Request) bool { return r.URL.Path == "/healthz" || api.IsUrgent(r.URL.Path) }
+
 func (l *connectionLimit) admitOrRefuse(next http.Handler) http.Handler {
 	full := connect.NewError(connect.CodeResourceExhausted, l.quota.refusal)
 	errorWriter := connect.NewErrorWriter()
@@ -138,7 +144,7 @@ func (l *connectionLimit) admitOrRefuse(next http.Handler) http.Handler {
 			return
 		}
 		w.Header().Set("Connection", "close")
-		if r.URL.Path == "/healthz" {
+		if mustPass(r) {
 			next.ServeHTTP(w, r)
 			return
 		}

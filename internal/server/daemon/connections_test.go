@@ -132,6 +132,11 @@ func TestOnlyIdleConnectionsGiveWayAndOnlyToARequest(t *testing.T) {
 			if call, probe := p.status("/"), p.status("/healthz"); call != http.StatusTooManyRequests || probe != http.StatusOK {
 				t.Errorf("with every place busy, a call got %d and /healthz %d", call, probe)
 			}
+			for _, call := range []string{"Renew", "RenewMany", "Release"} {
+				if status := p.status("/tenure.v1.LeaseService/" + call); status != http.StatusOK {
+					t.Errorf("with every place busy, %s got %d", call, status)
+				}
+			}
 			wantFirstOpen()
 			wantSecondOpen()
 		})

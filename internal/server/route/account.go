@@ -25,6 +25,8 @@ type account struct {
 	shed bool
 	// load is its part of its pipeline's.
 	load int32
+	// answeredAt is when a renewal or a release was done. How long its client then takes to read is not the node's lateness.
+	answeredAt time.Time
 }
 
 // keep leaves a call charged after it is done, until one more letGo. Its answer
@@ -90,7 +92,7 @@ func (c *Call) isListing() bool {
 // charge gives a call its lane, and takes its weight from its party's share.
 func (r *Router) charge(c *Call, now time.Time) error {
 	switch {
-	case !c.urgent():
+	case !c.urgent() || c.isWithdrawal():
 		c.Lane = admission.Bulk
 	case !c.Forwarded:
 		c.Lane = c.Party.UrgentLane()

@@ -155,6 +155,58 @@ func TestAPeersAnswersAreChargedByTheirSizeUntilTheyAreSent(t *testing.T) {
 	})
 }
 
+func TestASlowReaderDoesNotMakeTheNodeRefuseClaims(t *testing.T) {
+	inWorld(t, self, func(w *world) {
+		s, p := w.router.NewPipeline(1), w.party()
+		for range 40 {
+			for range maxCalls / 2 {
+				c := by(p, renew())
+				c.Arrived = time.Now()
+				s.Submit(w.Context(), nil, []*Call{c})
+				w.answerHere(replica.Reply{})
+			}
+			time.Sleep(time.Second)
+			for _, c := range s.Take() {
+				if waited := c.answeredAt.Sub(c.Arrived); waited != 0 {
+					w.Fatalf("a renewal that was answered at once counts as %v late", waited)
+				}
+			}
+		}
+	})
+}
+
+func TestListingsDoNotPileUpOverTime(t *testing.T) {
+	inWorld(t, self, func(w *world) {
+		s, slow := w.router.NewPipeline(maxCalls), w.party()
+		at := func(p *admission.Party) *Call {
+			c := by(p, get())
+			c.began = time.Now()
+			return c
+		}
+		s.addLarge(at(slow))
+		if time.Sleep(maxListingSpan); s.isBacklogged(at(slow)) {
+			w.Error("a listing was refused too soon")
+		}
+		if time.Sleep(time.Millisecond); !s.isBacklogged(at(slow)) || s.isBacklogged(at(w.party())) {
+			w.Error("want a later listing refused to the slow reader, and to nobody else")
+		}
+	})
+}
+
+func TestWithdrawalsTakeNoneOfTheRenewalsBudget(t *testing.T) {
+	inWorld(t, self, func(w *world) {
+		noisy := w.party()
+		withdrawal := func() *Call { return by(noisy, newCall(&replica.Release{Name: "job", RequestID: "r"})) }
+		for range maxCalls / 2 {
+			w.start(withdrawal())
+		}
+		w.want(w.start(withdrawal()), refusal.ResourceExhausted)
+		if w.start(by(noisy, renew())); len(w.here) != maxCalls/2+1 {
+			w.Error("a renewal was refused")
+		}
+	})
+}
+
 func TestNoLeaseIsGrantedWhileRenewalsAreLate(t *testing.T) {
 	inWorld(t, self, func(w *world) {
 		s, p := w.router.NewPipeline(1), w.party()

@@ -18,6 +18,9 @@ const (
 	// maxUnpaid bounds the answers that no budget counts, such as those to
 	// malformed calls. Past it no more calls are taken in.
 	maxUnpaid = 64
+	// maxListingSpan bounds how far apart in time a party's untaken listings are. Each
+	// keeps alive whatever of the table has changed since it was frozen.
+	maxListingSpan = 500 * time.Millisecond
 )
 
 // Pipeline is the calls of one incoming stream. One goroutine submits them,
@@ -124,6 +127,13 @@ func (p *Pipeline) finish(c *Call) {
 		c.letGo()
 		return
 	}
+	if c.urgent() {
+		c.answeredAt = time.Now()
+	} else if c.Core.HasLists() && p.isBacklogged(c) {
+		c.Core.DropLists()
+		c.settled = true
+		c.dropAnswer()
+	}
 	if c.shed && !c.Forwarded && p.holdBack(c) {
 		return
 	}
@@ -138,6 +148,12 @@ func (p *Pipeline) finish(c *Call) {
 	default:
 		p.addSmall(&p.others, c)
 	}
+}
+
+// isBacklogged reports whether c's party has left a much older listing untaken.
+func (p *Pipeline) isBacklogged(c *Call) bool {
+	q := p.large[c.Party]
+	return !c.Caller.Node && q != nil && q.len() > 0 && c.began.Sub(q.all()[0].began) > maxListingSpan
 }
 
 func (p *Pipeline) addSmall(to *callQueue, c *Call) {
@@ -198,9 +214,8 @@ func (p *Pipeline) Take() []*Call {
 	}
 	p.mu.Unlock()
 	signal(p.room)
-	now := time.Now()
 	for _, c := range p.taken {
-		p.router.judge(c, now)
+		p.router.judge(c, c.answeredAt)
 		c.letGo()
 	}
 	return p.taken

@@ -209,6 +209,9 @@ func (r *Router) Cancel(calls ...*Call) {
 	r.mu.Lock()
 	defer r.unlock()
 	for _, c := range calls {
+		if c.cancelled {
+			continue
+		}
 		c.cancelled = true
 		switch c.place {
 		case inEngine:
