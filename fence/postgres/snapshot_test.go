@@ -39,6 +39,7 @@ func TestSnapshotsFromBeforeATakeover(t *testing.T) {
 					"a check inside the statement":      checkInsideTheStatement,
 					"an advance inside the transaction": advanceInsideTheTransaction,
 					"a failed attempt fails no other":   failedAttemptLeavesNoTrace,
+					"a holder's parallel first writes":  parallelFirstWrites,
 					"others' commits do not matter":     unrelatedCommits,
 				} {
 					t.Run(name, func(t *testing.T) {
@@ -177,6 +178,18 @@ func advanceInsideTheTransaction(s *site) {
 	}
 	s.want(s.during(sql, commit), nil) // The insert has a snapshot of its own.
 	s.wantNumbers(2)
+}
+
+func parallelFirstWrites(s *site) {
+	s.fenceNumbers("STATEMENT")
+	s.exec(asOld + appendNext)
+	err := s.during(asNew+"INSERT INTO numbers VALUES (3)", s.begin(asNew+appendNext))
+	if s.number("SELECT (current_setting('transaction_isolation') = 'read committed')::int") == 0 {
+		s.wantMessage(err, "40001") // PostgreSQL itself refuses to lock a row that has changed.
+		return
+	}
+	s.want(err, nil)
+	s.wantNumbers(3)
 }
 
 func unrelatedCommits(s *site) {

@@ -100,6 +100,16 @@ LANGUAGE sql SET search_path FROM CURRENT AS $$
   SELECT coalesce(nullif(current_setting('tenure.raised', true), ''), '{}')::jsonb
 $$;
 
+-- The same for the holder's other sessions, by lock key. A row counts only if it
+-- was written together with the mark. It is no column of tenure_fence, since adding
+-- one would stop every fenced transaction, and it needs no grant of its own.
+IF to_regclass('tenure_previous') IS NULL THEN
+  CREATE TABLE tenure_previous (lock_key bigint PRIMARY KEY, transaction_id bigint NOT NULL);
+  ALTER TABLE tenure_previous ENABLE ROW LEVEL SECURITY;
+  CREATE POLICY as_the_fence ON tenure_previous USING (has_any_column_privilege('tenure_fence'::regclass, 'UPDATE'));
+  GRANT SELECT, INSERT, UPDATE ON tenure_previous TO PUBLIC;
+END IF;
+
 -- Refuses to work from a snapshot that may lack an older holder's commit:
 --
 --   1. The old holder inserts number 1, and has yet to commit.
@@ -118,6 +128,10 @@ BEGIN
   IF seen = token AND (previous IS NULL OR current_setting('transaction_isolation') LIKE 'read %') THEN
     RETURN;
   END IF;
+  IF previous IS NULL THEN
+    SELECT p.transaction_id INTO previous FROM tenure_fence f JOIN tenure_previous p ON p.xmin = f.xmin
+      WHERE f.name = tenure_check_snapshot.name AND p.lock_key = tenure_lock_key(tenure_check_snapshot.name);
+  END IF;
   -- previous may be a savepoint's id. A snapshot lists only the transaction
   -- around that, which can be any with a lower id.
   IF previous < txid_snapshot_xmax(snapshot) AND NOT EXISTS (
@@ -130,11 +144,11 @@ BEGIN
   IF EXISTS (
     SELECT FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
     WHERE l.pid = pg_backend_pid() AND c.relkind IN ('r', 'p', 'f')
-      AND c.relnamespace <> 'pg_catalog'::regnamespace AND c.oid <> 'tenure_fence'::regclass
+      AND c.relnamespace <> 'pg_catalog'::regnamespace AND c.oid NOT IN ('tenure_fence'::regclass, 'tenure_previous'::regclass)
   ) THEN
     RAISE 'could not serialize access: the previous holder of % may have committed since this snapshot was taken', to_json(name)
       USING ERRCODE = 'serialization_failure',
-      HINT = 'Run the transaction again. To avoid this, call tenure_advance and commit before any work.';
+      HINT = 'Run the transaction again. This one has not raised the mark: to shut a busy previous holder out, call tenure_advance and commit first.';
   END IF;
 END $$;
 
@@ -157,6 +171,8 @@ BEGIN
   INSERT INTO tenure_fence AS f VALUES (name, token)
     ON CONFLICT ON CONSTRAINT tenure_fence_pkey
     DO UPDATE SET token = excluded.token WHERE f.token < excluded.token;
+  INSERT INTO tenure_previous VALUES (key, previous)
+    ON CONFLICT (lock_key) DO UPDATE SET transaction_id = excluded.transaction_id;
 END $$;
 
 CREATE OR REPLACE FUNCTION tenure_enter(name text, token bigint, may_raise boolean, seen bigint, snapshot txid_snapshot) RETURNS void
