@@ -77,9 +77,13 @@ The lease is yours for at least 0.65 TTL after the token is printed, and for
 // interruptible returns a context that SIGINT or SIGTERM ends, with the exit
 // status of that signal as its cause.
 func interruptible(parent context.Context) (ctx context.Context, stop func()) {
+	return untilSignal(parent, os.Interrupt, syscall.SIGTERM)
+}
+
+func untilSignal(parent context.Context, which ...os.Signal) (ctx context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	signals, done := make(chan os.Signal, 1), make(chan struct{})
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(signals, which...)
 	go func() {
 		defer close(done)
 		defer signal.Stop(signals)

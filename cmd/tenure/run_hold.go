@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"slices"
+	"syscall"
 
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/internal/cli/humantime"
@@ -83,7 +85,11 @@ func (r *run) release(lease *tenure.Lease, status int, why error) error {
 	} else if len(stops) > 0 {
 		outcome.Note += ": told to stop"
 	}
-	ctx, stop := interruptible(r.cmd.Context())
+	giveUpOn := []os.Signal{syscall.SIGTERM}
+	if !signal.Ignored(os.Interrupt) { // A script's background job is not meant to hear Ctrl-C.
+		giveUpOn = append(giveUpOn, os.Interrupt)
+	}
+	ctx, stop := untilSignal(r.cmd.Context(), giveUpOn...)
 	defer stop()
 	err := lease.ReleaseWith(ctx, outcome)
 	if errors.Is(err, context.Canceled) {

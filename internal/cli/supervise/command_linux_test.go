@@ -156,6 +156,17 @@ func TestCtrlZPastTheDeadline(t *testing.T) {
 	term.wantResult(Result{Cause: Overdue, Status: afterTerm})
 }
 
+func TestCtrlCReachesACommandInAGroupOfItsOwn(t *testing.T) {
+	term := openTerminal(t, `
+		trap 'exit 5' INT
+		echo $$ >command.pid
+		while :; do sleep 0.05; done`)
+	term.press("./wrapper setsid ./job\n")
+	term.pid("command")
+	term.press("\x03")
+	term.wantResult(Result{Cause: Exited, Status: 5})
+}
+
 func TestCtrlCArrivesOnce(t *testing.T) {
 	// SIGUSR1 follows any second SIGINT through the wrapper and the guard.
 	term := openTerminal(t, `

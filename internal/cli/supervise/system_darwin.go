@@ -26,7 +26,7 @@ func (*alarm) set(clock.Instant) {}
 // found. At a terminal it cannot have one: only the foreground group may read.
 func commandAttr() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: !inForeground()} }
 
-func descendants() ([]process, bool) { return nil, false }
+func descendants(func(pid int)) ([]process, bool) { return nil, false }
 
 // processTable is empty if it cannot be read. Its callers look again.
 func processTable() []process {

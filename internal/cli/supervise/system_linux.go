@@ -39,28 +39,35 @@ func commandAttr() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig:
 // descendants follows the kernel's lists of children, if it was built with them.
 // Reading the whole process table takes so long on a busy machine that a process
 // which keeps forking and exiting is gone before its pid can be used.
-func descendants() (found []process, ok bool) {
+//
+// Each is visited as soon as it is found. Among hundreds of busy processes the
+// walk gets little of a core, until it has stopped some.
+func descendants(visit func(pid int)) (found []process, ok bool) {
 	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
 		return nil, false
 	}
-	found = childrenOf(os.Getpid())
+	found = childrenOf(os.Getpid(), visit)
 	for i := 0; i < len(found); i++ {
-		found = append(found, childrenOf(found[i].pid)...)
+		found = append(found, childrenOf(found[i].pid, visit)...)
 	}
 	return found, true
 }
 
 // childrenOf, like processTable, leaves out what it cannot read.
-func childrenOf(parent int) (children []process) {
+func childrenOf(parent int, visit func(pid int)) (children []process) {
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
 	for _, list := range lists {
 		pids, _ := os.ReadFile(list)
 		for field := range strings.FieldsSeq(string(pids)) {
 			if pid, err := strconv.Atoi(field); err == nil {
-				name, _ := os.ReadFile("/proc/" + field + "/comm")
-				children = append(children, process{pid: pid, parent: parent, name: strings.TrimSuffix(string(name), "\n")})
+				visit(pid)
+				children = append(children, process{pid: pid, parent: parent})
 			}
 		}
+	}
+	for i, child := range children {
+		name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", child.pid))
+		children[i].name = strings.TrimSuffix(string(name), "\n")
 	}
 	return children
 }

@@ -143,6 +143,19 @@ func TestTreeThatKeepsForking(t *testing.T) {
 	}
 }
 
+func TestEachDescendantIsVisitedOnTheWay(t *testing.T) {
+	_, pids := startFamily(t, "wait")
+	var visited []int
+	if _, ok := descendants(func(pid int) { visited = append(visited, pid) }); !ok {
+		t.Skip("this kernel keeps no lists of children")
+	}
+	for _, pid := range pids {
+		if !slices.Contains(visited, pid) {
+			t.Errorf("descendant %d is not among %v", pid, visited)
+		}
+	}
+}
+
 // The process table stands in where the kernel keeps no lists of children.
 func TestProcessTableShowsTheTree(t *testing.T) {
 	s, pids := startFamily(t, "wait")

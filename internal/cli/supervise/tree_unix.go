@@ -64,9 +64,10 @@ func (t *tree) alive() bool {
 	return t.reap() || t.OwnGroup && !errors.Is(syscall.Kill(-t.Command, 0), syscall.ESRCH)
 }
 
-// members lists parents before their children.
-func (t *tree) members() []process {
-	if found, ok := descendants(); ok {
+// members lists parents before their children. Where the system allows, it
+// passes each to visit as soon as it is found.
+func (t *tree) members(visit func(pid int)) []process {
+	if found, ok := descendants(visit); ok {
 		return found
 	}
 	return t.among(processTable())
@@ -90,13 +91,19 @@ func (t *tree) among(table []process) []process {
 	return found
 }
 
-func (t *tree) signal(signals ...syscall.Signal) []process {
-	members := t.members()
+func signalEach(members []process, signals ...syscall.Signal) {
 	for _, p := range members {
 		for _, sig := range signals {
 			_ = syscall.Kill(p.pid, sig) // a refusal shows as a process that stays
 		}
 	}
+}
+
+// kill stops each process as it is found, which ends its work at once but leaves
+// its children where the walk will find them.
+func (t *tree) kill() []process {
+	members := t.members(func(pid int) { _ = syscall.Kill(pid, syscall.SIGSTOP) })
+	signalEach(members, syscall.SIGKILL)
 	return members
 }
 
@@ -105,7 +112,7 @@ func (t *tree) signal(signals ...syscall.Signal) []process {
 func (t *tree) end(killAt clock.Instant, keepTrying func(processes string) bool) (dead bool) {
 	// Past the deadline, not even a signal handler may run.
 	if t.alive() && clock.Now() < killAt {
-		t.signal(syscall.SIGTERM, syscall.SIGCONT)
+		signalEach(t.members(func(int) {}), syscall.SIGTERM, syscall.SIGCONT)
 	}
 	for now := clock.Now(); now < killAt && t.alive(); now = clock.Now() {
 		time.Sleep(min(reapEvery, clock.Step(now, killAt)))
@@ -113,7 +120,7 @@ func (t *tree) end(killAt clock.Instant, keepTrying func(processes string) bool)
 	stuckAt := clock.Now().Add(stuckAfter)
 	for t.alive() {
 		late := clock.Now() >= stuckAt
-		left := t.signal(syscall.SIGKILL)
+		left := t.kill()
 		if !late {
 			time.Sleep(reapEvery)
 			continue

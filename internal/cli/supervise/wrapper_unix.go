@@ -111,7 +111,7 @@ func (w *wrapper) follow(ctx context.Context, reports <-chan report) (Result, er
 			cancelled = nil
 			w.send(order{Stop: true})
 		case sig := <-w.job.Signals:
-			if w.tree.Command == 0 || !fromKeyboard(sig) {
+			if w.tree.Command == 0 || !fromKeyboard(sig, w.tree.Command) {
 				w.send(order{Signal: sig.(syscall.Signal)})
 			}
 		case r, open := <-reports:
@@ -175,7 +175,11 @@ func (w *wrapper) replaceGuard() Result {
 // fromKeyboard reports whether the terminal has sent sig to the command as
 // well. Many programs take a second Ctrl-C as an order to skip their clean-up.
 // Go does not tell a signal's sender, so being in the foreground must do.
-func fromKeyboard(sig os.Signal) bool {
+func fromKeyboard(sig os.Signal, command int) bool {
+	// A command such as timeout(1) leaves our group, and the terminal's signals with it.
+	if group, err := syscall.Getpgid(command); err == nil && group != syscall.Getpgrp() {
+		return false
+	}
 	return (sig == syscall.SIGINT || sig == syscall.SIGQUIT) && inForeground()
 }
 

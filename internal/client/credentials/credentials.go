@@ -115,9 +115,8 @@ func (s *Source) Key() string {
 // TLS returns the settings for one connection, or nil if none were given.
 func (s *Source) TLS() *tls.Config {
 	if s.followed.TLSCA != "" || s.followed.TLSCert != "" {
-		authorities, certificate := s.refresh(CAFile), s.refresh(CertFile)
-		<-authorities
-		<-certificate
+		<-s.refresh(CAFile)
+		<-s.refresh(CertFile)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
