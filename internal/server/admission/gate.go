@@ -53,7 +53,7 @@ type Config struct {
 type Gate struct {
 	log     *slog.Logger
 	budgets [resourceCount][laneCount]budget
-	// Urgent turns serve two lanes, Holder first.
+	// Urgent turns serve two lanes, Holder most.
 	urgent, bulk, pages turns
 	lateness            lateness
 	own                 *Party

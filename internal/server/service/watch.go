@@ -26,6 +26,7 @@ func (s *Service) Watch(ctx context.Context, subject Subject, send func([]Event)
 		return err
 	}
 	defer w.close()
+	send = s.watchPace.fewAtOnce(ctx, send)
 	for err == nil {
 		if w.synced() {
 			err = w.sendChanges(ctx, send)

@@ -13,7 +13,7 @@ import (
 
 // What it takes to tell a watcher something, in nanoseconds of one core.
 const (
-	costPerDelivery = 60_000
+	costPerDelivery = 150_000
 	costPerEvent    = 1_000
 	costPerByte     = 2
 	// costPerRead is of asking a leader, and costPerUnshared of an event that is
@@ -32,6 +32,10 @@ const (
 	// pageMemory the most that all watchers hold of them.
 	maxPageBytes = watchPageSize * (valid.MaxNameBytes + valid.MaxLabelBytes + valid.MaxValueBytes)
 	pageMemory   = 64 << 20
+	// sendersPerCore is how many watchers send at once. One that is still sending
+	// after stuckAfter has a slow client, and no longer counts.
+	sendersPerCore = 4
+	stuckAfter     = 5 * time.Millisecond
 )
 
 // watchPace keeps all the watchers of a node to a share of its cores and its
@@ -40,13 +44,33 @@ const (
 type watchPace struct {
 	quiet, busy *rate.Limiter
 	pages       *semaphore.Weighted
+	senders     chan struct{}
 }
 
 func newWatchPace() *watchPace {
 	share := rate.Limit(watchShare * float64(runtime.GOMAXPROCS(0)) * float64(time.Second))
 	return &watchPace{
 		quiet: rate.NewLimiter(share, int(watchBurst)), busy: rate.NewLimiter(share, int(watchBurst)),
-		pages: semaphore.NewWeighted(pageMemory),
+		pages: semaphore.NewWeighted(pageMemory), senders: make(chan struct{}, sendersPerCore*runtime.GOMAXPROCS(0)),
+	}
+}
+
+// fewAtOnce keeps thousands of sends from queueing for the cores ahead of a
+// renewal. The shares cannot: they go by estimates, and leave out signs of life.
+func (p *watchPace) fewAtOnce(ctx context.Context, send func([]Event) error) func([]Event) error {
+	leave := func() { <-p.senders }
+	return func(events []Event) error {
+		select {
+		case p.senders <- struct{}{}:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		stuck := time.AfterFunc(stuckAfter, leave)
+		err := send(events)
+		if stuck.Stop() {
+			leave()
+		}
+		return err
 	}
 }
 
