@@ -142,9 +142,15 @@ func (n *noise) greedy(ctx context.Context) error {
 	return n.last(ctx)
 }
 
-// manyClients holds one lease on each of many clients.
+// manyClients holds one lease on each of many clients. They arrive one by one: it
+// is their reconnecting that is to happen at once.
 func (n *noise) manyClients(ctx context.Context) error {
+	const arrivalGap = 5 * time.Millisecond
+	began := time.Now()
 	err := forEach(ctx, n.Size, func(ctx context.Context, i int) error {
+		if err := pause(ctx, time.Until(began.Add(time.Duration(i)*arrivalGap))); err != nil {
+			return err
+		}
 		c, err := n.connect()
 		if err != nil {
 			return err

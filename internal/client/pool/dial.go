@@ -27,6 +27,9 @@ const (
 	// overlapAfter is how long a dial may hang before an urgent one joins it. Each
 	// that hangs adds as much again, since the node may only be busy with a crowd.
 	overlapAfter = tick(500 * time.Millisecond / tickPeriod)
+	// directOverlapAfter takes its place for a node's own address, where no load
+	// balancer could send a second dial elsewhere.
+	directOverlapAfter = tick(2 * time.Second / tickPeriod)
 )
 
 var errWrongNode = errors.New("another node answers there")
@@ -40,6 +43,8 @@ type target struct {
 	node    uint64
 	conn    *conn
 	reached bool
+	// direct means that the node last found there gave this address as its own.
+	direct bool
 	// resolving means that a dial waits for the name, and lookedUp that one has done so.
 	resolving, lookedUp bool
 	// dialing counts dials in progress, and misses those since the last that
@@ -62,6 +67,7 @@ func (p *Pool) learn(c *conn, topology *tenurev1.Topology) {
 	if t := c.target; t.conn == c && !t.advertised {
 		t.node = topology.NodeId // A stream may have taken over from plain calls.
 	}
+	c.target.direct = slices.ContainsFunc(topology.Nodes, c.target.isAddressOf)
 	if !c.knowsLeader() || c.proxied() {
 		return // Its list of members may be out of date, or it has none.
 	}
@@ -113,8 +119,10 @@ func (p *Pool) wantsDial(t *target, urgent bool) bool {
 	case t.conn != nil:
 		// A new connection may get round a broken one, or be sent to another
 		// node by a load balancer, unless that chooses afresh for each call.
-		direct := t.conn.proxied() || slices.ContainsFunc(t.conn.topology.Nodes, t.isAddressOf)
-		return urgent && (t.conn.quiet() || !direct)
+		if t.direct {
+			return urgent && t.conn.unansweredFor(suspectAfter)
+		}
+		return urgent && (t.conn.quiet() || !t.conn.proxied())
 	case t.advertised:
 		// Where the user has given a way to a node, that is the way to it.
 		return p.surveyed && !slices.ContainsFunc(p.targets, func(e *target) bool { return !e.advertised && e.node == t.node })
@@ -127,6 +135,8 @@ func (p *Pool) wantsDial(t *target, urgent bool) bool {
 func (t *target) redialAfter(urgent bool) tick {
 	limit := relaxedRedial
 	switch {
+	case t.dialing > 0 && urgent && t.direct:
+		return t.jittered(directOverlapAfter * tick(t.dialing))
 	case t.dialing > 0 && urgent:
 		return t.jittered(overlapAfter * tick(t.dialing))
 	case t.dialing > 0:

@@ -15,8 +15,14 @@ const (
 	// after the longer time in any case.
 	busyPingAfter = tick(100 * time.Millisecond / tickPeriod)
 	idlePingAfter = tick(2 * time.Second / tickPeriod)
+	// sparePingAfter is the longer time for a connection straight to a node that
+	// gets no calls. Most of a large fleet's messages would otherwise be these pings.
+	sparePingAfter = tick(10 * time.Second / tickPeriod)
 	// With a ping unanswered for this long, new calls go elsewhere if they can.
 	quietAfter = tick(200 * time.Millisecond / tickPeriod)
+	// After this long, a node's own address is dialled again. Any sooner, and a
+	// node that is slow for a moment would have all its clients at its door.
+	suspectAfter = tick(time.Second / tickPeriod)
 	// And after this long, the connection is closed.
 	deadAfter = tick(3 * time.Second / tickPeriod)
 	// shunFor is how long other nodes are preferred to one that said unavailable.
@@ -43,9 +49,9 @@ func (h *health) heard() (recovered bool) {
 }
 
 // age adds a tick of silence, and reports whether to ping.
-func (h *health) age() (ping bool) {
+func (h *health) age(idleLimit tick) (ping bool) {
 	h.silence++
-	if h.pinged == 0 && (h.silence >= idlePingAfter || h.expecting && h.silence >= busyPingAfter) {
+	if h.pinged == 0 && (h.silence >= idleLimit || h.expecting && h.silence >= busyPingAfter) {
 		h.pinged = h.silence
 		return true
 	}
@@ -54,8 +60,10 @@ func (h *health) age() (ping bool) {
 
 func (h *health) refused(now tick, event uint64) { h.shunnedUntil, h.refusedAt = now+shunFor, event }
 
-func (h *health) quiet() bool { return h.pinged != 0 && h.silence-h.pinged >= quietAfter }
+func (h *health) unansweredFor(d tick) bool { return h.pinged != 0 && h.silence-h.pinged >= d }
 
-func (h *health) dead() bool { return h.pinged != 0 && h.silence-h.pinged >= deadAfter }
+func (h *health) quiet() bool { return h.unansweredFor(quietAfter) }
+
+func (h *health) dead() bool { return h.unansweredFor(deadAfter) }
 
 func (h *health) shunned(now tick) bool { return now < h.shunnedUntil }

@@ -293,10 +293,18 @@ func (p *Pool) runTimers() {
 	}
 }
 
+func (p *Pool) idleLimit(c *conn) tick {
+	// Single calls may go to any node.
+	if p.config.SinglesOnly || !c.target.direct || len(c.pending) > 0 || slices.ContainsFunc(p.routes, func(r route) bool { return r.via == c }) {
+		return idlePingAfter
+	}
+	return sparePingAfter
+}
+
 func (p *Pool) advance() {
 	p.now++
 	for _, c := range slices.Clone(p.conns) {
-		if c.queue.age(p.now); c.age() {
+		if c.queue.age(p.now); c.age(p.idleLimit(c)) {
 			c.ping = true
 			c.wakeSender()
 		}

@@ -20,6 +20,9 @@ const (
 	// streamHeadStart is how long a stream may be silent on an open connection
 	// before a plain call is tried beside it.
 	streamHeadStart = 150 * time.Millisecond
+	// provenHeadStart takes its place where a stream has worked before. Silence there
+	// is more likely a crowd that is reconnecting, which plain calls would swell.
+	provenHeadStart = 1500 * time.Millisecond
 	// http2HeadStart is the same for HTTP/2 and HTTP/1.1. It is longer since that
 	// takes another connection, and a proxy without HTTP/2 usually hangs up at once.
 	http2HeadStart = time.Second
@@ -109,7 +112,9 @@ type plainWay struct {
 // plain call that was sent later shows that something holds the first back.
 func (n *network) fallback(ctx context.Context, e pool.Endpoint, first *trial) (*plainWay, error) {
 	headStart := http2HeadStart
-	if n.batches {
+	if _, proven := n.streamed.Load(e.Addr); proven {
+		headStart = provenHeadStart
+	} else if n.batches {
 		headStart = streamHeadStart
 	}
 	if <-first.connected; first.await(headStart) && first.decisive() {
@@ -160,7 +165,8 @@ func (n *network) findPlainWay(ctx context.Context, e pool.Endpoint, first *tria
 func (n *network) knock(ctx context.Context, l link, version httpVersion) (*plainWay, error) {
 	l.greets = true
 	ctx, call := connect.NewClientContext(ctx)
-	res, err := l.server().RenewMany(ctx, connect.NewRequest(new(tenurev1.RenewManyRequest)))
+	renewMany := connect.NewClient[tenurev1.RenewManyRequest, tenurev1.RenewManyResponse](&l, l.endpoint.URL()+tenurev1connect.LeaseServiceRenewManyProcedure, protocol.Uncompressed())
+	res, err := renewMany.CallUnary(ctx, connect.NewRequest(new(tenurev1.RenewManyRequest)))
 	cluster := call.ResponseHeader().Get(protocol.ClusterHeader)
 	switch {
 	case err == nil:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"sync"
 
 	"connectrpc.com/connect"
 
@@ -21,6 +22,8 @@ type network struct {
 	connect  func(ctx context.Context, addr string) (net.Conn, error)
 	batches  bool
 	timeouts timeouts
+	// streamed has the addresses whose last connection carried a stream.
+	streamed sync.Map
 }
 
 // target has the credentials as they are now.
@@ -54,9 +57,11 @@ func (n *network) Open(ctx context.Context, e pool.Endpoint) (pool.Stream, *tenu
 		s.direct = n.link(ctx, e, http2, maxSingleConns)
 	}
 	if way == nil {
+		n.streamed.Store(e.Addr, struct{}{})
 		s.Stream = first.stream
 		return s, first.topology, nil
 	}
+	n.streamed.Delete(e.Addr)
 	s.proxied = n.link(ctx, e, way.version, maxSingleConns)
 	if n.batches {
 		s.plain = newPlain(ctx, way, n.link(ctx, e, way.version, maxUrgentConns), n.link(ctx, e, way.version, maxBulkConns), &n.timeouts)

@@ -1,0 +1,41 @@
+package pool
+
+import (
+	"testing"
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+)
+
+func connectedTo(direct bool) *conn {
+	c := &conn{target: &target{direct: direct}, topology: &tenurev1.Topology{NodeId: 1}}
+	c.target.conn = c
+	return c
+}
+
+func TestASlowNodeIsNotDialledAgainAtOnce(t *testing.T) {
+	p, c := New(Config{}), connectedTo(true)
+	var waited tick
+	for c.expecting = true; !p.wantsDial(c.target, true); waited++ {
+		c.age(idlePingAfter)
+	}
+	if waited <= ticks(time.Second) || c.dead() {
+		t.Errorf("it was dialled after %d ticks of silence", waited)
+	}
+	for direct, soon := range map[bool]bool{true: false, false: true} {
+		hanging := target{direct: direct, dialing: 1}
+		if after := hanging.redialAfter(true); after <= ticks(time.Second) != soon {
+			t.Errorf("direct: %v; a second dial joins one that hangs after %d ticks", direct, after)
+		}
+	}
+}
+
+func TestOnlyAnUnusedDirectConnectionIsPingedRarely(t *testing.T) {
+	p, used, spare, balanced := New(Config{}), connectedTo(true), connectedTo(true), connectedTo(false)
+	p.routes = []route{{via: used}}
+	for c, want := range map[*conn]tick{used: idlePingAfter, spare: sparePingAfter, balanced: idlePingAfter} {
+		if got := p.idleLimit(c); got != want {
+			t.Errorf("got %d ticks, want %d", got, want)
+		}
+	}
+}
