@@ -89,13 +89,18 @@ func (m mutation) try(seeds int) (catchers []string, err error) {
 	return runTests([]string{"-overlay", overlay}, seeds)
 }
 
-// runTests runs the scenarios and the seeds, and the table's own tests if those find nothing.
+// runTests runs the scenarios and the seeds, and the node's and the table's own tests if those find nothing.
 func runTests(buildFlags []string, seeds int) ([]string, error) {
-	catchers, err := goTest(slices.Concat(buildFlags, []string{"./internal/testing/sim", "-skip=Replays", "-steps=0", fmt.Sprint("-seeds=", seeds)}))
-	if err != nil || len(catchers) > 0 {
-		return catchers, err
+	for _, args := range [][]string{
+		{"./internal/testing/sim", "-skip=Replays", "-steps=0", fmt.Sprint("-seeds=", seeds)},
+		{"./internal/core/node"},
+		{"./internal/core/lease", "-skip=Fuzz", "-rapid.nofailfile"},
+	} {
+		if catchers, err := goTest(slices.Concat(buildFlags, args)); err != nil || len(catchers) > 0 {
+			return catchers, err
+		}
 	}
-	return goTest(slices.Concat(buildFlags, []string{"./internal/core/lease", "-skip=Fuzz", "-rapid.nofailfile"}))
+	return nil, nil
 }
 
 // complaint finds the first clause of what a test has logged.
