@@ -487,7 +487,9 @@ type Answer struct {
 	// What is left of a hold-off that the call has shortened, in nanoseconds.
 	HoldOff int64 `protobuf:"varint,9,opt,name=hold_off,json=holdOff,proto3" json:"hold_off,omitempty"`
 	// How many leases of a renewal had only just been renewed.
-	Early         int32 `protobuf:"varint,10,opt,name=early,proto3" json:"early,omitempty"`
+	Early int32 `protobuf:"varint,10,opt,name=early,proto3" json:"early,omitempty"`
+	// Of a renewal, of one lease or of many.
+	Notices       []*tenurev1.RenewalNotice `protobuf:"bytes,11,rep,name=notices,proto3" json:"notices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -592,6 +594,13 @@ func (x *Answer) GetEarly() int32 {
 	return 0
 }
 
+func (x *Answer) GetNotices() []*tenurev1.RenewalNotice {
+	if x != nil {
+		return x.Notices
+	}
+	return nil
+}
+
 // Detail is the rest of the answer to a read.
 type Detail struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -609,6 +618,7 @@ type Detail struct {
 	Tenures uint64 `protobuf:"varint,10,opt,name=tenures,proto3" json:"tenures,omitempty"`
 	// The tenures that last, for a read of history.
 	Lasting       []*tenurev1.Tenure `protobuf:"bytes,11,rep,name=lasting,proto3" json:"lasting,omitempty"`
+	Readers       []*tenurev1.Lease  `protobuf:"bytes,12,rep,name=readers,proto3" json:"readers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -716,6 +726,13 @@ func (x *Detail) GetTenures() uint64 {
 func (x *Detail) GetLasting() []*tenurev1.Tenure {
 	if x != nil {
 		return x.Lasting
+	}
+	return nil
+}
+
+func (x *Detail) GetReaders() []*tenurev1.Lease {
+	if x != nil {
+		return x.Readers
 	}
 	return nil
 }
@@ -943,7 +960,7 @@ var File_tenure_forward_v1_forward_proto protoreflect.FileDescriptor
 
 const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\n" +
-	"\x1ftenure/forward/v1/forward.proto\x12\x11tenure.forward.v1\x1a\x15tenure/v1/admin.proto\x1a\x15tenure/v1/lease.proto\"f\n" +
+	"\x1ftenure/forward/v1/forward.proto\x12\x11tenure.forward.v1\x1a\x15tenure/v1/admin.proto\x1a\x15tenure/v1/batch.proto\x1a\x15tenure/v1/lease.proto\"f\n" +
 	"\tCallBatch\x12-\n" +
 	"\x05calls\x18\x01 \x03(\v2\x17.tenure.forward.v1.CallR\x05calls\x12\x18\n" +
 	"\acancels\x18\x02 \x03(\x04R\acancels\x12\x10\n" +
@@ -987,7 +1004,7 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\x03seq\x18\x06 \x01(\x04R\x03seq\"T\n" +
 	"\vAnswerBatch\x123\n" +
 	"\aanswers\x18\x01 \x03(\v2\x19.tenure.forward.v1.AnswerR\aanswers\x12\x10\n" +
-	"\x03hlc\x18\x02 \x01(\x03R\x03hlc\"\xbb\x02\n" +
+	"\x03hlc\x18\x02 \x01(\x03R\x03hlc\"\xef\x02\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1d\n" +
 	"\n" +
@@ -1000,7 +1017,8 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\x06detail\x18\b \x01(\v2\x19.tenure.forward.v1.DetailR\x06detail\x12\x19\n" +
 	"\bhold_off\x18\t \x01(\x03R\aholdOff\x12\x14\n" +
 	"\x05early\x18\n" +
-	" \x01(\x05R\x05early\"\xf8\x02\n" +
+	" \x01(\x05R\x05early\x122\n" +
+	"\anotices\x18\v \x03(\v2\x18.tenure.v1.RenewalNoticeR\anotices\"\xa4\x03\n" +
 	"\x06Detail\x12(\n" +
 	"\x06leases\x18\x01 \x03(\v2\x10.tenure.v1.LeaseR\x06leases\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12+\n" +
@@ -1013,7 +1031,8 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\aapplied\x18\t \x01(\x04R\aapplied\x12\x18\n" +
 	"\atenures\x18\n" +
 	" \x01(\x04R\atenures\x12+\n" +
-	"\alasting\x18\v \x03(\v2\x11.tenure.v1.TenureR\alasting\"J\n" +
+	"\alasting\x18\v \x03(\v2\x11.tenure.v1.TenureR\alasting\x12*\n" +
+	"\areaders\x18\f \x03(\v2\x10.tenure.v1.LeaseR\areaders\"J\n" +
 	"\x06Change\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x05event\x18\x02 \x01(\v2\x18.tenure.v1.WatchResponseR\x05event\"_\n" +
@@ -1058,11 +1077,12 @@ var file_tenure_forward_v1_forward_proto_goTypes = []any{
 	(*ReportRequest)(nil),          // 9: tenure.forward.v1.ReportRequest
 	(*tenurev1.Refusal)(nil),       // 10: tenure.v1.Refusal
 	(*tenurev1.Lease)(nil),         // 11: tenure.v1.Lease
-	(*tenurev1.Waiter)(nil),        // 12: tenure.v1.Waiter
-	(*tenurev1.Cooldown)(nil),      // 13: tenure.v1.Cooldown
-	(*tenurev1.Tenure)(nil),        // 14: tenure.v1.Tenure
-	(*tenurev1.WatchResponse)(nil), // 15: tenure.v1.WatchResponse
-	(*tenurev1.NodeReport)(nil),    // 16: tenure.v1.NodeReport
+	(*tenurev1.RenewalNotice)(nil), // 12: tenure.v1.RenewalNotice
+	(*tenurev1.Waiter)(nil),        // 13: tenure.v1.Waiter
+	(*tenurev1.Cooldown)(nil),      // 14: tenure.v1.Cooldown
+	(*tenurev1.Tenure)(nil),        // 15: tenure.v1.Tenure
+	(*tenurev1.WatchResponse)(nil), // 16: tenure.v1.WatchResponse
+	(*tenurev1.NodeReport)(nil),    // 17: tenure.v1.NodeReport
 }
 var file_tenure_forward_v1_forward_proto_depIdxs = []int32{
 	1,  // 0: tenure.forward.v1.CallBatch.calls:type_name -> tenure.forward.v1.Call
@@ -1071,24 +1091,26 @@ var file_tenure_forward_v1_forward_proto_depIdxs = []int32{
 	10, // 3: tenure.forward.v1.Answer.refusal:type_name -> tenure.v1.Refusal
 	11, // 4: tenure.forward.v1.Answer.lease:type_name -> tenure.v1.Lease
 	5,  // 5: tenure.forward.v1.Answer.detail:type_name -> tenure.forward.v1.Detail
-	11, // 6: tenure.forward.v1.Detail.leases:type_name -> tenure.v1.Lease
-	12, // 7: tenure.forward.v1.Detail.waiters:type_name -> tenure.v1.Waiter
-	13, // 8: tenure.forward.v1.Detail.cooldown:type_name -> tenure.v1.Cooldown
-	6,  // 9: tenure.forward.v1.Detail.changes:type_name -> tenure.forward.v1.Change
-	14, // 10: tenure.forward.v1.Detail.lasting:type_name -> tenure.v1.Tenure
-	15, // 11: tenure.forward.v1.Change.event:type_name -> tenure.v1.WatchResponse
-	14, // 12: tenure.forward.v1.SearchResponse.tenures:type_name -> tenure.v1.Tenure
-	0,  // 13: tenure.forward.v1.ForwardService.Calls:input_type -> tenure.forward.v1.CallBatch
-	7,  // 14: tenure.forward.v1.ForwardService.Search:input_type -> tenure.forward.v1.SearchRequest
-	9,  // 15: tenure.forward.v1.ForwardService.Report:input_type -> tenure.forward.v1.ReportRequest
-	3,  // 16: tenure.forward.v1.ForwardService.Calls:output_type -> tenure.forward.v1.AnswerBatch
-	8,  // 17: tenure.forward.v1.ForwardService.Search:output_type -> tenure.forward.v1.SearchResponse
-	16, // 18: tenure.forward.v1.ForwardService.Report:output_type -> tenure.v1.NodeReport
-	16, // [16:19] is the sub-list for method output_type
-	13, // [13:16] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	12, // 6: tenure.forward.v1.Answer.notices:type_name -> tenure.v1.RenewalNotice
+	11, // 7: tenure.forward.v1.Detail.leases:type_name -> tenure.v1.Lease
+	13, // 8: tenure.forward.v1.Detail.waiters:type_name -> tenure.v1.Waiter
+	14, // 9: tenure.forward.v1.Detail.cooldown:type_name -> tenure.v1.Cooldown
+	6,  // 10: tenure.forward.v1.Detail.changes:type_name -> tenure.forward.v1.Change
+	15, // 11: tenure.forward.v1.Detail.lasting:type_name -> tenure.v1.Tenure
+	11, // 12: tenure.forward.v1.Detail.readers:type_name -> tenure.v1.Lease
+	16, // 13: tenure.forward.v1.Change.event:type_name -> tenure.v1.WatchResponse
+	15, // 14: tenure.forward.v1.SearchResponse.tenures:type_name -> tenure.v1.Tenure
+	0,  // 15: tenure.forward.v1.ForwardService.Calls:input_type -> tenure.forward.v1.CallBatch
+	7,  // 16: tenure.forward.v1.ForwardService.Search:input_type -> tenure.forward.v1.SearchRequest
+	9,  // 17: tenure.forward.v1.ForwardService.Report:input_type -> tenure.forward.v1.ReportRequest
+	3,  // 18: tenure.forward.v1.ForwardService.Calls:output_type -> tenure.forward.v1.AnswerBatch
+	8,  // 19: tenure.forward.v1.ForwardService.Search:output_type -> tenure.forward.v1.SearchResponse
+	17, // 20: tenure.forward.v1.ForwardService.Report:output_type -> tenure.v1.NodeReport
+	18, // [18:21] is the sub-list for method output_type
+	15, // [15:18] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_tenure_forward_v1_forward_proto_init() }

@@ -9,6 +9,7 @@ package tenurev1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -223,9 +224,12 @@ func (*Call_Get) isCall_Request() {}
 
 // RenewMany renews up to 8,192 leases, of any ranges.
 type RenewMany struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Names         []string               `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
-	Tokens        []int64                `protobuf:"fixed64,2,rep,packed,name=tokens,proto3" json:"tokens,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Names  []string               `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	Tokens []int64                `protobuf:"fixed64,2,rep,packed,name=tokens,proto3" json:"tokens,omitempty"`
+	// The client counts the TTL in a notice. One that does not is refused the
+	// renewal of a lease whose TTL has been shortened.
+	ReadsNotices  bool `protobuf:"varint,3,opt,name=reads_notices,json=readsNotices,proto3" json:"reads_notices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -274,10 +278,19 @@ func (x *RenewMany) GetTokens() []int64 {
 	return nil
 }
 
+func (x *RenewMany) GetReadsNotices() bool {
+	if x != nil {
+		return x.ReadsNotices
+	}
+	return false
+}
+
 type RenewManyResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A gRPC status code for each lease, in order: 0 if it was renewed.
-	Codes         []byte `protobuf:"bytes,1,opt,name=codes,proto3" json:"codes,omitempty"`
+	Codes []byte `protobuf:"bytes,1,opt,name=codes,proto3" json:"codes,omitempty"`
+	// For the few leases of which there is more to say, in order.
+	Notices       []*RenewalNotice `protobuf:"bytes,2,rep,name=notices,proto3" json:"notices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -319,6 +332,83 @@ func (x *RenewManyResult) GetCodes() []byte {
 	return nil
 }
 
+func (x *RenewManyResult) GetNotices() []*RenewalNotice {
+	if x != nil {
+		return x.Notices
+	}
+	return nil
+}
+
+// RenewalNotice has the fields of RenewOutcome that are seldom set.
+type RenewalNotice struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The lease's place in the request, from 0.
+	Index          uint32               `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Ttl            *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	YieldRequested bool                 `protobuf:"varint,3,opt,name=yield_requested,json=yieldRequested,proto3" json:"yield_requested,omitempty"`
+	Revocation     *Revocation          `protobuf:"bytes,4,opt,name=revocation,proto3" json:"revocation,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *RenewalNotice) Reset() {
+	*x = RenewalNotice{}
+	mi := &file_tenure_v1_batch_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewalNotice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewalNotice) ProtoMessage() {}
+
+func (x *RenewalNotice) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_batch_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewalNotice.ProtoReflect.Descriptor instead.
+func (*RenewalNotice) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_batch_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RenewalNotice) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *RenewalNotice) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *RenewalNotice) GetYieldRequested() bool {
+	if x != nil {
+		return x.YieldRequested
+	}
+	return false
+}
+
+func (x *RenewalNotice) GetRevocation() *Revocation {
+	if x != nil {
+		return x.Revocation
+	}
+	return nil
+}
+
 type ReplyBatch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Replies       []*Reply               `protobuf:"bytes,1,rep,name=replies,proto3" json:"replies,omitempty"`
@@ -330,7 +420,7 @@ type ReplyBatch struct {
 
 func (x *ReplyBatch) Reset() {
 	*x = ReplyBatch{}
-	mi := &file_tenure_v1_batch_proto_msgTypes[4]
+	mi := &file_tenure_v1_batch_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -342,7 +432,7 @@ func (x *ReplyBatch) String() string {
 func (*ReplyBatch) ProtoMessage() {}
 
 func (x *ReplyBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_batch_proto_msgTypes[4]
+	mi := &file_tenure_v1_batch_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -355,7 +445,7 @@ func (x *ReplyBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplyBatch.ProtoReflect.Descriptor instead.
 func (*ReplyBatch) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_batch_proto_rawDescGZIP(), []int{4}
+	return file_tenure_v1_batch_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ReplyBatch) GetReplies() []*Reply {
@@ -393,13 +483,14 @@ type Reply struct {
 	Result isReply_Result `protobuf_oneof:"result"`
 	// With released, as in ReleaseResponse.
 	Cooldown      *Cooldown `protobuf:"bytes,8,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
+	Recorded      bool      `protobuf:"varint,9,opt,name=recorded,proto3" json:"recorded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_tenure_v1_batch_proto_msgTypes[5]
+	mi := &file_tenure_v1_batch_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +502,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_batch_proto_msgTypes[5]
+	mi := &file_tenure_v1_batch_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +515,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_batch_proto_rawDescGZIP(), []int{5}
+	return file_tenure_v1_batch_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Reply) GetId() uint64 {
@@ -502,6 +593,13 @@ func (x *Reply) GetCooldown() *Cooldown {
 	return nil
 }
 
+func (x *Reply) GetRecorded() bool {
+	if x != nil {
+		return x.Recorded
+	}
+	return false
+}
+
 type isReply_Result interface {
 	isReply_Result()
 }
@@ -559,7 +657,7 @@ type Topology struct {
 
 func (x *Topology) Reset() {
 	*x = Topology{}
-	mi := &file_tenure_v1_batch_proto_msgTypes[6]
+	mi := &file_tenure_v1_batch_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -571,7 +669,7 @@ func (x *Topology) String() string {
 func (*Topology) ProtoMessage() {}
 
 func (x *Topology) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_batch_proto_msgTypes[6]
+	mi := &file_tenure_v1_batch_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -584,7 +682,7 @@ func (x *Topology) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Topology.ProtoReflect.Descriptor instead.
 func (*Topology) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_batch_proto_rawDescGZIP(), []int{6}
+	return file_tenure_v1_batch_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Topology) GetClusterId() string {
@@ -633,7 +731,7 @@ type Topology_Node struct {
 
 func (x *Topology_Node) Reset() {
 	*x = Topology_Node{}
-	mi := &file_tenure_v1_batch_proto_msgTypes[7]
+	mi := &file_tenure_v1_batch_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -645,7 +743,7 @@ func (x *Topology_Node) String() string {
 func (*Topology_Node) ProtoMessage() {}
 
 func (x *Topology_Node) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_batch_proto_msgTypes[7]
+	mi := &file_tenure_v1_batch_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -658,7 +756,7 @@ func (x *Topology_Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Topology_Node.ProtoReflect.Descriptor instead.
 func (*Topology_Node) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_batch_proto_rawDescGZIP(), []int{6, 0}
+	return file_tenure_v1_batch_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *Topology_Node) GetId() uint64 {
@@ -679,7 +777,7 @@ var File_tenure_v1_batch_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_batch_proto_rawDesc = "" +
 	"\n" +
-	"\x15tenure/v1/batch.proto\x12\ttenure.v1\x1a\x15tenure/v1/lease.proto\"^\n" +
+	"\x15tenure/v1/batch.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15tenure/v1/lease.proto\"^\n" +
 	"\tCallBatch\x12%\n" +
 	"\x05calls\x18\x01 \x03(\v2\x0f.tenure.v1.CallR\x05calls\x12\x18\n" +
 	"\acancels\x18\x02 \x03(\x04R\acancels\x12\x10\n" +
@@ -692,17 +790,26 @@ const file_tenure_v1_batch_proto_rawDesc = "" +
 	"\arelease\x18\x04 \x01(\v2\x19.tenure.v1.ReleaseRequestH\x00R\arelease\x12/\n" +
 	"\x05check\x18\x05 \x01(\v2\x17.tenure.v1.CheckRequestH\x00R\x05check\x12)\n" +
 	"\x03get\x18\x06 \x01(\v2\x15.tenure.v1.GetRequestH\x00R\x03getB\t\n" +
-	"\arequest\"9\n" +
+	"\arequest\"^\n" +
 	"\tRenewMany\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x16\n" +
-	"\x06tokens\x18\x02 \x03(\x10R\x06tokens\"'\n" +
+	"\x06tokens\x18\x02 \x03(\x10R\x06tokens\x12#\n" +
+	"\rreads_notices\x18\x03 \x01(\bR\freadsNotices\"[\n" +
 	"\x0fRenewManyResult\x12\x14\n" +
-	"\x05codes\x18\x01 \x01(\fR\x05codes\"{\n" +
+	"\x05codes\x18\x01 \x01(\fR\x05codes\x122\n" +
+	"\anotices\x18\x02 \x03(\v2\x18.tenure.v1.RenewalNoticeR\anotices\"\xb2\x01\n" +
+	"\rRenewalNotice\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\rR\x05index\x12+\n" +
+	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12'\n" +
+	"\x0fyield_requested\x18\x03 \x01(\bR\x0eyieldRequested\x125\n" +
+	"\n" +
+	"revocation\x18\x04 \x01(\v2\x15.tenure.v1.RevocationR\n" +
+	"revocation\"{\n" +
 	"\n" +
 	"ReplyBatch\x12*\n" +
 	"\areplies\x18\x01 \x03(\v2\x10.tenure.v1.ReplyR\areplies\x12/\n" +
 	"\btopology\x18\x02 \x01(\v2\x13.tenure.v1.TopologyR\btopology\x12\x10\n" +
-	"\x03hlc\x18\x03 \x01(\x03R\x03hlc\"\xe6\x02\n" +
+	"\x03hlc\x18\x03 \x01(\x03R\x03hlc\"\x82\x03\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
 	"\arefusal\x18\x02 \x01(\v2\x12.tenure.v1.RefusalH\x00R\arefusal\x12.\n" +
@@ -711,7 +818,8 @@ const file_tenure_v1_batch_proto_rawDesc = "" +
 	"\breleased\x18\x05 \x01(\bH\x00R\breleased\x120\n" +
 	"\x05check\x18\x06 \x01(\v2\x18.tenure.v1.CheckResponseH\x00R\x05check\x12*\n" +
 	"\x03get\x18\a \x01(\v2\x16.tenure.v1.GetResponseH\x00R\x03get\x12/\n" +
-	"\bcooldown\x18\b \x01(\v2\x13.tenure.v1.CooldownR\bcooldownB\b\n" +
+	"\bcooldown\x18\b \x01(\v2\x13.tenure.v1.CooldownR\bcooldown\x12\x1a\n" +
+	"\brecorded\x18\t \x01(\bR\brecordedB\b\n" +
 	"\x06result\"\xda\x01\n" +
 	"\bTopology\x12\x1d\n" +
 	"\n" +
@@ -738,49 +846,55 @@ func file_tenure_v1_batch_proto_rawDescGZIP() []byte {
 	return file_tenure_v1_batch_proto_rawDescData
 }
 
-var file_tenure_v1_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_tenure_v1_batch_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_tenure_v1_batch_proto_goTypes = []any{
-	(*CallBatch)(nil),       // 0: tenure.v1.CallBatch
-	(*Call)(nil),            // 1: tenure.v1.Call
-	(*RenewMany)(nil),       // 2: tenure.v1.RenewMany
-	(*RenewManyResult)(nil), // 3: tenure.v1.RenewManyResult
-	(*ReplyBatch)(nil),      // 4: tenure.v1.ReplyBatch
-	(*Reply)(nil),           // 5: tenure.v1.Reply
-	(*Topology)(nil),        // 6: tenure.v1.Topology
-	(*Topology_Node)(nil),   // 7: tenure.v1.Topology.Node
-	(*AcquireRequest)(nil),  // 8: tenure.v1.AcquireRequest
-	(*ReleaseRequest)(nil),  // 9: tenure.v1.ReleaseRequest
-	(*CheckRequest)(nil),    // 10: tenure.v1.CheckRequest
-	(*GetRequest)(nil),      // 11: tenure.v1.GetRequest
-	(*Refusal)(nil),         // 12: tenure.v1.Refusal
-	(*Lease)(nil),           // 13: tenure.v1.Lease
-	(*CheckResponse)(nil),   // 14: tenure.v1.CheckResponse
-	(*GetResponse)(nil),     // 15: tenure.v1.GetResponse
-	(*Cooldown)(nil),        // 16: tenure.v1.Cooldown
+	(*CallBatch)(nil),           // 0: tenure.v1.CallBatch
+	(*Call)(nil),                // 1: tenure.v1.Call
+	(*RenewMany)(nil),           // 2: tenure.v1.RenewMany
+	(*RenewManyResult)(nil),     // 3: tenure.v1.RenewManyResult
+	(*RenewalNotice)(nil),       // 4: tenure.v1.RenewalNotice
+	(*ReplyBatch)(nil),          // 5: tenure.v1.ReplyBatch
+	(*Reply)(nil),               // 6: tenure.v1.Reply
+	(*Topology)(nil),            // 7: tenure.v1.Topology
+	(*Topology_Node)(nil),       // 8: tenure.v1.Topology.Node
+	(*AcquireRequest)(nil),      // 9: tenure.v1.AcquireRequest
+	(*ReleaseRequest)(nil),      // 10: tenure.v1.ReleaseRequest
+	(*CheckRequest)(nil),        // 11: tenure.v1.CheckRequest
+	(*GetRequest)(nil),          // 12: tenure.v1.GetRequest
+	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
+	(*Revocation)(nil),          // 14: tenure.v1.Revocation
+	(*Refusal)(nil),             // 15: tenure.v1.Refusal
+	(*Lease)(nil),               // 16: tenure.v1.Lease
+	(*CheckResponse)(nil),       // 17: tenure.v1.CheckResponse
+	(*GetResponse)(nil),         // 18: tenure.v1.GetResponse
+	(*Cooldown)(nil),            // 19: tenure.v1.Cooldown
 }
 var file_tenure_v1_batch_proto_depIdxs = []int32{
 	1,  // 0: tenure.v1.CallBatch.calls:type_name -> tenure.v1.Call
-	8,  // 1: tenure.v1.Call.acquire:type_name -> tenure.v1.AcquireRequest
+	9,  // 1: tenure.v1.Call.acquire:type_name -> tenure.v1.AcquireRequest
 	2,  // 2: tenure.v1.Call.renew_many:type_name -> tenure.v1.RenewMany
-	9,  // 3: tenure.v1.Call.release:type_name -> tenure.v1.ReleaseRequest
-	10, // 4: tenure.v1.Call.check:type_name -> tenure.v1.CheckRequest
-	11, // 5: tenure.v1.Call.get:type_name -> tenure.v1.GetRequest
-	5,  // 6: tenure.v1.ReplyBatch.replies:type_name -> tenure.v1.Reply
-	6,  // 7: tenure.v1.ReplyBatch.topology:type_name -> tenure.v1.Topology
-	12, // 8: tenure.v1.Reply.refusal:type_name -> tenure.v1.Refusal
-	13, // 9: tenure.v1.Reply.acquired:type_name -> tenure.v1.Lease
-	3,  // 10: tenure.v1.Reply.renewed:type_name -> tenure.v1.RenewManyResult
-	14, // 11: tenure.v1.Reply.check:type_name -> tenure.v1.CheckResponse
-	15, // 12: tenure.v1.Reply.get:type_name -> tenure.v1.GetResponse
-	16, // 13: tenure.v1.Reply.cooldown:type_name -> tenure.v1.Cooldown
-	7,  // 14: tenure.v1.Topology.nodes:type_name -> tenure.v1.Topology.Node
-	0,  // 15: tenure.v1.BatchService.Calls:input_type -> tenure.v1.CallBatch
-	4,  // 16: tenure.v1.BatchService.Calls:output_type -> tenure.v1.ReplyBatch
-	16, // [16:17] is the sub-list for method output_type
-	15, // [15:16] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	10, // 3: tenure.v1.Call.release:type_name -> tenure.v1.ReleaseRequest
+	11, // 4: tenure.v1.Call.check:type_name -> tenure.v1.CheckRequest
+	12, // 5: tenure.v1.Call.get:type_name -> tenure.v1.GetRequest
+	4,  // 6: tenure.v1.RenewManyResult.notices:type_name -> tenure.v1.RenewalNotice
+	13, // 7: tenure.v1.RenewalNotice.ttl:type_name -> google.protobuf.Duration
+	14, // 8: tenure.v1.RenewalNotice.revocation:type_name -> tenure.v1.Revocation
+	6,  // 9: tenure.v1.ReplyBatch.replies:type_name -> tenure.v1.Reply
+	7,  // 10: tenure.v1.ReplyBatch.topology:type_name -> tenure.v1.Topology
+	15, // 11: tenure.v1.Reply.refusal:type_name -> tenure.v1.Refusal
+	16, // 12: tenure.v1.Reply.acquired:type_name -> tenure.v1.Lease
+	3,  // 13: tenure.v1.Reply.renewed:type_name -> tenure.v1.RenewManyResult
+	17, // 14: tenure.v1.Reply.check:type_name -> tenure.v1.CheckResponse
+	18, // 15: tenure.v1.Reply.get:type_name -> tenure.v1.GetResponse
+	19, // 16: tenure.v1.Reply.cooldown:type_name -> tenure.v1.Cooldown
+	8,  // 17: tenure.v1.Topology.nodes:type_name -> tenure.v1.Topology.Node
+	0,  // 18: tenure.v1.BatchService.Calls:input_type -> tenure.v1.CallBatch
+	5,  // 19: tenure.v1.BatchService.Calls:output_type -> tenure.v1.ReplyBatch
+	19, // [19:20] is the sub-list for method output_type
+	18, // [18:19] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_batch_proto_init() }
@@ -796,7 +910,7 @@ func file_tenure_v1_batch_proto_init() {
 		(*Call_Check)(nil),
 		(*Call_Get)(nil),
 	}
-	file_tenure_v1_batch_proto_msgTypes[5].OneofWrappers = []any{
+	file_tenure_v1_batch_proto_msgTypes[6].OneofWrappers = []any{
 		(*Reply_Refusal)(nil),
 		(*Reply_Acquired)(nil),
 		(*Reply_Renewed)(nil),
@@ -810,7 +924,7 @@ func file_tenure_v1_batch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_batch_proto_rawDesc), len(file_tenure_v1_batch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

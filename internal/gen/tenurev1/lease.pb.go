@@ -79,6 +79,61 @@ func (Consistency) EnumDescriptor() ([]byte, []int) {
 	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{0}
 }
 
+type Settled_Why int32
+
+const (
+	Settled_unspecified Settled_Why = 0
+	// A run of it has succeeded.
+	Settled_succeeded Settled_Why = 1
+	// Its retries are used up.
+	Settled_exhausted Settled_Why = 2
+	// A later time has been run.
+	Settled_superseded Settled_Why = 3
+)
+
+// Enum value maps for Settled_Why.
+var (
+	Settled_Why_name = map[int32]string{
+		0: "unspecified",
+		1: "succeeded",
+		2: "exhausted",
+		3: "superseded",
+	}
+	Settled_Why_value = map[string]int32{
+		"unspecified": 0,
+		"succeeded":   1,
+		"exhausted":   2,
+		"superseded":  3,
+	}
+)
+
+func (x Settled_Why) Enum() *Settled_Why {
+	p := new(Settled_Why)
+	*p = x
+	return p
+}
+
+func (x Settled_Why) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Settled_Why) Descriptor() protoreflect.EnumDescriptor {
+	return file_tenure_v1_lease_proto_enumTypes[1].Descriptor()
+}
+
+func (Settled_Why) Type() protoreflect.EnumType {
+	return &file_tenure_v1_lease_proto_enumTypes[1]
+}
+
+func (x Settled_Why) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Settled_Why.Descriptor instead.
+func (Settled_Why) EnumDescriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{6, 0}
+}
+
 type WatchResponse_Kind int32
 
 const (
@@ -95,6 +150,10 @@ const (
 	WatchResponse_vacant WatchResponse_Kind = 6
 	// Nothing has changed. Sent every few seconds, so that silence means trouble.
 	WatchResponse_alive WatchResponse_Kind = 7
+	// The lease has a new value or TTL.
+	WatchResponse_updated WatchResponse_Kind = 8
+	// One reader's lease has ended, and others still hold the name. The last one's end is vacant.
+	WatchResponse_left WatchResponse_Kind = 9
 )
 
 // Enum value maps for WatchResponse_Kind.
@@ -108,6 +167,8 @@ var (
 		5: "revoked",
 		6: "vacant",
 		7: "alive",
+		8: "updated",
+		9: "left",
 	}
 	WatchResponse_Kind_value = map[string]int32{
 		"unspecified": 0,
@@ -118,6 +179,8 @@ var (
 		"revoked":     5,
 		"vacant":      6,
 		"alive":       7,
+		"updated":     8,
+		"left":        9,
 	}
 )
 
@@ -132,11 +195,11 @@ func (x WatchResponse_Kind) String() string {
 }
 
 func (WatchResponse_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_tenure_v1_lease_proto_enumTypes[1].Descriptor()
+	return file_tenure_v1_lease_proto_enumTypes[2].Descriptor()
 }
 
 func (WatchResponse_Kind) Type() protoreflect.EnumType {
-	return &file_tenure_v1_lease_proto_enumTypes[1]
+	return &file_tenure_v1_lease_proto_enumTypes[2]
 }
 
 func (x WatchResponse_Kind) Number() protoreflect.EnumNumber {
@@ -145,7 +208,7 @@ func (x WatchResponse_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WatchResponse_Kind.Descriptor instead.
 func (WatchResponse_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{27, 0}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{32, 0}
 }
 
 type Lease struct {
@@ -157,9 +220,20 @@ type Lease struct {
 	Ttl    *durationpb.Duration   `protobuf:"bytes,5,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// The time left on the server. A holder must not rely on it: it counts from
 	// when it sent its request.
-	Remaining     *durationpb.Duration   `protobuf:"bytes,6,opt,name=remaining,proto3" json:"remaining,omitempty"`
-	AcquiredAt    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=acquired_at,json=acquiredAt,proto3" json:"acquired_at,omitempty"`
-	Revoked       bool                   `protobuf:"varint,8,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	Remaining  *durationpb.Duration   `protobuf:"bytes,6,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	AcquiredAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=acquired_at,json=acquiredAt,proto3" json:"acquired_at,omitempty"`
+	Revoked    bool                   `protobuf:"varint,8,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// Set with revoked.
+	Revocation *Revocation `protobuf:"bytes,9,opt,name=revocation,proto3" json:"revocation,omitempty"`
+	// It is one of the readers of its name, which its token tells apart.
+	Shared bool `protobuf:"varint,10,opt,name=shared,proto3" json:"shared,omitempty"`
+	// Of a shared lease: the token to show to a fence. Readers that overlap have the same one.
+	FenceToken int64 `protobuf:"varint,11,opt,name=fence_token,json=fenceToken,proto3" json:"fence_token,omitempty"`
+	Priority   int32 `protobuf:"varint,12,opt,name=priority,proto3" json:"priority,omitempty"`
+	// That of the latest update, or 0 if there has been none.
+	Revision int64 `protobuf:"varint,13,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Of a job's run: the scheduled time that it stands for.
+	ScheduledAt   *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=scheduled_at,json=scheduledAt,proto3" json:"scheduled_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -250,17 +324,114 @@ func (x *Lease) GetRevoked() bool {
 	return false
 }
 
+func (x *Lease) GetRevocation() *Revocation {
+	if x != nil {
+		return x.Revocation
+	}
+	return nil
+}
+
+func (x *Lease) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *Lease) GetFenceToken() int64 {
+	if x != nil {
+		return x.FenceToken
+	}
+	return 0
+}
+
+func (x *Lease) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Lease) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Lease) GetScheduledAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ScheduledAt
+	}
+	return nil
+}
+
+// Revocation says who revoked a lease, and why.
+type Revocation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	By            string                 `protobuf:"bytes,1,opt,name=by,proto3" json:"by,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revocation) Reset() {
+	*x = Revocation{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revocation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revocation) ProtoMessage() {}
+
+func (x *Revocation) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
+func (*Revocation) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Revocation) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *Revocation) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type Waiter struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Holder        string                 `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
 	Waited        *durationpb.Duration   `protobuf:"bytes,2,opt,name=waited,proto3" json:"waited,omitempty"`
+	Shared        bool                   `protobuf:"varint,3,opt,name=shared,proto3" json:"shared,omitempty"`
+	Priority      int32                  `protobuf:"varint,4,opt,name=priority,proto3" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Waiter) Reset() {
 	*x = Waiter{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[1]
+	mi := &file_tenure_v1_lease_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -272,7 +443,7 @@ func (x *Waiter) String() string {
 func (*Waiter) ProtoMessage() {}
 
 func (x *Waiter) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[1]
+	mi := &file_tenure_v1_lease_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -285,7 +456,7 @@ func (x *Waiter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Waiter.ProtoReflect.Descriptor instead.
 func (*Waiter) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{1}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Waiter) GetHolder() string {
@@ -302,6 +473,20 @@ func (x *Waiter) GetWaited() *durationpb.Duration {
 	return nil
 }
 
+func (x *Waiter) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *Waiter) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
 // Cooldown says until when a name is refused, and whose release began that.
 type Cooldown struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -314,7 +499,7 @@ type Cooldown struct {
 
 func (x *Cooldown) Reset() {
 	*x = Cooldown{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[2]
+	mi := &file_tenure_v1_lease_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -326,7 +511,7 @@ func (x *Cooldown) String() string {
 func (*Cooldown) ProtoMessage() {}
 
 func (x *Cooldown) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[2]
+	mi := &file_tenure_v1_lease_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -339,7 +524,7 @@ func (x *Cooldown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cooldown.ProtoReflect.Descriptor instead.
 func (*Cooldown) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{2}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Cooldown) GetUntil() *timestamppb.Timestamp {
@@ -369,19 +554,23 @@ type Refusal struct {
 	// A gRPC status code.
 	Code    uint32 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	// With aborted: the lease in the way, if there is one.
+	// With aborted: the lease in the way, if there is one. For an Update, the lease as it is.
 	Held *Lease `protobuf:"bytes,3,opt,name=held,proto3" json:"held,omitempty"`
 	// With already_exists.
 	Cooldown *Cooldown `protobuf:"bytes,4,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
 	// With unavailable: how much longer a restored cluster grants nothing.
-	HoldOff       *durationpb.Duration `protobuf:"bytes,5,opt,name=hold_off,json=holdOff,proto3" json:"hold_off,omitempty"`
+	HoldOff *durationpb.Duration `protobuf:"bytes,5,opt,name=hold_off,json=holdOff,proto3" json:"hold_off,omitempty"`
+	// With failed_precondition, if the lease is known to have been revoked.
+	Revocation *Revocation `protobuf:"bytes,6,opt,name=revocation,proto3" json:"revocation,omitempty"`
+	// With already_exists, in place of cooldown, for a claim with a schedule.
+	Settled       *Settled `protobuf:"bytes,7,opt,name=settled,proto3" json:"settled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[3]
+	mi := &file_tenure_v1_lease_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -393,7 +582,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[3]
+	mi := &file_tenure_v1_lease_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -406,7 +595,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{3}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Refusal) GetCode() uint32 {
@@ -444,6 +633,172 @@ func (x *Refusal) GetHoldOff() *durationpb.Duration {
 	return nil
 }
 
+func (x *Refusal) GetRevocation() *Revocation {
+	if x != nil {
+		return x.Revocation
+	}
+	return nil
+}
+
+func (x *Refusal) GetSettled() *Settled {
+	if x != nil {
+		return x.Settled
+	}
+	return nil
+}
+
+// Schedule makes a claim stand for one scheduled time of the job that has its name.
+type Schedule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Cron's five fields, six with seconds first, or @daily and the like.
+	Expression string `protobuf:"bytes,1,opt,name=expression,proto3" json:"expression,omitempty"`
+	// Such as Europe/Paris. UTC unless set.
+	TimeZone string `protobuf:"bytes,2,opt,name=time_zone,json=timeZone,proto3" json:"time_zone,omitempty"`
+	// How many more attempts a scheduled time gets after its first, on all hosts together. No bound unless set.
+	Retries *int32 `protobuf:"varint,3,opt,name=retries,proto3,oneof" json:"retries,omitempty"`
+	// The scheduled time. Unless set, it is the latest that has come by the server's clock.
+	At            *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Schedule) Reset() {
+	*x = Schedule{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Schedule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Schedule) ProtoMessage() {}
+
+func (x *Schedule) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
+func (*Schedule) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Schedule) GetExpression() string {
+	if x != nil {
+		return x.Expression
+	}
+	return ""
+}
+
+func (x *Schedule) GetTimeZone() string {
+	if x != nil {
+		return x.TimeZone
+	}
+	return ""
+}
+
+func (x *Schedule) GetRetries() int32 {
+	if x != nil && x.Retries != nil {
+		return *x.Retries
+	}
+	return 0
+}
+
+func (x *Schedule) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+// Settled says why a scheduled time is not to be run.
+type Settled struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Why   Settled_Why            `protobuf:"varint,1,opt,name=why,proto3,enum=tenure.v1.Settled_Why" json:"why,omitempty"`
+	// The time that was claimed, and the one that follows it.
+	ScheduledAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=scheduled_at,json=scheduledAt,proto3" json:"scheduled_at,omitempty"`
+	NextAt      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=next_at,json=nextAt,proto3" json:"next_at,omitempty"`
+	// Of the run that settled it.
+	Holder        string `protobuf:"bytes,4,opt,name=holder,proto3" json:"holder,omitempty"`
+	Token         int64  `protobuf:"varint,5,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Settled) Reset() {
+	*x = Settled{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Settled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Settled) ProtoMessage() {}
+
+func (x *Settled) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Settled.ProtoReflect.Descriptor instead.
+func (*Settled) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Settled) GetWhy() Settled_Why {
+	if x != nil {
+		return x.Why
+	}
+	return Settled_unspecified
+}
+
+func (x *Settled) GetScheduledAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ScheduledAt
+	}
+	return nil
+}
+
+func (x *Settled) GetNextAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NextAt
+	}
+	return nil
+}
+
+func (x *Settled) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *Settled) GetToken() int64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
 type AcquireRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -459,14 +814,19 @@ type AcquireRequest struct {
 	Waited *durationpb.Duration `protobuf:"bytes,8,opt,name=waited,proto3" json:"waited,omitempty"`
 	// The caller will call again at once if this wait runs out, so its place is
 	// kept for a moment.
-	KeepPlace     bool `protobuf:"varint,9,opt,name=keep_place,json=keepPlace,proto3" json:"keep_place,omitempty"`
+	KeepPlace bool `protobuf:"varint,9,opt,name=keep_place,json=keepPlace,proto3" json:"keep_place,omitempty"`
+	// Holds the name together with other shared claims, and never with an exclusive one.
+	Shared bool `protobuf:"varint,10,opt,name=shared,proto3" json:"shared,omitempty"`
+	// A higher one goes ahead in the line, and has a holder with a lower one asked to yield.
+	Priority      int32     `protobuf:"varint,11,opt,name=priority,proto3" json:"priority,omitempty"`
+	Schedule      *Schedule `protobuf:"bytes,12,opt,name=schedule,proto3" json:"schedule,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AcquireRequest) Reset() {
 	*x = AcquireRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[4]
+	mi := &file_tenure_v1_lease_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -478,7 +838,7 @@ func (x *AcquireRequest) String() string {
 func (*AcquireRequest) ProtoMessage() {}
 
 func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[4]
+	mi := &file_tenure_v1_lease_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -491,7 +851,7 @@ func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireRequest.ProtoReflect.Descriptor instead.
 func (*AcquireRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{4}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AcquireRequest) GetName() string {
@@ -557,6 +917,27 @@ func (x *AcquireRequest) GetKeepPlace() bool {
 	return false
 }
 
+func (x *AcquireRequest) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *AcquireRequest) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *AcquireRequest) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
 type AcquireResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Lease         *Lease                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
@@ -566,7 +947,7 @@ type AcquireResponse struct {
 
 func (x *AcquireResponse) Reset() {
 	*x = AcquireResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[5]
+	mi := &file_tenure_v1_lease_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -578,7 +959,7 @@ func (x *AcquireResponse) String() string {
 func (*AcquireResponse) ProtoMessage() {}
 
 func (x *AcquireResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[5]
+	mi := &file_tenure_v1_lease_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -591,7 +972,7 @@ func (x *AcquireResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireResponse.ProtoReflect.Descriptor instead.
 func (*AcquireResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{5}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AcquireResponse) GetLease() *Lease {
@@ -611,7 +992,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[6]
+	mi := &file_tenure_v1_lease_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +1004,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[6]
+	mi := &file_tenure_v1_lease_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +1017,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{6}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RenewRequest) GetName() string {
@@ -654,15 +1035,18 @@ func (x *RenewRequest) GetToken() int64 {
 }
 
 type RenewResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Lease         *Lease                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its ttl is what this renewal gave, which an Update may have changed.
+	Lease *Lease `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	// A claim of higher priority is waiting.
+	YieldRequested bool `protobuf:"varint,2,opt,name=yield_requested,json=yieldRequested,proto3" json:"yield_requested,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[7]
+	mi := &file_tenure_v1_lease_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -674,7 +1058,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[7]
+	mi := &file_tenure_v1_lease_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -687,10 +1071,142 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{7}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RenewResponse) GetLease() *Lease {
+	if x != nil {
+		return x.Lease
+	}
+	return nil
+}
+
+func (x *RenewResponse) GetYieldRequested() bool {
+	if x != nil {
+		return x.YieldRequested
+	}
+	return false
+}
+
+type UpdateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Token int64                  `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
+	// What is left out stays as it is.
+	Value *string `protobuf:"bytes,3,opt,name=value,proto3,oneof" json:"value,omitempty"`
+	// A shorter one does not bring forward a deadline that has already been given.
+	Ttl *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// Orders a lease's updates, so that a late copy cannot undo a later one. It must
+	// exceed the lease's revision, or the call is aborted; a repeat of the latest
+	// update succeeds. Without it, the update is applied whenever it arrives.
+	Revision      int64 `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateRequest) Reset() {
+	*x = UpdateRequest{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateRequest) ProtoMessage() {}
+
+func (x *UpdateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateRequest.ProtoReflect.Descriptor instead.
+func (*UpdateRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *UpdateRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UpdateRequest) GetToken() int64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *UpdateRequest) GetValue() string {
+	if x != nil && x.Value != nil {
+		return *x.Value
+	}
+	return ""
+}
+
+func (x *UpdateRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *UpdateRequest) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+type UpdateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lease         *Lease                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateResponse) Reset() {
+	*x = UpdateResponse{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateResponse) ProtoMessage() {}
+
+func (x *UpdateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateResponse.ProtoReflect.Descriptor instead.
+func (*UpdateResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *UpdateResponse) GetLease() *Lease {
 	if x != nil {
 		return x.Lease
 	}
@@ -706,7 +1222,7 @@ type RenewManyRequest struct {
 
 func (x *RenewManyRequest) Reset() {
 	*x = RenewManyRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[8]
+	mi := &file_tenure_v1_lease_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +1234,7 @@ func (x *RenewManyRequest) String() string {
 func (*RenewManyRequest) ProtoMessage() {}
 
 func (x *RenewManyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[8]
+	mi := &file_tenure_v1_lease_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +1247,7 @@ func (x *RenewManyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewManyRequest.ProtoReflect.Descriptor instead.
 func (*RenewManyRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{8}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RenewManyRequest) GetLeases() []*RenewRequest {
@@ -751,7 +1267,7 @@ type RenewManyResponse struct {
 
 func (x *RenewManyResponse) Reset() {
 	*x = RenewManyResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[9]
+	mi := &file_tenure_v1_lease_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +1279,7 @@ func (x *RenewManyResponse) String() string {
 func (*RenewManyResponse) ProtoMessage() {}
 
 func (x *RenewManyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[9]
+	mi := &file_tenure_v1_lease_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +1292,7 @@ func (x *RenewManyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewManyResponse.ProtoReflect.Descriptor instead.
 func (*RenewManyResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{9}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RenewManyResponse) GetOutcomes() []*RenewOutcome {
@@ -794,14 +1310,20 @@ type RenewOutcome struct {
 	// "ok", or the code of the error that Renew would give, such as "failed_precondition".
 	Code string `protobuf:"bytes,4,opt,name=code,proto3" json:"code,omitempty"`
 	// Why it was not renewed.
-	Message       string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	// What this renewal gave, if an Update has changed the lease's TTL.
+	Ttl *durationpb.Duration `protobuf:"bytes,6,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// As in RenewResponse.
+	YieldRequested bool `protobuf:"varint,7,opt,name=yield_requested,json=yieldRequested,proto3" json:"yield_requested,omitempty"`
+	// As in Refusal.
+	Revocation    *Revocation `protobuf:"bytes,8,opt,name=revocation,proto3" json:"revocation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RenewOutcome) Reset() {
 	*x = RenewOutcome{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[10]
+	mi := &file_tenure_v1_lease_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +1335,7 @@ func (x *RenewOutcome) String() string {
 func (*RenewOutcome) ProtoMessage() {}
 
 func (x *RenewOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[10]
+	mi := &file_tenure_v1_lease_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +1348,7 @@ func (x *RenewOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewOutcome.ProtoReflect.Descriptor instead.
 func (*RenewOutcome) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{10}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RenewOutcome) GetName() string {
@@ -864,6 +1386,27 @@ func (x *RenewOutcome) GetMessage() string {
 	return ""
 }
 
+func (x *RenewOutcome) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *RenewOutcome) GetYieldRequested() bool {
+	if x != nil {
+		return x.YieldRequested
+	}
+	return false
+}
+
+func (x *RenewOutcome) GetRevocation() *Revocation {
+	if x != nil {
+		return x.Revocation
+	}
+	return nil
+}
+
 type ReleaseRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -872,15 +1415,18 @@ type ReleaseRequest struct {
 	// may still be on its way. No claim with this id is granted afterwards.
 	RequestId string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Refuses the name until this long after the tenure began.
-	Cooldown      *durationpb.Duration `protobuf:"bytes,4,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
-	Note          string               `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
+	Cooldown *durationpb.Duration `protobuf:"bytes,4,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
+	Note     string               `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
+	// How the work went, for history: "succeeded", "failed", or empty if that is not known.
+	// Only "succeeded" settles a scheduled time.
+	Outcome       string `protobuf:"bytes,6,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[11]
+	mi := &file_tenure_v1_lease_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +1438,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[11]
+	mi := &file_tenure_v1_lease_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +1451,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{11}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReleaseRequest) GetName() string {
@@ -943,20 +1489,30 @@ func (x *ReleaseRequest) GetNote() string {
 	return ""
 }
 
+func (x *ReleaseRequest) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
 type ReleaseResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// False if the token or request id was not the current one.
 	Released *bool `protobuf:"varint,1,opt,name=released,proto3,oneof" json:"released,omitempty"`
 	// The cooldown that this tenure's release began. A release that comes after its
 	// lease has expired still begins one, if nobody has held the name since.
-	Cooldown      *Cooldown `protobuf:"bytes,2,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
+	Cooldown *Cooldown `protobuf:"bytes,2,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
+	// This tenure is recorded as its scheduled time's success. As with a cooldown,
+	// that can still be so after the lease has expired.
+	Recorded      bool `protobuf:"varint,3,opt,name=recorded,proto3" json:"recorded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[12]
+	mi := &file_tenure_v1_lease_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1524,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[12]
+	mi := &file_tenure_v1_lease_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1537,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{12}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReleaseResponse) GetReleased() bool {
@@ -998,6 +1554,13 @@ func (x *ReleaseResponse) GetCooldown() *Cooldown {
 	return nil
 }
 
+func (x *ReleaseResponse) GetRecorded() bool {
+	if x != nil {
+		return x.Recorded
+	}
+	return false
+}
+
 type CheckRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1009,7 +1572,7 @@ type CheckRequest struct {
 
 func (x *CheckRequest) Reset() {
 	*x = CheckRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[13]
+	mi := &file_tenure_v1_lease_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1021,7 +1584,7 @@ func (x *CheckRequest) String() string {
 func (*CheckRequest) ProtoMessage() {}
 
 func (x *CheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[13]
+	mi := &file_tenure_v1_lease_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1034,7 +1597,7 @@ func (x *CheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
 func (*CheckRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{13}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CheckRequest) GetName() string {
@@ -1068,7 +1631,7 @@ type CheckResponse struct {
 
 func (x *CheckResponse) Reset() {
 	*x = CheckResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[14]
+	mi := &file_tenure_v1_lease_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1643,7 @@ func (x *CheckResponse) String() string {
 func (*CheckResponse) ProtoMessage() {}
 
 func (x *CheckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[14]
+	mi := &file_tenure_v1_lease_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1656,7 @@ func (x *CheckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckResponse.ProtoReflect.Descriptor instead.
 func (*CheckResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{14}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CheckResponse) GetLease() *Lease {
@@ -1120,7 +1683,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[15]
+	mi := &file_tenure_v1_lease_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1132,7 +1695,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[15]
+	mi := &file_tenure_v1_lease_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1145,7 +1708,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{15}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetRequest) GetName() string {
@@ -1164,7 +1727,7 @@ func (x *GetRequest) GetConsistency() Consistency {
 
 type GetResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Absent if the name is free.
+	// Absent if the name is free. If readers hold it, this is the oldest.
 	Lease *Lease `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
 	// The first 1,000 waiters, in order.
 	Waiters []*Waiter `protobuf:"bytes,2,rep,name=waiters,proto3" json:"waiters,omitempty"`
@@ -1172,14 +1735,16 @@ type GetResponse struct {
 	Slots    []*Lease  `protobuf:"bytes,3,rep,name=slots,proto3" json:"slots,omitempty"`
 	Cooldown *Cooldown `protobuf:"bytes,4,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
 	// The answer came from a node's own copy, which may be out of date.
-	Stale         bool `protobuf:"varint,5,opt,name=stale,proto3" json:"stale,omitempty"`
+	Stale bool `protobuf:"varint,5,opt,name=stale,proto3" json:"stale,omitempty"`
+	// The shared leases on this name, oldest first.
+	Readers       []*Lease `protobuf:"bytes,6,rep,name=readers,proto3" json:"readers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[16]
+	mi := &file_tenure_v1_lease_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1756,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[16]
+	mi := &file_tenure_v1_lease_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1769,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{16}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetResponse) GetLease() *Lease {
@@ -1242,6 +1807,13 @@ func (x *GetResponse) GetStale() bool {
 	return false
 }
 
+func (x *GetResponse) GetReaders() []*Lease {
+	if x != nil {
+		return x.Readers
+	}
+	return nil
+}
+
 type ListRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Prefix string                 `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
@@ -1255,7 +1827,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[17]
+	mi := &file_tenure_v1_lease_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1839,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[17]
+	mi := &file_tenure_v1_lease_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1852,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{17}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListRequest) GetPrefix() string {
@@ -1322,7 +1894,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[18]
+	mi := &file_tenure_v1_lease_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1906,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[18]
+	mi := &file_tenure_v1_lease_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1919,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{18}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListResponse) GetLeases() []*Lease {
@@ -1385,7 +1957,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[19]
+	mi := &file_tenure_v1_lease_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1397,7 +1969,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[19]
+	mi := &file_tenure_v1_lease_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1410,7 +1982,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{19}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *HistoryRequest) GetName() string {
@@ -1455,15 +2027,20 @@ type Tenure struct {
 	// The note given with the release.
 	Note string `protobuf:"bytes,8,opt,name=note,proto3" json:"note,omitempty"`
 	// Who revoked it, and the reason that they gave.
-	RevokedBy     string `protobuf:"bytes,9,opt,name=revoked_by,json=revokedBy,proto3" json:"revoked_by,omitempty"`
-	Reason        string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
+	RevokedBy string `protobuf:"bytes,9,opt,name=revoked_by,json=revokedBy,proto3" json:"revoked_by,omitempty"`
+	Reason    string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
+	Shared    bool   `protobuf:"varint,11,opt,name=shared,proto3" json:"shared,omitempty"`
+	// "succeeded", "failed", or empty if that is not known.
+	Outcome string `protobuf:"bytes,12,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// Of a job's run.
+	ScheduledAt   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=scheduled_at,json=scheduledAt,proto3" json:"scheduled_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Tenure) Reset() {
 	*x = Tenure{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[20]
+	mi := &file_tenure_v1_lease_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1475,7 +2052,7 @@ func (x *Tenure) String() string {
 func (*Tenure) ProtoMessage() {}
 
 func (x *Tenure) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[20]
+	mi := &file_tenure_v1_lease_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1488,7 +2065,7 @@ func (x *Tenure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tenure.ProtoReflect.Descriptor instead.
 func (*Tenure) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{20}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Tenure) GetName() string {
@@ -1561,6 +2138,27 @@ func (x *Tenure) GetReason() string {
 	return ""
 }
 
+func (x *Tenure) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *Tenure) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *Tenure) GetScheduledAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ScheduledAt
+	}
+	return nil
+}
+
 type HistoryResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Tenures       []*Tenure              `protobuf:"bytes,1,rep,name=tenures,proto3" json:"tenures,omitempty"`
@@ -1573,7 +2171,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[21]
+	mi := &file_tenure_v1_lease_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1585,7 +2183,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[21]
+	mi := &file_tenure_v1_lease_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1598,7 +2196,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{21}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *HistoryResponse) GetTenures() []*Tenure {
@@ -1637,7 +2235,7 @@ type RevokeRequest struct {
 
 func (x *RevokeRequest) Reset() {
 	*x = RevokeRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[22]
+	mi := &file_tenure_v1_lease_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1649,7 +2247,7 @@ func (x *RevokeRequest) String() string {
 func (*RevokeRequest) ProtoMessage() {}
 
 func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[22]
+	mi := &file_tenure_v1_lease_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1662,7 +2260,7 @@ func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeRequest.ProtoReflect.Descriptor instead.
 func (*RevokeRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{22}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RevokeRequest) GetName() string {
@@ -1710,7 +2308,7 @@ type RevokeResponse struct {
 
 func (x *RevokeResponse) Reset() {
 	*x = RevokeResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[23]
+	mi := &file_tenure_v1_lease_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1722,7 +2320,7 @@ func (x *RevokeResponse) String() string {
 func (*RevokeResponse) ProtoMessage() {}
 
 func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[23]
+	mi := &file_tenure_v1_lease_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1735,7 +2333,7 @@ func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeResponse.ProtoReflect.Descriptor instead.
 func (*RevokeResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{23}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RevokeResponse) GetLease() *Lease {
@@ -1754,7 +2352,7 @@ type ResetRequest struct {
 
 func (x *ResetRequest) Reset() {
 	*x = ResetRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[24]
+	mi := &file_tenure_v1_lease_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1766,7 +2364,7 @@ func (x *ResetRequest) String() string {
 func (*ResetRequest) ProtoMessage() {}
 
 func (x *ResetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[24]
+	mi := &file_tenure_v1_lease_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1779,7 +2377,7 @@ func (x *ResetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetRequest.ProtoReflect.Descriptor instead.
 func (*ResetRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{24}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ResetRequest) GetName() string {
@@ -1799,7 +2397,7 @@ type ResetResponse struct {
 
 func (x *ResetResponse) Reset() {
 	*x = ResetResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[25]
+	mi := &file_tenure_v1_lease_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1811,7 +2409,7 @@ func (x *ResetResponse) String() string {
 func (*ResetResponse) ProtoMessage() {}
 
 func (x *ResetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[25]
+	mi := &file_tenure_v1_lease_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1824,7 +2422,7 @@ func (x *ResetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetResponse.ProtoReflect.Descriptor instead.
 func (*ResetResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{25}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ResetResponse) GetEnded() bool {
@@ -1845,7 +2443,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[26]
+	mi := &file_tenure_v1_lease_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1857,7 +2455,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[26]
+	mi := &file_tenure_v1_lease_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1870,7 +2468,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{26}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WatchRequest) GetName() string {
@@ -1899,7 +2497,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[27]
+	mi := &file_tenure_v1_lease_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1911,7 +2509,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[27]
+	mi := &file_tenure_v1_lease_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1924,7 +2522,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{27}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *WatchResponse) GetKind() WatchResponse_Kind {
@@ -1970,7 +2568,7 @@ type PollRequest struct {
 
 func (x *PollRequest) Reset() {
 	*x = PollRequest{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[28]
+	mi := &file_tenure_v1_lease_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1982,7 +2580,7 @@ func (x *PollRequest) String() string {
 func (*PollRequest) ProtoMessage() {}
 
 func (x *PollRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[28]
+	mi := &file_tenure_v1_lease_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1995,7 +2593,7 @@ func (x *PollRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PollRequest.ProtoReflect.Descriptor instead.
 func (*PollRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{28}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *PollRequest) GetName() string {
@@ -2039,7 +2637,7 @@ type PollResponse struct {
 
 func (x *PollResponse) Reset() {
 	*x = PollResponse{}
-	mi := &file_tenure_v1_lease_proto_msgTypes[29]
+	mi := &file_tenure_v1_lease_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2051,7 +2649,7 @@ func (x *PollResponse) String() string {
 func (*PollResponse) ProtoMessage() {}
 
 func (x *PollResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_lease_proto_msgTypes[29]
+	mi := &file_tenure_v1_lease_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2064,7 +2662,7 @@ func (x *PollResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PollResponse.ProtoReflect.Descriptor instead.
 func (*PollResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{29}
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *PollResponse) GetEvents() []*WatchResponse {
@@ -2085,7 +2683,7 @@ var File_tenure_v1_lease_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\n" +
-	"\x15tenure/v1/lease.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9c\x02\n" +
+	"\x15tenure/v1/lease.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x04\n" +
 	"\x05Lease\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x03R\x05token\x12\x16\n" +
@@ -2095,20 +2693,61 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\tremaining\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\tremaining\x12;\n" +
 	"\vacquired_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"acquiredAt\x12\x18\n" +
-	"\arevoked\x18\b \x01(\bR\arevoked\"S\n" +
+	"\arevoked\x18\b \x01(\bR\arevoked\x125\n" +
+	"\n" +
+	"revocation\x18\t \x01(\v2\x15.tenure.v1.RevocationR\n" +
+	"revocation\x12\x16\n" +
+	"\x06shared\x18\n" +
+	" \x01(\bR\x06shared\x12\x1f\n" +
+	"\vfence_token\x18\v \x01(\x03R\n" +
+	"fenceToken\x12\x1a\n" +
+	"\bpriority\x18\f \x01(\x05R\bpriority\x12\x1a\n" +
+	"\brevision\x18\r \x01(\x03R\brevision\x12=\n" +
+	"\fscheduled_at\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\vscheduledAt\"4\n" +
+	"\n" +
+	"Revocation\x12\x0e\n" +
+	"\x02by\x18\x01 \x01(\tR\x02by\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x87\x01\n" +
 	"\x06Waiter\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x121\n" +
-	"\x06waited\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06waited\"j\n" +
+	"\x06waited\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06waited\x12\x16\n" +
+	"\x06shared\x18\x03 \x01(\bR\x06shared\x12\x1a\n" +
+	"\bpriority\x18\x04 \x01(\x05R\bpriority\"j\n" +
 	"\bCooldown\x120\n" +
 	"\x05until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x14\n" +
-	"\x05token\x18\x03 \x01(\x03R\x05token\"\xc4\x01\n" +
+	"\x05token\x18\x03 \x01(\x03R\x05token\"\xa9\x02\n" +
 	"\aRefusal\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12$\n" +
 	"\x04held\x18\x03 \x01(\v2\x10.tenure.v1.LeaseR\x04held\x12/\n" +
 	"\bcooldown\x18\x04 \x01(\v2\x13.tenure.v1.CooldownR\bcooldown\x124\n" +
-	"\bhold_off\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\aholdOff\"\xb5\x02\n" +
+	"\bhold_off\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\aholdOff\x125\n" +
+	"\n" +
+	"revocation\x18\x06 \x01(\v2\x15.tenure.v1.RevocationR\n" +
+	"revocation\x12,\n" +
+	"\asettled\x18\a \x01(\v2\x12.tenure.v1.SettledR\asettled\"\x9e\x01\n" +
+	"\bSchedule\x12\x1e\n" +
+	"\n" +
+	"expression\x18\x01 \x01(\tR\n" +
+	"expression\x12\x1b\n" +
+	"\ttime_zone\x18\x02 \x01(\tR\btimeZone\x12\x1d\n" +
+	"\aretries\x18\x03 \x01(\x05H\x00R\aretries\x88\x01\x01\x12*\n" +
+	"\x02at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x02atB\n" +
+	"\n" +
+	"\b_retries\"\x9b\x02\n" +
+	"\aSettled\x12(\n" +
+	"\x03why\x18\x01 \x01(\x0e2\x16.tenure.v1.Settled.WhyR\x03why\x12=\n" +
+	"\fscheduled_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vscheduledAt\x123\n" +
+	"\anext_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x06nextAt\x12\x16\n" +
+	"\x06holder\x18\x04 \x01(\tR\x06holder\x12\x14\n" +
+	"\x05token\x18\x05 \x01(\x03R\x05token\"D\n" +
+	"\x03Why\x12\x0f\n" +
+	"\vunspecified\x10\x00\x12\r\n" +
+	"\tsucceeded\x10\x01\x12\r\n" +
+	"\texhausted\x10\x02\x12\x0e\n" +
+	"\n" +
+	"superseded\x10\x03\"\x9a\x03\n" +
 	"\x0eAcquireRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x16\n" +
@@ -2120,34 +2759,55 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\x05slots\x18\a \x01(\x05R\x05slots\x121\n" +
 	"\x06waited\x18\b \x01(\v2\x19.google.protobuf.DurationR\x06waited\x12\x1d\n" +
 	"\n" +
-	"keep_place\x18\t \x01(\bR\tkeepPlace\"9\n" +
+	"keep_place\x18\t \x01(\bR\tkeepPlace\x12\x16\n" +
+	"\x06shared\x18\n" +
+	" \x01(\bR\x06shared\x12\x1a\n" +
+	"\bpriority\x18\v \x01(\x05R\bpriority\x12/\n" +
+	"\bschedule\x18\f \x01(\v2\x13.tenure.v1.ScheduleR\bschedule\"9\n" +
 	"\x0fAcquireResponse\x12&\n" +
 	"\x05lease\x18\x01 \x01(\v2\x10.tenure.v1.LeaseR\x05lease\"8\n" +
 	"\fRenewRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\x03R\x05token\"7\n" +
+	"\x05token\x18\x02 \x01(\x03R\x05token\"`\n" +
 	"\rRenewResponse\x12&\n" +
+	"\x05lease\x18\x01 \x01(\v2\x10.tenure.v1.LeaseR\x05lease\x12'\n" +
+	"\x0fyield_requested\x18\x02 \x01(\bR\x0eyieldRequested\"\xa7\x01\n" +
+	"\rUpdateRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\x03R\x05token\x12\x19\n" +
+	"\x05value\x18\x03 \x01(\tH\x00R\x05value\x88\x01\x01\x12+\n" +
+	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x1a\n" +
+	"\brevision\x18\x05 \x01(\x03R\brevisionB\b\n" +
+	"\x06_value\"8\n" +
+	"\x0eUpdateResponse\x12&\n" +
 	"\x05lease\x18\x01 \x01(\v2\x10.tenure.v1.LeaseR\x05lease\"C\n" +
 	"\x10RenewManyRequest\x12/\n" +
 	"\x06leases\x18\x01 \x03(\v2\x17.tenure.v1.RenewRequestR\x06leases\"H\n" +
 	"\x11RenewManyResponse\x123\n" +
-	"\boutcomes\x18\x01 \x03(\v2\x17.tenure.v1.RenewOutcomeR\boutcomes\"\x80\x01\n" +
+	"\boutcomes\x18\x01 \x03(\v2\x17.tenure.v1.RenewOutcomeR\boutcomes\"\x8d\x02\n" +
 	"\fRenewOutcome\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x03R\x05token\x12\x18\n" +
 	"\arenewed\x18\x03 \x01(\bR\arenewed\x12\x12\n" +
 	"\x04code\x18\x04 \x01(\tR\x04code\x12\x18\n" +
-	"\amessage\x18\x05 \x01(\tR\amessage\"\xa4\x01\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\x12+\n" +
+	"\x03ttl\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12'\n" +
+	"\x0fyield_requested\x18\a \x01(\bR\x0eyieldRequested\x125\n" +
+	"\n" +
+	"revocation\x18\b \x01(\v2\x15.tenure.v1.RevocationR\n" +
+	"revocation\"\xbe\x01\n" +
 	"\x0eReleaseRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x03R\x05token\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x03 \x01(\tR\trequestId\x125\n" +
 	"\bcooldown\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bcooldown\x12\x12\n" +
-	"\x04note\x18\x05 \x01(\tR\x04note\"p\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\x12\x18\n" +
+	"\aoutcome\x18\x06 \x01(\tR\aoutcome\"\x8c\x01\n" +
 	"\x0fReleaseResponse\x12\x1f\n" +
 	"\breleased\x18\x01 \x01(\bH\x00R\breleased\x88\x01\x01\x12/\n" +
-	"\bcooldown\x18\x02 \x01(\v2\x13.tenure.v1.CooldownR\bcooldownB\v\n" +
+	"\bcooldown\x18\x02 \x01(\v2\x13.tenure.v1.CooldownR\bcooldown\x12\x1a\n" +
+	"\brecorded\x18\x03 \x01(\bR\brecordedB\v\n" +
 	"\t_released\"r\n" +
 	"\fCheckRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -2159,13 +2819,14 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\n" +
 	"GetRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x128\n" +
-	"\vconsistency\x18\x02 \x01(\x0e2\x16.tenure.v1.ConsistencyR\vconsistency\"\xd1\x01\n" +
+	"\vconsistency\x18\x02 \x01(\x0e2\x16.tenure.v1.ConsistencyR\vconsistency\"\xfd\x01\n" +
 	"\vGetResponse\x12&\n" +
 	"\x05lease\x18\x01 \x01(\v2\x10.tenure.v1.LeaseR\x05lease\x12+\n" +
 	"\awaiters\x18\x02 \x03(\v2\x11.tenure.v1.WaiterR\awaiters\x12&\n" +
 	"\x05slots\x18\x03 \x03(\v2\x10.tenure.v1.LeaseR\x05slots\x12/\n" +
 	"\bcooldown\x18\x04 \x01(\v2\x13.tenure.v1.CooldownR\bcooldown\x12\x14\n" +
-	"\x05stale\x18\x05 \x01(\bR\x05stale\"\x9b\x01\n" +
+	"\x05stale\x18\x05 \x01(\bR\x05stale\x12*\n" +
+	"\areaders\x18\x06 \x03(\v2\x10.tenure.v1.LeaseR\areaders\"\x9b\x01\n" +
 	"\vListRequest\x12\x16\n" +
 	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
@@ -2181,7 +2842,7 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"\xaf\x02\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"\xa0\x03\n" +
 	"\x06Tenure\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x03R\x05token\x12\x16\n" +
@@ -2195,7 +2856,10 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\n" +
 	"revoked_by\x18\t \x01(\tR\trevokedBy\x12\x16\n" +
 	"\x06reason\x18\n" +
-	" \x01(\tR\x06reason\"\xaf\x01\n" +
+	" \x01(\tR\x06reason\x12\x16\n" +
+	"\x06shared\x18\v \x01(\bR\x06shared\x12\x18\n" +
+	"\aoutcome\x18\f \x01(\tR\aoutcome\x12=\n" +
+	"\fscheduled_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vscheduledAt\"\xaf\x01\n" +
 	"\x0fHistoryResponse\x12+\n" +
 	"\atenures\x18\x01 \x03(\v2\x11.tenure.v1.TenureR\atenures\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12G\n" +
@@ -2215,12 +2879,12 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\x06_ended\":\n" +
 	"\fWatchRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
-	"\x06prefix\x18\x02 \x01(\tR\x06prefix\"\xff\x01\n" +
+	"\x06prefix\x18\x02 \x01(\tR\x06prefix\"\x97\x02\n" +
 	"\rWatchResponse\x121\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1d.tenure.v1.WatchResponse.KindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
 	"\x05lease\x18\x03 \x01(\v2\x10.tenure.v1.LeaseR\x05lease\x12\x10\n" +
-	"\x03end\x18\x04 \x01(\tR\x03end\"m\n" +
+	"\x03end\x18\x04 \x01(\tR\x03end\"\x84\x01\n" +
 	"\x04Kind\x12\x0f\n" +
 	"\vunspecified\x10\x00\x12\t\n" +
 	"\x05reset\x10\x01\x12\v\n" +
@@ -2231,7 +2895,9 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\arevoked\x10\x05\x12\n" +
 	"\n" +
 	"\x06vacant\x10\x06\x12\t\n" +
-	"\x05alive\x10\a\"\x80\x01\n" +
+	"\x05alive\x10\a\x12\v\n" +
+	"\aupdated\x10\b\x12\b\n" +
+	"\x04left\x10\t\"\x80\x01\n" +
 	"\vPollRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x16\n" +
@@ -2244,11 +2910,12 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\vunspecified\x10\x00\x12\t\n" +
 	"\x05lease\x10\x01\x12\t\n" +
 	"\x05index\x10\x02\x12\t\n" +
-	"\x05stale\x10\x032\xf5\x05\n" +
+	"\x05stale\x10\x032\xb4\x06\n" +
 	"\fLeaseService\x12@\n" +
 	"\aAcquire\x12\x19.tenure.v1.AcquireRequest\x1a\x1a.tenure.v1.AcquireResponse\x12:\n" +
 	"\x05Renew\x12\x17.tenure.v1.RenewRequest\x1a\x18.tenure.v1.RenewResponse\x12F\n" +
-	"\tRenewMany\x12\x1b.tenure.v1.RenewManyRequest\x1a\x1c.tenure.v1.RenewManyResponse\x12@\n" +
+	"\tRenewMany\x12\x1b.tenure.v1.RenewManyRequest\x1a\x1c.tenure.v1.RenewManyResponse\x12=\n" +
+	"\x06Update\x12\x18.tenure.v1.UpdateRequest\x1a\x19.tenure.v1.UpdateResponse\x12@\n" +
 	"\aRelease\x12\x19.tenure.v1.ReleaseRequest\x1a\x1a.tenure.v1.ReleaseResponse\x12:\n" +
 	"\x05Check\x12\x17.tenure.v1.CheckRequest\x1a\x18.tenure.v1.CheckResponse\x124\n" +
 	"\x03Get\x12\x15.tenure.v1.GetRequest\x1a\x16.tenure.v1.GetResponse\x127\n" +
@@ -2271,110 +2938,133 @@ func file_tenure_v1_lease_proto_rawDescGZIP() []byte {
 	return file_tenure_v1_lease_proto_rawDescData
 }
 
-var file_tenure_v1_lease_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenure_v1_lease_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_tenure_v1_lease_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_tenure_v1_lease_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_tenure_v1_lease_proto_goTypes = []any{
 	(Consistency)(0),              // 0: tenure.v1.Consistency
-	(WatchResponse_Kind)(0),       // 1: tenure.v1.WatchResponse.Kind
-	(*Lease)(nil),                 // 2: tenure.v1.Lease
-	(*Waiter)(nil),                // 3: tenure.v1.Waiter
-	(*Cooldown)(nil),              // 4: tenure.v1.Cooldown
-	(*Refusal)(nil),               // 5: tenure.v1.Refusal
-	(*AcquireRequest)(nil),        // 6: tenure.v1.AcquireRequest
-	(*AcquireResponse)(nil),       // 7: tenure.v1.AcquireResponse
-	(*RenewRequest)(nil),          // 8: tenure.v1.RenewRequest
-	(*RenewResponse)(nil),         // 9: tenure.v1.RenewResponse
-	(*RenewManyRequest)(nil),      // 10: tenure.v1.RenewManyRequest
-	(*RenewManyResponse)(nil),     // 11: tenure.v1.RenewManyResponse
-	(*RenewOutcome)(nil),          // 12: tenure.v1.RenewOutcome
-	(*ReleaseRequest)(nil),        // 13: tenure.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 14: tenure.v1.ReleaseResponse
-	(*CheckRequest)(nil),          // 15: tenure.v1.CheckRequest
-	(*CheckResponse)(nil),         // 16: tenure.v1.CheckResponse
-	(*GetRequest)(nil),            // 17: tenure.v1.GetRequest
-	(*GetResponse)(nil),           // 18: tenure.v1.GetResponse
-	(*ListRequest)(nil),           // 19: tenure.v1.ListRequest
-	(*ListResponse)(nil),          // 20: tenure.v1.ListResponse
-	(*HistoryRequest)(nil),        // 21: tenure.v1.HistoryRequest
-	(*Tenure)(nil),                // 22: tenure.v1.Tenure
-	(*HistoryResponse)(nil),       // 23: tenure.v1.HistoryResponse
-	(*RevokeRequest)(nil),         // 24: tenure.v1.RevokeRequest
-	(*RevokeResponse)(nil),        // 25: tenure.v1.RevokeResponse
-	(*ResetRequest)(nil),          // 26: tenure.v1.ResetRequest
-	(*ResetResponse)(nil),         // 27: tenure.v1.ResetResponse
-	(*WatchRequest)(nil),          // 28: tenure.v1.WatchRequest
-	(*WatchResponse)(nil),         // 29: tenure.v1.WatchResponse
-	(*PollRequest)(nil),           // 30: tenure.v1.PollRequest
-	(*PollResponse)(nil),          // 31: tenure.v1.PollResponse
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
+	(Settled_Why)(0),              // 1: tenure.v1.Settled.Why
+	(WatchResponse_Kind)(0),       // 2: tenure.v1.WatchResponse.Kind
+	(*Lease)(nil),                 // 3: tenure.v1.Lease
+	(*Revocation)(nil),            // 4: tenure.v1.Revocation
+	(*Waiter)(nil),                // 5: tenure.v1.Waiter
+	(*Cooldown)(nil),              // 6: tenure.v1.Cooldown
+	(*Refusal)(nil),               // 7: tenure.v1.Refusal
+	(*Schedule)(nil),              // 8: tenure.v1.Schedule
+	(*Settled)(nil),               // 9: tenure.v1.Settled
+	(*AcquireRequest)(nil),        // 10: tenure.v1.AcquireRequest
+	(*AcquireResponse)(nil),       // 11: tenure.v1.AcquireResponse
+	(*RenewRequest)(nil),          // 12: tenure.v1.RenewRequest
+	(*RenewResponse)(nil),         // 13: tenure.v1.RenewResponse
+	(*UpdateRequest)(nil),         // 14: tenure.v1.UpdateRequest
+	(*UpdateResponse)(nil),        // 15: tenure.v1.UpdateResponse
+	(*RenewManyRequest)(nil),      // 16: tenure.v1.RenewManyRequest
+	(*RenewManyResponse)(nil),     // 17: tenure.v1.RenewManyResponse
+	(*RenewOutcome)(nil),          // 18: tenure.v1.RenewOutcome
+	(*ReleaseRequest)(nil),        // 19: tenure.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 20: tenure.v1.ReleaseResponse
+	(*CheckRequest)(nil),          // 21: tenure.v1.CheckRequest
+	(*CheckResponse)(nil),         // 22: tenure.v1.CheckResponse
+	(*GetRequest)(nil),            // 23: tenure.v1.GetRequest
+	(*GetResponse)(nil),           // 24: tenure.v1.GetResponse
+	(*ListRequest)(nil),           // 25: tenure.v1.ListRequest
+	(*ListResponse)(nil),          // 26: tenure.v1.ListResponse
+	(*HistoryRequest)(nil),        // 27: tenure.v1.HistoryRequest
+	(*Tenure)(nil),                // 28: tenure.v1.Tenure
+	(*HistoryResponse)(nil),       // 29: tenure.v1.HistoryResponse
+	(*RevokeRequest)(nil),         // 30: tenure.v1.RevokeRequest
+	(*RevokeResponse)(nil),        // 31: tenure.v1.RevokeResponse
+	(*ResetRequest)(nil),          // 32: tenure.v1.ResetRequest
+	(*ResetResponse)(nil),         // 33: tenure.v1.ResetResponse
+	(*WatchRequest)(nil),          // 34: tenure.v1.WatchRequest
+	(*WatchResponse)(nil),         // 35: tenure.v1.WatchResponse
+	(*PollRequest)(nil),           // 36: tenure.v1.PollRequest
+	(*PollResponse)(nil),          // 37: tenure.v1.PollResponse
+	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 39: google.protobuf.Timestamp
 }
 var file_tenure_v1_lease_proto_depIdxs = []int32{
-	32, // 0: tenure.v1.Lease.ttl:type_name -> google.protobuf.Duration
-	32, // 1: tenure.v1.Lease.remaining:type_name -> google.protobuf.Duration
-	33, // 2: tenure.v1.Lease.acquired_at:type_name -> google.protobuf.Timestamp
-	32, // 3: tenure.v1.Waiter.waited:type_name -> google.protobuf.Duration
-	33, // 4: tenure.v1.Cooldown.until:type_name -> google.protobuf.Timestamp
-	2,  // 5: tenure.v1.Refusal.held:type_name -> tenure.v1.Lease
-	4,  // 6: tenure.v1.Refusal.cooldown:type_name -> tenure.v1.Cooldown
-	32, // 7: tenure.v1.Refusal.hold_off:type_name -> google.protobuf.Duration
-	32, // 8: tenure.v1.AcquireRequest.ttl:type_name -> google.protobuf.Duration
-	32, // 9: tenure.v1.AcquireRequest.wait:type_name -> google.protobuf.Duration
-	32, // 10: tenure.v1.AcquireRequest.waited:type_name -> google.protobuf.Duration
-	2,  // 11: tenure.v1.AcquireResponse.lease:type_name -> tenure.v1.Lease
-	2,  // 12: tenure.v1.RenewResponse.lease:type_name -> tenure.v1.Lease
-	8,  // 13: tenure.v1.RenewManyRequest.leases:type_name -> tenure.v1.RenewRequest
-	12, // 14: tenure.v1.RenewManyResponse.outcomes:type_name -> tenure.v1.RenewOutcome
-	32, // 15: tenure.v1.ReleaseRequest.cooldown:type_name -> google.protobuf.Duration
-	4,  // 16: tenure.v1.ReleaseResponse.cooldown:type_name -> tenure.v1.Cooldown
-	0,  // 17: tenure.v1.CheckRequest.consistency:type_name -> tenure.v1.Consistency
-	2,  // 18: tenure.v1.CheckResponse.lease:type_name -> tenure.v1.Lease
-	0,  // 19: tenure.v1.GetRequest.consistency:type_name -> tenure.v1.Consistency
-	2,  // 20: tenure.v1.GetResponse.lease:type_name -> tenure.v1.Lease
-	3,  // 21: tenure.v1.GetResponse.waiters:type_name -> tenure.v1.Waiter
-	2,  // 22: tenure.v1.GetResponse.slots:type_name -> tenure.v1.Lease
-	4,  // 23: tenure.v1.GetResponse.cooldown:type_name -> tenure.v1.Cooldown
-	0,  // 24: tenure.v1.ListRequest.consistency:type_name -> tenure.v1.Consistency
-	2,  // 25: tenure.v1.ListResponse.leases:type_name -> tenure.v1.Lease
-	33, // 26: tenure.v1.HistoryRequest.at:type_name -> google.protobuf.Timestamp
-	33, // 27: tenure.v1.Tenure.started_at:type_name -> google.protobuf.Timestamp
-	33, // 28: tenure.v1.Tenure.ended_at:type_name -> google.protobuf.Timestamp
-	22, // 29: tenure.v1.HistoryResponse.tenures:type_name -> tenure.v1.Tenure
-	33, // 30: tenure.v1.HistoryResponse.incomplete_before:type_name -> google.protobuf.Timestamp
-	2,  // 31: tenure.v1.RevokeResponse.lease:type_name -> tenure.v1.Lease
-	1,  // 32: tenure.v1.WatchResponse.kind:type_name -> tenure.v1.WatchResponse.Kind
-	2,  // 33: tenure.v1.WatchResponse.lease:type_name -> tenure.v1.Lease
-	32, // 34: tenure.v1.PollRequest.wait:type_name -> google.protobuf.Duration
-	29, // 35: tenure.v1.PollResponse.events:type_name -> tenure.v1.WatchResponse
-	6,  // 36: tenure.v1.LeaseService.Acquire:input_type -> tenure.v1.AcquireRequest
-	8,  // 37: tenure.v1.LeaseService.Renew:input_type -> tenure.v1.RenewRequest
-	10, // 38: tenure.v1.LeaseService.RenewMany:input_type -> tenure.v1.RenewManyRequest
-	13, // 39: tenure.v1.LeaseService.Release:input_type -> tenure.v1.ReleaseRequest
-	15, // 40: tenure.v1.LeaseService.Check:input_type -> tenure.v1.CheckRequest
-	17, // 41: tenure.v1.LeaseService.Get:input_type -> tenure.v1.GetRequest
-	19, // 42: tenure.v1.LeaseService.List:input_type -> tenure.v1.ListRequest
-	21, // 43: tenure.v1.LeaseService.History:input_type -> tenure.v1.HistoryRequest
-	24, // 44: tenure.v1.LeaseService.Revoke:input_type -> tenure.v1.RevokeRequest
-	26, // 45: tenure.v1.LeaseService.Reset:input_type -> tenure.v1.ResetRequest
-	28, // 46: tenure.v1.LeaseService.Watch:input_type -> tenure.v1.WatchRequest
-	30, // 47: tenure.v1.LeaseService.Poll:input_type -> tenure.v1.PollRequest
-	7,  // 48: tenure.v1.LeaseService.Acquire:output_type -> tenure.v1.AcquireResponse
-	9,  // 49: tenure.v1.LeaseService.Renew:output_type -> tenure.v1.RenewResponse
-	11, // 50: tenure.v1.LeaseService.RenewMany:output_type -> tenure.v1.RenewManyResponse
-	14, // 51: tenure.v1.LeaseService.Release:output_type -> tenure.v1.ReleaseResponse
-	16, // 52: tenure.v1.LeaseService.Check:output_type -> tenure.v1.CheckResponse
-	18, // 53: tenure.v1.LeaseService.Get:output_type -> tenure.v1.GetResponse
-	20, // 54: tenure.v1.LeaseService.List:output_type -> tenure.v1.ListResponse
-	23, // 55: tenure.v1.LeaseService.History:output_type -> tenure.v1.HistoryResponse
-	25, // 56: tenure.v1.LeaseService.Revoke:output_type -> tenure.v1.RevokeResponse
-	27, // 57: tenure.v1.LeaseService.Reset:output_type -> tenure.v1.ResetResponse
-	29, // 58: tenure.v1.LeaseService.Watch:output_type -> tenure.v1.WatchResponse
-	31, // 59: tenure.v1.LeaseService.Poll:output_type -> tenure.v1.PollResponse
-	48, // [48:60] is the sub-list for method output_type
-	36, // [36:48] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	38, // 0: tenure.v1.Lease.ttl:type_name -> google.protobuf.Duration
+	38, // 1: tenure.v1.Lease.remaining:type_name -> google.protobuf.Duration
+	39, // 2: tenure.v1.Lease.acquired_at:type_name -> google.protobuf.Timestamp
+	4,  // 3: tenure.v1.Lease.revocation:type_name -> tenure.v1.Revocation
+	39, // 4: tenure.v1.Lease.scheduled_at:type_name -> google.protobuf.Timestamp
+	38, // 5: tenure.v1.Waiter.waited:type_name -> google.protobuf.Duration
+	39, // 6: tenure.v1.Cooldown.until:type_name -> google.protobuf.Timestamp
+	3,  // 7: tenure.v1.Refusal.held:type_name -> tenure.v1.Lease
+	6,  // 8: tenure.v1.Refusal.cooldown:type_name -> tenure.v1.Cooldown
+	38, // 9: tenure.v1.Refusal.hold_off:type_name -> google.protobuf.Duration
+	4,  // 10: tenure.v1.Refusal.revocation:type_name -> tenure.v1.Revocation
+	9,  // 11: tenure.v1.Refusal.settled:type_name -> tenure.v1.Settled
+	39, // 12: tenure.v1.Schedule.at:type_name -> google.protobuf.Timestamp
+	1,  // 13: tenure.v1.Settled.why:type_name -> tenure.v1.Settled.Why
+	39, // 14: tenure.v1.Settled.scheduled_at:type_name -> google.protobuf.Timestamp
+	39, // 15: tenure.v1.Settled.next_at:type_name -> google.protobuf.Timestamp
+	38, // 16: tenure.v1.AcquireRequest.ttl:type_name -> google.protobuf.Duration
+	38, // 17: tenure.v1.AcquireRequest.wait:type_name -> google.protobuf.Duration
+	38, // 18: tenure.v1.AcquireRequest.waited:type_name -> google.protobuf.Duration
+	8,  // 19: tenure.v1.AcquireRequest.schedule:type_name -> tenure.v1.Schedule
+	3,  // 20: tenure.v1.AcquireResponse.lease:type_name -> tenure.v1.Lease
+	3,  // 21: tenure.v1.RenewResponse.lease:type_name -> tenure.v1.Lease
+	38, // 22: tenure.v1.UpdateRequest.ttl:type_name -> google.protobuf.Duration
+	3,  // 23: tenure.v1.UpdateResponse.lease:type_name -> tenure.v1.Lease
+	12, // 24: tenure.v1.RenewManyRequest.leases:type_name -> tenure.v1.RenewRequest
+	18, // 25: tenure.v1.RenewManyResponse.outcomes:type_name -> tenure.v1.RenewOutcome
+	38, // 26: tenure.v1.RenewOutcome.ttl:type_name -> google.protobuf.Duration
+	4,  // 27: tenure.v1.RenewOutcome.revocation:type_name -> tenure.v1.Revocation
+	38, // 28: tenure.v1.ReleaseRequest.cooldown:type_name -> google.protobuf.Duration
+	6,  // 29: tenure.v1.ReleaseResponse.cooldown:type_name -> tenure.v1.Cooldown
+	0,  // 30: tenure.v1.CheckRequest.consistency:type_name -> tenure.v1.Consistency
+	3,  // 31: tenure.v1.CheckResponse.lease:type_name -> tenure.v1.Lease
+	0,  // 32: tenure.v1.GetRequest.consistency:type_name -> tenure.v1.Consistency
+	3,  // 33: tenure.v1.GetResponse.lease:type_name -> tenure.v1.Lease
+	5,  // 34: tenure.v1.GetResponse.waiters:type_name -> tenure.v1.Waiter
+	3,  // 35: tenure.v1.GetResponse.slots:type_name -> tenure.v1.Lease
+	6,  // 36: tenure.v1.GetResponse.cooldown:type_name -> tenure.v1.Cooldown
+	3,  // 37: tenure.v1.GetResponse.readers:type_name -> tenure.v1.Lease
+	0,  // 38: tenure.v1.ListRequest.consistency:type_name -> tenure.v1.Consistency
+	3,  // 39: tenure.v1.ListResponse.leases:type_name -> tenure.v1.Lease
+	39, // 40: tenure.v1.HistoryRequest.at:type_name -> google.protobuf.Timestamp
+	39, // 41: tenure.v1.Tenure.started_at:type_name -> google.protobuf.Timestamp
+	39, // 42: tenure.v1.Tenure.ended_at:type_name -> google.protobuf.Timestamp
+	39, // 43: tenure.v1.Tenure.scheduled_at:type_name -> google.protobuf.Timestamp
+	28, // 44: tenure.v1.HistoryResponse.tenures:type_name -> tenure.v1.Tenure
+	39, // 45: tenure.v1.HistoryResponse.incomplete_before:type_name -> google.protobuf.Timestamp
+	3,  // 46: tenure.v1.RevokeResponse.lease:type_name -> tenure.v1.Lease
+	2,  // 47: tenure.v1.WatchResponse.kind:type_name -> tenure.v1.WatchResponse.Kind
+	3,  // 48: tenure.v1.WatchResponse.lease:type_name -> tenure.v1.Lease
+	38, // 49: tenure.v1.PollRequest.wait:type_name -> google.protobuf.Duration
+	35, // 50: tenure.v1.PollResponse.events:type_name -> tenure.v1.WatchResponse
+	10, // 51: tenure.v1.LeaseService.Acquire:input_type -> tenure.v1.AcquireRequest
+	12, // 52: tenure.v1.LeaseService.Renew:input_type -> tenure.v1.RenewRequest
+	16, // 53: tenure.v1.LeaseService.RenewMany:input_type -> tenure.v1.RenewManyRequest
+	14, // 54: tenure.v1.LeaseService.Update:input_type -> tenure.v1.UpdateRequest
+	19, // 55: tenure.v1.LeaseService.Release:input_type -> tenure.v1.ReleaseRequest
+	21, // 56: tenure.v1.LeaseService.Check:input_type -> tenure.v1.CheckRequest
+	23, // 57: tenure.v1.LeaseService.Get:input_type -> tenure.v1.GetRequest
+	25, // 58: tenure.v1.LeaseService.List:input_type -> tenure.v1.ListRequest
+	27, // 59: tenure.v1.LeaseService.History:input_type -> tenure.v1.HistoryRequest
+	30, // 60: tenure.v1.LeaseService.Revoke:input_type -> tenure.v1.RevokeRequest
+	32, // 61: tenure.v1.LeaseService.Reset:input_type -> tenure.v1.ResetRequest
+	34, // 62: tenure.v1.LeaseService.Watch:input_type -> tenure.v1.WatchRequest
+	36, // 63: tenure.v1.LeaseService.Poll:input_type -> tenure.v1.PollRequest
+	11, // 64: tenure.v1.LeaseService.Acquire:output_type -> tenure.v1.AcquireResponse
+	13, // 65: tenure.v1.LeaseService.Renew:output_type -> tenure.v1.RenewResponse
+	17, // 66: tenure.v1.LeaseService.RenewMany:output_type -> tenure.v1.RenewManyResponse
+	15, // 67: tenure.v1.LeaseService.Update:output_type -> tenure.v1.UpdateResponse
+	20, // 68: tenure.v1.LeaseService.Release:output_type -> tenure.v1.ReleaseResponse
+	22, // 69: tenure.v1.LeaseService.Check:output_type -> tenure.v1.CheckResponse
+	24, // 70: tenure.v1.LeaseService.Get:output_type -> tenure.v1.GetResponse
+	26, // 71: tenure.v1.LeaseService.List:output_type -> tenure.v1.ListResponse
+	29, // 72: tenure.v1.LeaseService.History:output_type -> tenure.v1.HistoryResponse
+	31, // 73: tenure.v1.LeaseService.Revoke:output_type -> tenure.v1.RevokeResponse
+	33, // 74: tenure.v1.LeaseService.Reset:output_type -> tenure.v1.ResetResponse
+	35, // 75: tenure.v1.LeaseService.Watch:output_type -> tenure.v1.WatchResponse
+	37, // 76: tenure.v1.LeaseService.Poll:output_type -> tenure.v1.PollResponse
+	64, // [64:77] is the sub-list for method output_type
+	51, // [51:64] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_lease_proto_init() }
@@ -2382,15 +3072,17 @@ func file_tenure_v1_lease_proto_init() {
 	if File_tenure_v1_lease_proto != nil {
 		return
 	}
-	file_tenure_v1_lease_proto_msgTypes[12].OneofWrappers = []any{}
-	file_tenure_v1_lease_proto_msgTypes[25].OneofWrappers = []any{}
+	file_tenure_v1_lease_proto_msgTypes[5].OneofWrappers = []any{}
+	file_tenure_v1_lease_proto_msgTypes[11].OneofWrappers = []any{}
+	file_tenure_v1_lease_proto_msgTypes[17].OneofWrappers = []any{}
+	file_tenure_v1_lease_proto_msgTypes[30].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_lease_proto_rawDesc), len(file_tenure_v1_lease_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   30,
+			NumEnums:      3,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

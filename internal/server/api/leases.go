@@ -6,6 +6,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
 	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/route"
 	"github.com/tenure-lease/tenure/internal/server/service"
@@ -94,4 +95,8 @@ func (s leaseService) Poll(ctx context.Context, req *connect.Request[tenurev1.Po
 	return respond(err, func() *tenurev1.PollResponse {
 		return &tenurev1.PollResponse{Events: protoconv.Each(events, protoconv.Event), Cursor: cursor}
 	})
+}
+
+func (s leaseService) Update(ctx context.Context, req *connect.Request[tenurev1.UpdateRequest]) (*connect.Response[tenurev1.UpdateResponse], error) {
+	return tenurev1connect.UnimplementedLeaseServiceHandler{}.Update(ctx, req)
 }

@@ -39,6 +39,8 @@ const (
 	LeaseServiceRenewProcedure = "/tenure.v1.LeaseService/Renew"
 	// LeaseServiceRenewManyProcedure is the fully-qualified name of the LeaseService's RenewMany RPC.
 	LeaseServiceRenewManyProcedure = "/tenure.v1.LeaseService/RenewMany"
+	// LeaseServiceUpdateProcedure is the fully-qualified name of the LeaseService's Update RPC.
+	LeaseServiceUpdateProcedure = "/tenure.v1.LeaseService/Update"
 	// LeaseServiceReleaseProcedure is the fully-qualified name of the LeaseService's Release RPC.
 	LeaseServiceReleaseProcedure = "/tenure.v1.LeaseService/Release"
 	// LeaseServiceCheckProcedure is the fully-qualified name of the LeaseService's Check RPC.
@@ -69,6 +71,8 @@ type LeaseServiceClient interface {
 	// RenewMany renews up to 8,192 leases, each as if alone. It is an error only
 	// if none was renewed and the reason is not any one lease's.
 	RenewMany(context.Context, *connect.Request[tenurev1.RenewManyRequest]) (*connect.Response[tenurev1.RenewManyResponse], error)
+	// Update changes a held lease's value or TTL, and renews it. The token stays.
+	Update(context.Context, *connect.Request[tenurev1.UpdateRequest]) (*connect.Response[tenurev1.UpdateResponse], error)
 	// Release ends a tenure. Repeating it is harmless.
 	Release(context.Context, *connect.Request[tenurev1.ReleaseRequest]) (*connect.Response[tenurev1.ReleaseResponse], error)
 	// Check succeeds if the token is the name's current one and is not revoked.
@@ -117,6 +121,12 @@ func NewLeaseServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			httpClient,
 			baseURL+LeaseServiceRenewManyProcedure,
 			connect.WithSchema(leaseServiceMethods.ByName("RenewMany")),
+			connect.WithClientOptions(opts...),
+		),
+		update: connect.NewClient[tenurev1.UpdateRequest, tenurev1.UpdateResponse](
+			httpClient,
+			baseURL+LeaseServiceUpdateProcedure,
+			connect.WithSchema(leaseServiceMethods.ByName("Update")),
 			connect.WithClientOptions(opts...),
 		),
 		release: connect.NewClient[tenurev1.ReleaseRequest, tenurev1.ReleaseResponse](
@@ -181,6 +191,7 @@ type leaseServiceClient struct {
 	acquire   *connect.Client[tenurev1.AcquireRequest, tenurev1.AcquireResponse]
 	renew     *connect.Client[tenurev1.RenewRequest, tenurev1.RenewResponse]
 	renewMany *connect.Client[tenurev1.RenewManyRequest, tenurev1.RenewManyResponse]
+	update    *connect.Client[tenurev1.UpdateRequest, tenurev1.UpdateResponse]
 	release   *connect.Client[tenurev1.ReleaseRequest, tenurev1.ReleaseResponse]
 	check     *connect.Client[tenurev1.CheckRequest, tenurev1.CheckResponse]
 	get       *connect.Client[tenurev1.GetRequest, tenurev1.GetResponse]
@@ -205,6 +216,11 @@ func (c *leaseServiceClient) Renew(ctx context.Context, req *connect.Request[ten
 // RenewMany calls tenure.v1.LeaseService.RenewMany.
 func (c *leaseServiceClient) RenewMany(ctx context.Context, req *connect.Request[tenurev1.RenewManyRequest]) (*connect.Response[tenurev1.RenewManyResponse], error) {
 	return c.renewMany.CallUnary(ctx, req)
+}
+
+// Update calls tenure.v1.LeaseService.Update.
+func (c *leaseServiceClient) Update(ctx context.Context, req *connect.Request[tenurev1.UpdateRequest]) (*connect.Response[tenurev1.UpdateResponse], error) {
+	return c.update.CallUnary(ctx, req)
 }
 
 // Release calls tenure.v1.LeaseService.Release.
@@ -262,6 +278,8 @@ type LeaseServiceHandler interface {
 	// RenewMany renews up to 8,192 leases, each as if alone. It is an error only
 	// if none was renewed and the reason is not any one lease's.
 	RenewMany(context.Context, *connect.Request[tenurev1.RenewManyRequest]) (*connect.Response[tenurev1.RenewManyResponse], error)
+	// Update changes a held lease's value or TTL, and renews it. The token stays.
+	Update(context.Context, *connect.Request[tenurev1.UpdateRequest]) (*connect.Response[tenurev1.UpdateResponse], error)
 	// Release ends a tenure. Repeating it is harmless.
 	Release(context.Context, *connect.Request[tenurev1.ReleaseRequest]) (*connect.Response[tenurev1.ReleaseResponse], error)
 	// Check succeeds if the token is the name's current one and is not revoked.
@@ -306,6 +324,12 @@ func NewLeaseServiceHandler(svc LeaseServiceHandler, opts ...connect.HandlerOpti
 		LeaseServiceRenewManyProcedure,
 		svc.RenewMany,
 		connect.WithSchema(leaseServiceMethods.ByName("RenewMany")),
+		connect.WithHandlerOptions(opts...),
+	)
+	leaseServiceUpdateHandler := connect.NewUnaryHandler(
+		LeaseServiceUpdateProcedure,
+		svc.Update,
+		connect.WithSchema(leaseServiceMethods.ByName("Update")),
 		connect.WithHandlerOptions(opts...),
 	)
 	leaseServiceReleaseHandler := connect.NewUnaryHandler(
@@ -370,6 +394,8 @@ func NewLeaseServiceHandler(svc LeaseServiceHandler, opts ...connect.HandlerOpti
 			leaseServiceRenewHandler.ServeHTTP(w, r)
 		case LeaseServiceRenewManyProcedure:
 			leaseServiceRenewManyHandler.ServeHTTP(w, r)
+		case LeaseServiceUpdateProcedure:
+			leaseServiceUpdateHandler.ServeHTTP(w, r)
 		case LeaseServiceReleaseProcedure:
 			leaseServiceReleaseHandler.ServeHTTP(w, r)
 		case LeaseServiceCheckProcedure:
@@ -407,6 +433,10 @@ func (UnimplementedLeaseServiceHandler) Renew(context.Context, *connect.Request[
 
 func (UnimplementedLeaseServiceHandler) RenewMany(context.Context, *connect.Request[tenurev1.RenewManyRequest]) (*connect.Response[tenurev1.RenewManyResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.LeaseService.RenewMany is not implemented"))
+}
+
+func (UnimplementedLeaseServiceHandler) Update(context.Context, *connect.Request[tenurev1.UpdateRequest]) (*connect.Response[tenurev1.UpdateResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.LeaseService.Update is not implemented"))
 }
 
 func (UnimplementedLeaseServiceHandler) Release(context.Context, *connect.Request[tenurev1.ReleaseRequest]) (*connect.Response[tenurev1.ReleaseResponse], error) {
