@@ -2679,6 +2679,473 @@ func (x *PollResponse) GetCursor() string {
 	return ""
 }
 
+type JobsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One job, or none if the name is not a job's. Without it, those under the prefix.
+	Name   string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Prefix string `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// 100 unless set; at most 1,000.
+	PageSize      int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobsRequest) Reset() {
+	*x = JobsRequest{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobsRequest) ProtoMessage() {}
+
+func (x *JobsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobsRequest.ProtoReflect.Descriptor instead.
+func (*JobsRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *JobsRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *JobsRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *JobsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *JobsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type JobsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Jobs          []*Job                 `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The server's time, by which it judged what is late.
+	Now           *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=now,proto3" json:"now,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobsResponse) Reset() {
+	*x = JobsResponse{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobsResponse) ProtoMessage() {}
+
+func (x *JobsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobsResponse.ProtoReflect.Descriptor instead.
+func (*JobsResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *JobsResponse) GetJobs() []*Job {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *JobsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *JobsResponse) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+type Job struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// As its latest run gave it, without at.
+	Schedule *Schedule `protobuf:"bytes,2,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// The first scheduled time after now. Absent if there is none.
+	NextAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=next_at,json=nextAt,proto3" json:"next_at,omitempty"`
+	// Each of these three is absent if there is none.
+	Running     *JobRun `protobuf:"bytes,4,opt,name=running,proto3" json:"running,omitempty"`
+	LastSuccess *JobRun `protobuf:"bytes,5,opt,name=last_success,json=lastSuccess,proto3" json:"last_success,omitempty"`
+	LastFailure *JobRun `protobuf:"bytes,6,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
+	// The latest run to end did not succeed.
+	Failing bool `protobuf:"varint,7,opt,name=failing,proto3" json:"failing,omitempty"`
+	// A scheduled time has come and no run has begun since, although a minute has
+	// passed, or the time until the next if that is shorter.
+	Late bool `protobuf:"varint,8,opt,name=late,proto3" json:"late,omitempty"`
+	// With late: how long ago the first such time came.
+	Lateness *durationpb.Duration `protobuf:"bytes,9,opt,name=lateness,proto3" json:"lateness,omitempty"`
+	// Its last 20 scheduled times, oldest first, each with its latest run or as missed.
+	Recent        []*JobRun `protobuf:"bytes,10,rep,name=recent,proto3" json:"recent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Job) Reset() {
+	*x = Job{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Job) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Job) ProtoMessage() {}
+
+func (x *Job) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Job.ProtoReflect.Descriptor instead.
+func (*Job) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *Job) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Job) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+func (x *Job) GetNextAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NextAt
+	}
+	return nil
+}
+
+func (x *Job) GetRunning() *JobRun {
+	if x != nil {
+		return x.Running
+	}
+	return nil
+}
+
+func (x *Job) GetLastSuccess() *JobRun {
+	if x != nil {
+		return x.LastSuccess
+	}
+	return nil
+}
+
+func (x *Job) GetLastFailure() *JobRun {
+	if x != nil {
+		return x.LastFailure
+	}
+	return nil
+}
+
+func (x *Job) GetFailing() bool {
+	if x != nil {
+		return x.Failing
+	}
+	return false
+}
+
+func (x *Job) GetLate() bool {
+	if x != nil {
+		return x.Late
+	}
+	return false
+}
+
+func (x *Job) GetLateness() *durationpb.Duration {
+	if x != nil {
+		return x.Lateness
+	}
+	return nil
+}
+
+func (x *Job) GetRecent() []*JobRun {
+	if x != nil {
+		return x.Recent
+	}
+	return nil
+}
+
+// JobRun is a run of a scheduled time, or the lack of one.
+type JobRun struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	ScheduledAt *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=scheduled_at,json=scheduledAt,proto3" json:"scheduled_at,omitempty"`
+	// "succeeded", "failed", "running" or "missed". A missed time has no other fields.
+	// A run that ended without saying that it succeeded has failed.
+	Outcome string `protobuf:"bytes,2,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// Which run of its scheduled time this is, from 1.
+	Attempt   int32                  `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Holder    string                 `protobuf:"bytes,4,opt,name=holder,proto3" json:"holder,omitempty"`
+	Token     int64                  `protobuf:"varint,5,opt,name=token,proto3" json:"token,omitempty"`
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	// Absent while it runs.
+	EndedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// How long it took, or has taken so far.
+	Duration *durationpb.Duration `protobuf:"bytes,8,opt,name=duration,proto3" json:"duration,omitempty"`
+	// As in Tenure. Only last_success and last_failure have the note.
+	End           string `protobuf:"bytes,9,opt,name=end,proto3" json:"end,omitempty"`
+	Note          string `protobuf:"bytes,10,opt,name=note,proto3" json:"note,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobRun) Reset() {
+	*x = JobRun{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobRun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobRun) ProtoMessage() {}
+
+func (x *JobRun) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobRun.ProtoReflect.Descriptor instead.
+func (*JobRun) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *JobRun) GetScheduledAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ScheduledAt
+	}
+	return nil
+}
+
+func (x *JobRun) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *JobRun) GetAttempt() int32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *JobRun) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *JobRun) GetToken() int64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *JobRun) GetStartedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartedAt
+	}
+	return nil
+}
+
+func (x *JobRun) GetEndedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndedAt
+	}
+	return nil
+}
+
+func (x *JobRun) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
+func (x *JobRun) GetEnd() string {
+	if x != nil {
+		return x.End
+	}
+	return ""
+}
+
+func (x *JobRun) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+type ForgetJobRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgetJobRequest) Reset() {
+	*x = ForgetJobRequest{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgetJobRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgetJobRequest) ProtoMessage() {}
+
+func (x *ForgetJobRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgetJobRequest.ProtoReflect.Descriptor instead.
+func (*ForgetJobRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *ForgetJobRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type ForgetJobResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if the name was not a job's.
+	Forgotten     *bool `protobuf:"varint,1,opt,name=forgotten,proto3,oneof" json:"forgotten,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgetJobResponse) Reset() {
+	*x = ForgetJobResponse{}
+	mi := &file_tenure_v1_lease_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgetJobResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgetJobResponse) ProtoMessage() {}
+
+func (x *ForgetJobResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_lease_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgetJobResponse.ProtoReflect.Descriptor instead.
+func (*ForgetJobResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_lease_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *ForgetJobResponse) GetForgotten() bool {
+	if x != nil && x.Forgotten != nil {
+		return *x.Forgotten
+	}
+	return false
+}
+
 var File_tenure_v1_lease_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_lease_proto_rawDesc = "" +
@@ -2905,12 +3372,53 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"X\n" +
 	"\fPollResponse\x120\n" +
 	"\x06events\x18\x01 \x03(\v2\x18.tenure.v1.WatchResponseR\x06events\x12\x16\n" +
-	"\x06cursor\x18\x02 \x01(\tR\x06cursor*?\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"u\n" +
+	"\vJobsRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x1b\n" +
+	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"\x88\x01\n" +
+	"\fJobsResponse\x12\"\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x0e.tenure.v1.JobR\x04jobs\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +
+	"\x03now\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"\xa8\x03\n" +
+	"\x03Job\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
+	"\bschedule\x18\x02 \x01(\v2\x13.tenure.v1.ScheduleR\bschedule\x123\n" +
+	"\anext_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x06nextAt\x12+\n" +
+	"\arunning\x18\x04 \x01(\v2\x11.tenure.v1.JobRunR\arunning\x124\n" +
+	"\flast_success\x18\x05 \x01(\v2\x11.tenure.v1.JobRunR\vlastSuccess\x124\n" +
+	"\flast_failure\x18\x06 \x01(\v2\x11.tenure.v1.JobRunR\vlastFailure\x12\x18\n" +
+	"\afailing\x18\a \x01(\bR\afailing\x12\x12\n" +
+	"\x04late\x18\b \x01(\bR\x04late\x125\n" +
+	"\blateness\x18\t \x01(\v2\x19.google.protobuf.DurationR\blateness\x12)\n" +
+	"\x06recent\x18\n" +
+	" \x03(\v2\x11.tenure.v1.JobRunR\x06recent\"\xf8\x02\n" +
+	"\x06JobRun\x12=\n" +
+	"\fscheduled_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\vscheduledAt\x12\x18\n" +
+	"\aoutcome\x18\x02 \x01(\tR\aoutcome\x12\x18\n" +
+	"\aattempt\x18\x03 \x01(\x05R\aattempt\x12\x16\n" +
+	"\x06holder\x18\x04 \x01(\tR\x06holder\x12\x14\n" +
+	"\x05token\x18\x05 \x01(\x03R\x05token\x129\n" +
+	"\n" +
+	"started_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
+	"\bended_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x125\n" +
+	"\bduration\x18\b \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x10\n" +
+	"\x03end\x18\t \x01(\tR\x03end\x12\x12\n" +
+	"\x04note\x18\n" +
+	" \x01(\tR\x04note\"&\n" +
+	"\x10ForgetJobRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"D\n" +
+	"\x11ForgetJobResponse\x12!\n" +
+	"\tforgotten\x18\x01 \x01(\bH\x00R\tforgotten\x88\x01\x01B\f\n" +
+	"\n" +
+	"_forgotten*?\n" +
 	"\vConsistency\x12\x0f\n" +
 	"\vunspecified\x10\x00\x12\t\n" +
 	"\x05lease\x10\x01\x12\t\n" +
 	"\x05index\x10\x02\x12\t\n" +
-	"\x05stale\x10\x032\xb4\x06\n" +
+	"\x05stale\x10\x032\xb5\a\n" +
 	"\fLeaseService\x12@\n" +
 	"\aAcquire\x12\x19.tenure.v1.AcquireRequest\x1a\x1a.tenure.v1.AcquireResponse\x12:\n" +
 	"\x05Renew\x12\x17.tenure.v1.RenewRequest\x1a\x18.tenure.v1.RenewResponse\x12F\n" +
@@ -2924,7 +3432,9 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\x06Revoke\x12\x18.tenure.v1.RevokeRequest\x1a\x19.tenure.v1.RevokeResponse\x12:\n" +
 	"\x05Reset\x12\x17.tenure.v1.ResetRequest\x1a\x18.tenure.v1.ResetResponse\x12<\n" +
 	"\x05Watch\x12\x17.tenure.v1.WatchRequest\x1a\x18.tenure.v1.WatchResponse0\x01\x127\n" +
-	"\x04Poll\x12\x16.tenure.v1.PollRequest\x1a\x17.tenure.v1.PollResponseB6Z4github.com/tenure-lease/tenure/internal/gen/tenurev1b\x06proto3"
+	"\x04Poll\x12\x16.tenure.v1.PollRequest\x1a\x17.tenure.v1.PollResponse\x127\n" +
+	"\x04Jobs\x12\x16.tenure.v1.JobsRequest\x1a\x17.tenure.v1.JobsResponse\x12F\n" +
+	"\tForgetJob\x12\x1b.tenure.v1.ForgetJobRequest\x1a\x1c.tenure.v1.ForgetJobResponseB6Z4github.com/tenure-lease/tenure/internal/gen/tenurev1b\x06proto3"
 
 var (
 	file_tenure_v1_lease_proto_rawDescOnce sync.Once
@@ -2939,7 +3449,7 @@ func file_tenure_v1_lease_proto_rawDescGZIP() []byte {
 }
 
 var file_tenure_v1_lease_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tenure_v1_lease_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_tenure_v1_lease_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_tenure_v1_lease_proto_goTypes = []any{
 	(Consistency)(0),              // 0: tenure.v1.Consistency
 	(Settled_Why)(0),              // 1: tenure.v1.Settled.Why
@@ -2979,39 +3489,45 @@ var file_tenure_v1_lease_proto_goTypes = []any{
 	(*WatchResponse)(nil),         // 35: tenure.v1.WatchResponse
 	(*PollRequest)(nil),           // 36: tenure.v1.PollRequest
 	(*PollResponse)(nil),          // 37: tenure.v1.PollResponse
-	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 39: google.protobuf.Timestamp
+	(*JobsRequest)(nil),           // 38: tenure.v1.JobsRequest
+	(*JobsResponse)(nil),          // 39: tenure.v1.JobsResponse
+	(*Job)(nil),                   // 40: tenure.v1.Job
+	(*JobRun)(nil),                // 41: tenure.v1.JobRun
+	(*ForgetJobRequest)(nil),      // 42: tenure.v1.ForgetJobRequest
+	(*ForgetJobResponse)(nil),     // 43: tenure.v1.ForgetJobResponse
+	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 45: google.protobuf.Timestamp
 }
 var file_tenure_v1_lease_proto_depIdxs = []int32{
-	38, // 0: tenure.v1.Lease.ttl:type_name -> google.protobuf.Duration
-	38, // 1: tenure.v1.Lease.remaining:type_name -> google.protobuf.Duration
-	39, // 2: tenure.v1.Lease.acquired_at:type_name -> google.protobuf.Timestamp
+	44, // 0: tenure.v1.Lease.ttl:type_name -> google.protobuf.Duration
+	44, // 1: tenure.v1.Lease.remaining:type_name -> google.protobuf.Duration
+	45, // 2: tenure.v1.Lease.acquired_at:type_name -> google.protobuf.Timestamp
 	4,  // 3: tenure.v1.Lease.revocation:type_name -> tenure.v1.Revocation
-	39, // 4: tenure.v1.Lease.scheduled_at:type_name -> google.protobuf.Timestamp
-	38, // 5: tenure.v1.Waiter.waited:type_name -> google.protobuf.Duration
-	39, // 6: tenure.v1.Cooldown.until:type_name -> google.protobuf.Timestamp
+	45, // 4: tenure.v1.Lease.scheduled_at:type_name -> google.protobuf.Timestamp
+	44, // 5: tenure.v1.Waiter.waited:type_name -> google.protobuf.Duration
+	45, // 6: tenure.v1.Cooldown.until:type_name -> google.protobuf.Timestamp
 	3,  // 7: tenure.v1.Refusal.held:type_name -> tenure.v1.Lease
 	6,  // 8: tenure.v1.Refusal.cooldown:type_name -> tenure.v1.Cooldown
-	38, // 9: tenure.v1.Refusal.hold_off:type_name -> google.protobuf.Duration
+	44, // 9: tenure.v1.Refusal.hold_off:type_name -> google.protobuf.Duration
 	4,  // 10: tenure.v1.Refusal.revocation:type_name -> tenure.v1.Revocation
 	9,  // 11: tenure.v1.Refusal.settled:type_name -> tenure.v1.Settled
-	39, // 12: tenure.v1.Schedule.at:type_name -> google.protobuf.Timestamp
+	45, // 12: tenure.v1.Schedule.at:type_name -> google.protobuf.Timestamp
 	1,  // 13: tenure.v1.Settled.why:type_name -> tenure.v1.Settled.Why
-	39, // 14: tenure.v1.Settled.scheduled_at:type_name -> google.protobuf.Timestamp
-	39, // 15: tenure.v1.Settled.next_at:type_name -> google.protobuf.Timestamp
-	38, // 16: tenure.v1.AcquireRequest.ttl:type_name -> google.protobuf.Duration
-	38, // 17: tenure.v1.AcquireRequest.wait:type_name -> google.protobuf.Duration
-	38, // 18: tenure.v1.AcquireRequest.waited:type_name -> google.protobuf.Duration
+	45, // 14: tenure.v1.Settled.scheduled_at:type_name -> google.protobuf.Timestamp
+	45, // 15: tenure.v1.Settled.next_at:type_name -> google.protobuf.Timestamp
+	44, // 16: tenure.v1.AcquireRequest.ttl:type_name -> google.protobuf.Duration
+	44, // 17: tenure.v1.AcquireRequest.wait:type_name -> google.protobuf.Duration
+	44, // 18: tenure.v1.AcquireRequest.waited:type_name -> google.protobuf.Duration
 	8,  // 19: tenure.v1.AcquireRequest.schedule:type_name -> tenure.v1.Schedule
 	3,  // 20: tenure.v1.AcquireResponse.lease:type_name -> tenure.v1.Lease
 	3,  // 21: tenure.v1.RenewResponse.lease:type_name -> tenure.v1.Lease
-	38, // 22: tenure.v1.UpdateRequest.ttl:type_name -> google.protobuf.Duration
+	44, // 22: tenure.v1.UpdateRequest.ttl:type_name -> google.protobuf.Duration
 	3,  // 23: tenure.v1.UpdateResponse.lease:type_name -> tenure.v1.Lease
 	12, // 24: tenure.v1.RenewManyRequest.leases:type_name -> tenure.v1.RenewRequest
 	18, // 25: tenure.v1.RenewManyResponse.outcomes:type_name -> tenure.v1.RenewOutcome
-	38, // 26: tenure.v1.RenewOutcome.ttl:type_name -> google.protobuf.Duration
+	44, // 26: tenure.v1.RenewOutcome.ttl:type_name -> google.protobuf.Duration
 	4,  // 27: tenure.v1.RenewOutcome.revocation:type_name -> tenure.v1.Revocation
-	38, // 28: tenure.v1.ReleaseRequest.cooldown:type_name -> google.protobuf.Duration
+	44, // 28: tenure.v1.ReleaseRequest.cooldown:type_name -> google.protobuf.Duration
 	6,  // 29: tenure.v1.ReleaseResponse.cooldown:type_name -> tenure.v1.Cooldown
 	0,  // 30: tenure.v1.CheckRequest.consistency:type_name -> tenure.v1.Consistency
 	3,  // 31: tenure.v1.CheckResponse.lease:type_name -> tenure.v1.Lease
@@ -3023,48 +3539,65 @@ var file_tenure_v1_lease_proto_depIdxs = []int32{
 	3,  // 37: tenure.v1.GetResponse.readers:type_name -> tenure.v1.Lease
 	0,  // 38: tenure.v1.ListRequest.consistency:type_name -> tenure.v1.Consistency
 	3,  // 39: tenure.v1.ListResponse.leases:type_name -> tenure.v1.Lease
-	39, // 40: tenure.v1.HistoryRequest.at:type_name -> google.protobuf.Timestamp
-	39, // 41: tenure.v1.Tenure.started_at:type_name -> google.protobuf.Timestamp
-	39, // 42: tenure.v1.Tenure.ended_at:type_name -> google.protobuf.Timestamp
-	39, // 43: tenure.v1.Tenure.scheduled_at:type_name -> google.protobuf.Timestamp
+	45, // 40: tenure.v1.HistoryRequest.at:type_name -> google.protobuf.Timestamp
+	45, // 41: tenure.v1.Tenure.started_at:type_name -> google.protobuf.Timestamp
+	45, // 42: tenure.v1.Tenure.ended_at:type_name -> google.protobuf.Timestamp
+	45, // 43: tenure.v1.Tenure.scheduled_at:type_name -> google.protobuf.Timestamp
 	28, // 44: tenure.v1.HistoryResponse.tenures:type_name -> tenure.v1.Tenure
-	39, // 45: tenure.v1.HistoryResponse.incomplete_before:type_name -> google.protobuf.Timestamp
+	45, // 45: tenure.v1.HistoryResponse.incomplete_before:type_name -> google.protobuf.Timestamp
 	3,  // 46: tenure.v1.RevokeResponse.lease:type_name -> tenure.v1.Lease
 	2,  // 47: tenure.v1.WatchResponse.kind:type_name -> tenure.v1.WatchResponse.Kind
 	3,  // 48: tenure.v1.WatchResponse.lease:type_name -> tenure.v1.Lease
-	38, // 49: tenure.v1.PollRequest.wait:type_name -> google.protobuf.Duration
+	44, // 49: tenure.v1.PollRequest.wait:type_name -> google.protobuf.Duration
 	35, // 50: tenure.v1.PollResponse.events:type_name -> tenure.v1.WatchResponse
-	10, // 51: tenure.v1.LeaseService.Acquire:input_type -> tenure.v1.AcquireRequest
-	12, // 52: tenure.v1.LeaseService.Renew:input_type -> tenure.v1.RenewRequest
-	16, // 53: tenure.v1.LeaseService.RenewMany:input_type -> tenure.v1.RenewManyRequest
-	14, // 54: tenure.v1.LeaseService.Update:input_type -> tenure.v1.UpdateRequest
-	19, // 55: tenure.v1.LeaseService.Release:input_type -> tenure.v1.ReleaseRequest
-	21, // 56: tenure.v1.LeaseService.Check:input_type -> tenure.v1.CheckRequest
-	23, // 57: tenure.v1.LeaseService.Get:input_type -> tenure.v1.GetRequest
-	25, // 58: tenure.v1.LeaseService.List:input_type -> tenure.v1.ListRequest
-	27, // 59: tenure.v1.LeaseService.History:input_type -> tenure.v1.HistoryRequest
-	30, // 60: tenure.v1.LeaseService.Revoke:input_type -> tenure.v1.RevokeRequest
-	32, // 61: tenure.v1.LeaseService.Reset:input_type -> tenure.v1.ResetRequest
-	34, // 62: tenure.v1.LeaseService.Watch:input_type -> tenure.v1.WatchRequest
-	36, // 63: tenure.v1.LeaseService.Poll:input_type -> tenure.v1.PollRequest
-	11, // 64: tenure.v1.LeaseService.Acquire:output_type -> tenure.v1.AcquireResponse
-	13, // 65: tenure.v1.LeaseService.Renew:output_type -> tenure.v1.RenewResponse
-	17, // 66: tenure.v1.LeaseService.RenewMany:output_type -> tenure.v1.RenewManyResponse
-	15, // 67: tenure.v1.LeaseService.Update:output_type -> tenure.v1.UpdateResponse
-	20, // 68: tenure.v1.LeaseService.Release:output_type -> tenure.v1.ReleaseResponse
-	22, // 69: tenure.v1.LeaseService.Check:output_type -> tenure.v1.CheckResponse
-	24, // 70: tenure.v1.LeaseService.Get:output_type -> tenure.v1.GetResponse
-	26, // 71: tenure.v1.LeaseService.List:output_type -> tenure.v1.ListResponse
-	29, // 72: tenure.v1.LeaseService.History:output_type -> tenure.v1.HistoryResponse
-	31, // 73: tenure.v1.LeaseService.Revoke:output_type -> tenure.v1.RevokeResponse
-	33, // 74: tenure.v1.LeaseService.Reset:output_type -> tenure.v1.ResetResponse
-	35, // 75: tenure.v1.LeaseService.Watch:output_type -> tenure.v1.WatchResponse
-	37, // 76: tenure.v1.LeaseService.Poll:output_type -> tenure.v1.PollResponse
-	64, // [64:77] is the sub-list for method output_type
-	51, // [51:64] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	40, // 51: tenure.v1.JobsResponse.jobs:type_name -> tenure.v1.Job
+	45, // 52: tenure.v1.JobsResponse.now:type_name -> google.protobuf.Timestamp
+	8,  // 53: tenure.v1.Job.schedule:type_name -> tenure.v1.Schedule
+	45, // 54: tenure.v1.Job.next_at:type_name -> google.protobuf.Timestamp
+	41, // 55: tenure.v1.Job.running:type_name -> tenure.v1.JobRun
+	41, // 56: tenure.v1.Job.last_success:type_name -> tenure.v1.JobRun
+	41, // 57: tenure.v1.Job.last_failure:type_name -> tenure.v1.JobRun
+	44, // 58: tenure.v1.Job.lateness:type_name -> google.protobuf.Duration
+	41, // 59: tenure.v1.Job.recent:type_name -> tenure.v1.JobRun
+	45, // 60: tenure.v1.JobRun.scheduled_at:type_name -> google.protobuf.Timestamp
+	45, // 61: tenure.v1.JobRun.started_at:type_name -> google.protobuf.Timestamp
+	45, // 62: tenure.v1.JobRun.ended_at:type_name -> google.protobuf.Timestamp
+	44, // 63: tenure.v1.JobRun.duration:type_name -> google.protobuf.Duration
+	10, // 64: tenure.v1.LeaseService.Acquire:input_type -> tenure.v1.AcquireRequest
+	12, // 65: tenure.v1.LeaseService.Renew:input_type -> tenure.v1.RenewRequest
+	16, // 66: tenure.v1.LeaseService.RenewMany:input_type -> tenure.v1.RenewManyRequest
+	14, // 67: tenure.v1.LeaseService.Update:input_type -> tenure.v1.UpdateRequest
+	19, // 68: tenure.v1.LeaseService.Release:input_type -> tenure.v1.ReleaseRequest
+	21, // 69: tenure.v1.LeaseService.Check:input_type -> tenure.v1.CheckRequest
+	23, // 70: tenure.v1.LeaseService.Get:input_type -> tenure.v1.GetRequest
+	25, // 71: tenure.v1.LeaseService.List:input_type -> tenure.v1.ListRequest
+	27, // 72: tenure.v1.LeaseService.History:input_type -> tenure.v1.HistoryRequest
+	30, // 73: tenure.v1.LeaseService.Revoke:input_type -> tenure.v1.RevokeRequest
+	32, // 74: tenure.v1.LeaseService.Reset:input_type -> tenure.v1.ResetRequest
+	34, // 75: tenure.v1.LeaseService.Watch:input_type -> tenure.v1.WatchRequest
+	36, // 76: tenure.v1.LeaseService.Poll:input_type -> tenure.v1.PollRequest
+	38, // 77: tenure.v1.LeaseService.Jobs:input_type -> tenure.v1.JobsRequest
+	42, // 78: tenure.v1.LeaseService.ForgetJob:input_type -> tenure.v1.ForgetJobRequest
+	11, // 79: tenure.v1.LeaseService.Acquire:output_type -> tenure.v1.AcquireResponse
+	13, // 80: tenure.v1.LeaseService.Renew:output_type -> tenure.v1.RenewResponse
+	17, // 81: tenure.v1.LeaseService.RenewMany:output_type -> tenure.v1.RenewManyResponse
+	15, // 82: tenure.v1.LeaseService.Update:output_type -> tenure.v1.UpdateResponse
+	20, // 83: tenure.v1.LeaseService.Release:output_type -> tenure.v1.ReleaseResponse
+	22, // 84: tenure.v1.LeaseService.Check:output_type -> tenure.v1.CheckResponse
+	24, // 85: tenure.v1.LeaseService.Get:output_type -> tenure.v1.GetResponse
+	26, // 86: tenure.v1.LeaseService.List:output_type -> tenure.v1.ListResponse
+	29, // 87: tenure.v1.LeaseService.History:output_type -> tenure.v1.HistoryResponse
+	31, // 88: tenure.v1.LeaseService.Revoke:output_type -> tenure.v1.RevokeResponse
+	33, // 89: tenure.v1.LeaseService.Reset:output_type -> tenure.v1.ResetResponse
+	35, // 90: tenure.v1.LeaseService.Watch:output_type -> tenure.v1.WatchResponse
+	37, // 91: tenure.v1.LeaseService.Poll:output_type -> tenure.v1.PollResponse
+	39, // 92: tenure.v1.LeaseService.Jobs:output_type -> tenure.v1.JobsResponse
+	43, // 93: tenure.v1.LeaseService.ForgetJob:output_type -> tenure.v1.ForgetJobResponse
+	79, // [79:94] is the sub-list for method output_type
+	64, // [64:79] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_lease_proto_init() }
@@ -3076,13 +3609,14 @@ func file_tenure_v1_lease_proto_init() {
 	file_tenure_v1_lease_proto_msgTypes[11].OneofWrappers = []any{}
 	file_tenure_v1_lease_proto_msgTypes[17].OneofWrappers = []any{}
 	file_tenure_v1_lease_proto_msgTypes[30].OneofWrappers = []any{}
+	file_tenure_v1_lease_proto_msgTypes[40].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_lease_proto_rawDesc), len(file_tenure_v1_lease_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   35,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -59,6 +59,10 @@ const (
 	LeaseServiceWatchProcedure = "/tenure.v1.LeaseService/Watch"
 	// LeaseServicePollProcedure is the fully-qualified name of the LeaseService's Poll RPC.
 	LeaseServicePollProcedure = "/tenure.v1.LeaseService/Poll"
+	// LeaseServiceJobsProcedure is the fully-qualified name of the LeaseService's Jobs RPC.
+	LeaseServiceJobsProcedure = "/tenure.v1.LeaseService/Jobs"
+	// LeaseServiceForgetJobProcedure is the fully-qualified name of the LeaseService's ForgetJob RPC.
+	LeaseServiceForgetJobProcedure = "/tenure.v1.LeaseService/ForgetJob"
 )
 
 // LeaseServiceClient is a client for the tenure.v1.LeaseService service.
@@ -92,6 +96,11 @@ type LeaseServiceClient interface {
 	// Poll is Watch for a client that cannot keep a stream: each call returns the
 	// events that follow a cursor, and waits if there are none yet.
 	Poll(context.Context, *connect.Request[tenurev1.PollRequest]) (*connect.Response[tenurev1.PollResponse], error)
+	// Jobs pages through the names that have been claimed with a schedule, in order of name.
+	Jobs(context.Context, *connect.Request[tenurev1.JobsRequest]) (*connect.Response[tenurev1.JobsResponse], error)
+	// ForgetJob drops what is known of a job, so its latest time may run again. Its
+	// history stays. It is aborted while the job is running.
+	ForgetJob(context.Context, *connect.Request[tenurev1.ForgetJobRequest]) (*connect.Response[tenurev1.ForgetJobResponse], error)
 }
 
 // NewLeaseServiceClient constructs a client for the tenure.v1.LeaseService service. By default, it
@@ -183,6 +192,18 @@ func NewLeaseServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(leaseServiceMethods.ByName("Poll")),
 			connect.WithClientOptions(opts...),
 		),
+		jobs: connect.NewClient[tenurev1.JobsRequest, tenurev1.JobsResponse](
+			httpClient,
+			baseURL+LeaseServiceJobsProcedure,
+			connect.WithSchema(leaseServiceMethods.ByName("Jobs")),
+			connect.WithClientOptions(opts...),
+		),
+		forgetJob: connect.NewClient[tenurev1.ForgetJobRequest, tenurev1.ForgetJobResponse](
+			httpClient,
+			baseURL+LeaseServiceForgetJobProcedure,
+			connect.WithSchema(leaseServiceMethods.ByName("ForgetJob")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -201,6 +222,8 @@ type leaseServiceClient struct {
 	reset     *connect.Client[tenurev1.ResetRequest, tenurev1.ResetResponse]
 	watch     *connect.Client[tenurev1.WatchRequest, tenurev1.WatchResponse]
 	poll      *connect.Client[tenurev1.PollRequest, tenurev1.PollResponse]
+	jobs      *connect.Client[tenurev1.JobsRequest, tenurev1.JobsResponse]
+	forgetJob *connect.Client[tenurev1.ForgetJobRequest, tenurev1.ForgetJobResponse]
 }
 
 // Acquire calls tenure.v1.LeaseService.Acquire.
@@ -268,6 +291,16 @@ func (c *leaseServiceClient) Poll(ctx context.Context, req *connect.Request[tenu
 	return c.poll.CallUnary(ctx, req)
 }
 
+// Jobs calls tenure.v1.LeaseService.Jobs.
+func (c *leaseServiceClient) Jobs(ctx context.Context, req *connect.Request[tenurev1.JobsRequest]) (*connect.Response[tenurev1.JobsResponse], error) {
+	return c.jobs.CallUnary(ctx, req)
+}
+
+// ForgetJob calls tenure.v1.LeaseService.ForgetJob.
+func (c *leaseServiceClient) ForgetJob(ctx context.Context, req *connect.Request[tenurev1.ForgetJobRequest]) (*connect.Response[tenurev1.ForgetJobResponse], error) {
+	return c.forgetJob.CallUnary(ctx, req)
+}
+
 // LeaseServiceHandler is an implementation of the tenure.v1.LeaseService service.
 type LeaseServiceHandler interface {
 	// Acquire asks for a lease. A retry with the same request id returns the same
@@ -299,6 +332,11 @@ type LeaseServiceHandler interface {
 	// Poll is Watch for a client that cannot keep a stream: each call returns the
 	// events that follow a cursor, and waits if there are none yet.
 	Poll(context.Context, *connect.Request[tenurev1.PollRequest]) (*connect.Response[tenurev1.PollResponse], error)
+	// Jobs pages through the names that have been claimed with a schedule, in order of name.
+	Jobs(context.Context, *connect.Request[tenurev1.JobsRequest]) (*connect.Response[tenurev1.JobsResponse], error)
+	// ForgetJob drops what is known of a job, so its latest time may run again. Its
+	// history stays. It is aborted while the job is running.
+	ForgetJob(context.Context, *connect.Request[tenurev1.ForgetJobRequest]) (*connect.Response[tenurev1.ForgetJobResponse], error)
 }
 
 // NewLeaseServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -386,6 +424,18 @@ func NewLeaseServiceHandler(svc LeaseServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(leaseServiceMethods.ByName("Poll")),
 		connect.WithHandlerOptions(opts...),
 	)
+	leaseServiceJobsHandler := connect.NewUnaryHandler(
+		LeaseServiceJobsProcedure,
+		svc.Jobs,
+		connect.WithSchema(leaseServiceMethods.ByName("Jobs")),
+		connect.WithHandlerOptions(opts...),
+	)
+	leaseServiceForgetJobHandler := connect.NewUnaryHandler(
+		LeaseServiceForgetJobProcedure,
+		svc.ForgetJob,
+		connect.WithSchema(leaseServiceMethods.ByName("ForgetJob")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/tenure.v1.LeaseService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case LeaseServiceAcquireProcedure:
@@ -414,6 +464,10 @@ func NewLeaseServiceHandler(svc LeaseServiceHandler, opts ...connect.HandlerOpti
 			leaseServiceWatchHandler.ServeHTTP(w, r)
 		case LeaseServicePollProcedure:
 			leaseServicePollHandler.ServeHTTP(w, r)
+		case LeaseServiceJobsProcedure:
+			leaseServiceJobsHandler.ServeHTTP(w, r)
+		case LeaseServiceForgetJobProcedure:
+			leaseServiceForgetJobHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -473,4 +527,12 @@ func (UnimplementedLeaseServiceHandler) Watch(context.Context, *connect.Request[
 
 func (UnimplementedLeaseServiceHandler) Poll(context.Context, *connect.Request[tenurev1.PollRequest]) (*connect.Response[tenurev1.PollResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.LeaseService.Poll is not implemented"))
+}
+
+func (UnimplementedLeaseServiceHandler) Jobs(context.Context, *connect.Request[tenurev1.JobsRequest]) (*connect.Response[tenurev1.JobsResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.LeaseService.Jobs is not implemented"))
+}
+
+func (UnimplementedLeaseServiceHandler) ForgetJob(context.Context, *connect.Request[tenurev1.ForgetJobRequest]) (*connect.Response[tenurev1.ForgetJobResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tenure.v1.LeaseService.ForgetJob is not implemented"))
 }
