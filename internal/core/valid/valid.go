@@ -71,6 +71,9 @@ func Prefix(prefix string) error {
 	return printable("prefix", prefix, MaxPrefixBytes)
 }
 
+// After checks the text after which a listing starts, which may be empty.
+func After(after string) error { return printable("after", after, MaxPrefixBytes) }
+
 // Label checks a holder, request id, note or reason.
 func Label(field, label string) error { return text(field, label, MaxLabelBytes) }
 

@@ -795,8 +795,10 @@ type SearchRequest struct {
 	// In microseconds since 1970, or 0 for any time.
 	At int64 `protobuf:"varint,2,opt,name=at,proto3" json:"at,omitempty"`
 	// Only tenures that are numbered below this.
-	Below         uint64 `protobuf:"varint,3,opt,name=below,proto3" json:"below,omitempty"`
-	Limit         int32  `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	Below uint64 `protobuf:"varint,3,opt,name=below,proto3" json:"below,omitempty"`
+	Limit int32  `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Widens at, in microseconds.
+	Span          int64 `protobuf:"varint,5,opt,name=span,proto3" json:"span,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -855,6 +857,13 @@ func (x *SearchRequest) GetBelow() uint64 {
 func (x *SearchRequest) GetLimit() int32 {
 	if x != nil {
 		return x.Limit
+	}
+	return 0
+}
+
+func (x *SearchRequest) GetSpan() int64 {
+	if x != nil {
+		return x.Span
 	}
 	return 0
 }
@@ -1035,12 +1044,13 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\areaders\x18\f \x03(\v2\x10.tenure.v1.LeaseR\areaders\"J\n" +
 	"\x06Change\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
-	"\x05event\x18\x02 \x01(\v2\x18.tenure.v1.WatchResponseR\x05event\"_\n" +
+	"\x05event\x18\x02 \x01(\v2\x18.tenure.v1.WatchResponseR\x05event\"s\n" +
 	"\rSearchRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\x03R\x02at\x12\x14\n" +
 	"\x05below\x18\x03 \x01(\x04R\x05below\x12\x14\n" +
-	"\x05limit\x18\x04 \x01(\x05R\x05limit\"~\n" +
+	"\x05limit\x18\x04 \x01(\x05R\x05limit\x12\x12\n" +
+	"\x04span\x18\x05 \x01(\x03R\x04span\"~\n" +
 	"\x0eSearchResponse\x12+\n" +
 	"\atenures\x18\x01 \x03(\v2\x11.tenure.v1.TenureR\atenures\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\x12+\n" +

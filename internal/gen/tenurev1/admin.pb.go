@@ -66,11 +66,18 @@ type StatusResponse struct {
 	Ranges    int32                  `protobuf:"varint,3,opt,name=ranges,proto3" json:"ranges,omitempty"`
 	// The node whose view this is.
 	AnsweredBy string `protobuf:"bytes,4,opt,name=answered_by,json=answeredBy,proto3" json:"answered_by,omitempty"`
-	Leases     int64  `protobuf:"varint,5,opt,name=leases,proto3" json:"leases,omitempty"`
+	// A key with prefixes is told only of its own, which are counted up to 1,000.
+	Leases int64 `protobuf:"varint,5,opt,name=leases,proto3" json:"leases,omitempty"`
 	// It rises when every member knows a newer one, and never falls.
 	ClusterVersion int32 `protobuf:"varint,6,opt,name=cluster_version,json=clusterVersion,proto3" json:"cluster_version,omitempty"`
 	// How much longer a restored cluster grants nothing. Absent if it grants.
-	HoldOff       *durationpb.Duration `protobuf:"bytes,7,opt,name=hold_off,json=holdOff,proto3" json:"hold_off,omitempty"`
+	HoldOff *durationpb.Duration `protobuf:"bytes,7,opt,name=hold_off,json=holdOff,proto3" json:"hold_off,omitempty"`
+	// By the answering node's wall clock.
+	Now *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=now,proto3" json:"now,omitempty"`
+	// The name, role and prefixes of the caller's key. Absent where keys are not in use.
+	Key *Key `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
+	// The count of leases was cut short.
+	MoreLeases    bool `protobuf:"varint,10,opt,name=more_leases,json=moreLeases,proto3" json:"more_leases,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -152,6 +159,27 @@ func (x *StatusResponse) GetHoldOff() *durationpb.Duration {
 		return x.HoldOff
 	}
 	return nil
+}
+
+func (x *StatusResponse) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetKey() *Key {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetMoreLeases() bool {
+	if x != nil {
+		return x.MoreLeases
+	}
+	return false
 }
 
 type NodeStatus struct {
@@ -1655,7 +1683,7 @@ var File_tenure_v1_admin_proto protoreflect.FileDescriptor
 const file_tenure_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x15tenure/v1/admin.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rStatusRequest\"\x8c\x02\n" +
+	"\rStatusRequest\"\xfd\x02\n" +
 	"\x0eStatusResponse\x12+\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x15.tenure.v1.NodeStatusR\x05nodes\x12\x1d\n" +
 	"\n" +
@@ -1665,7 +1693,12 @@ const file_tenure_v1_admin_proto_rawDesc = "" +
 	"answeredBy\x12\x16\n" +
 	"\x06leases\x18\x05 \x01(\x03R\x06leases\x12'\n" +
 	"\x0fcluster_version\x18\x06 \x01(\x05R\x0eclusterVersion\x124\n" +
-	"\bhold_off\x18\a \x01(\v2\x19.google.protobuf.DurationR\aholdOff\"\xfe\x03\n" +
+	"\bhold_off\x18\a \x01(\v2\x19.google.protobuf.DurationR\aholdOff\x12,\n" +
+	"\x03now\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12 \n" +
+	"\x03key\x18\t \x01(\v2\x0e.tenure.v1.KeyR\x03key\x12\x1f\n" +
+	"\vmore_leases\x18\n" +
+	" \x01(\bR\n" +
+	"moreLeases\"\xfe\x03\n" +
 	"\n" +
 	"NodeStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -1841,58 +1874,60 @@ var file_tenure_v1_admin_proto_goTypes = []any{
 var file_tenure_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: tenure.v1.StatusResponse.nodes:type_name -> tenure.v1.NodeStatus
 	27, // 1: tenure.v1.StatusResponse.hold_off:type_name -> google.protobuf.Duration
-	27, // 2: tenure.v1.NodeStatus.leader_lease_left:type_name -> google.protobuf.Duration
-	3,  // 3: tenure.v1.NodeStatus.clock:type_name -> tenure.v1.ClockStatus
-	27, // 4: tenure.v1.NodeStatus.election_timeout:type_name -> google.protobuf.Duration
-	27, // 5: tenure.v1.ClockStatus.offset:type_name -> google.protobuf.Duration
-	27, // 6: tenure.v1.ClockStatus.offset_doubt:type_name -> google.protobuf.Duration
-	27, // 7: tenure.v1.ClockStatus.round_trip:type_name -> google.protobuf.Duration
-	6,  // 8: tenure.v1.DiagnoseResponse.nodes:type_name -> tenure.v1.NodeReport
-	9,  // 9: tenure.v1.NodeReport.host:type_name -> tenure.v1.HostClock
-	27, // 10: tenure.v1.NodeReport.fsync:type_name -> google.protobuf.Duration
-	27, // 11: tenure.v1.NodeReport.max_offset:type_name -> google.protobuf.Duration
-	1,  // 12: tenure.v1.NodeReport.status:type_name -> tenure.v1.StatusResponse
-	7,  // 13: tenure.v1.NodeReport.disk:type_name -> tenure.v1.DiskSpace
-	8,  // 14: tenure.v1.NodeReport.certificates:type_name -> tenure.v1.Certificate
-	28, // 15: tenure.v1.Certificate.not_before:type_name -> google.protobuf.Timestamp
-	28, // 16: tenure.v1.Certificate.not_after:type_name -> google.protobuf.Timestamp
-	27, // 17: tenure.v1.HostClock.error_bound:type_name -> google.protobuf.Duration
-	27, // 18: tenure.v1.HostClock.poll_interval:type_name -> google.protobuf.Duration
-	27, // 19: tenure.v1.HostClock.chrony_error_bound:type_name -> google.protobuf.Duration
-	27, // 20: tenure.v1.ShortenHoldOffRequest.within:type_name -> google.protobuf.Duration
-	27, // 21: tenure.v1.ShortenHoldOffResponse.hold_off:type_name -> google.protobuf.Duration
-	28, // 22: tenure.v1.Key.created_at:type_name -> google.protobuf.Timestamp
-	28, // 23: tenure.v1.Key.rotated_at:type_name -> google.protobuf.Timestamp
-	28, // 24: tenure.v1.Key.old_secrets_until:type_name -> google.protobuf.Timestamp
-	18, // 25: tenure.v1.CreateKeyResponse.key:type_name -> tenure.v1.Key
-	18, // 26: tenure.v1.ListKeysResponse.keys:type_name -> tenure.v1.Key
-	27, // 27: tenure.v1.RotateKeyRequest.overlap:type_name -> google.protobuf.Duration
-	18, // 28: tenure.v1.RotateKeyResponse.key:type_name -> tenure.v1.Key
-	0,  // 29: tenure.v1.AdminService.Status:input_type -> tenure.v1.StatusRequest
-	4,  // 30: tenure.v1.AdminService.Diagnose:input_type -> tenure.v1.DiagnoseRequest
-	10, // 31: tenure.v1.AdminService.RemoveNode:input_type -> tenure.v1.RemoveNodeRequest
-	12, // 32: tenure.v1.AdminService.Transfer:input_type -> tenure.v1.TransferRequest
-	14, // 33: tenure.v1.AdminService.ShortenHoldOff:input_type -> tenure.v1.ShortenHoldOffRequest
-	16, // 34: tenure.v1.AdminService.Backup:input_type -> tenure.v1.BackupRequest
-	19, // 35: tenure.v1.AdminService.CreateKey:input_type -> tenure.v1.CreateKeyRequest
-	21, // 36: tenure.v1.AdminService.ListKeys:input_type -> tenure.v1.ListKeysRequest
-	23, // 37: tenure.v1.AdminService.DeleteKey:input_type -> tenure.v1.DeleteKeyRequest
-	25, // 38: tenure.v1.AdminService.RotateKey:input_type -> tenure.v1.RotateKeyRequest
-	1,  // 39: tenure.v1.AdminService.Status:output_type -> tenure.v1.StatusResponse
-	5,  // 40: tenure.v1.AdminService.Diagnose:output_type -> tenure.v1.DiagnoseResponse
-	11, // 41: tenure.v1.AdminService.RemoveNode:output_type -> tenure.v1.RemoveNodeResponse
-	13, // 42: tenure.v1.AdminService.Transfer:output_type -> tenure.v1.TransferResponse
-	15, // 43: tenure.v1.AdminService.ShortenHoldOff:output_type -> tenure.v1.ShortenHoldOffResponse
-	17, // 44: tenure.v1.AdminService.Backup:output_type -> tenure.v1.BackupResponse
-	20, // 45: tenure.v1.AdminService.CreateKey:output_type -> tenure.v1.CreateKeyResponse
-	22, // 46: tenure.v1.AdminService.ListKeys:output_type -> tenure.v1.ListKeysResponse
-	24, // 47: tenure.v1.AdminService.DeleteKey:output_type -> tenure.v1.DeleteKeyResponse
-	26, // 48: tenure.v1.AdminService.RotateKey:output_type -> tenure.v1.RotateKeyResponse
-	39, // [39:49] is the sub-list for method output_type
-	29, // [29:39] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	28, // 2: tenure.v1.StatusResponse.now:type_name -> google.protobuf.Timestamp
+	18, // 3: tenure.v1.StatusResponse.key:type_name -> tenure.v1.Key
+	27, // 4: tenure.v1.NodeStatus.leader_lease_left:type_name -> google.protobuf.Duration
+	3,  // 5: tenure.v1.NodeStatus.clock:type_name -> tenure.v1.ClockStatus
+	27, // 6: tenure.v1.NodeStatus.election_timeout:type_name -> google.protobuf.Duration
+	27, // 7: tenure.v1.ClockStatus.offset:type_name -> google.protobuf.Duration
+	27, // 8: tenure.v1.ClockStatus.offset_doubt:type_name -> google.protobuf.Duration
+	27, // 9: tenure.v1.ClockStatus.round_trip:type_name -> google.protobuf.Duration
+	6,  // 10: tenure.v1.DiagnoseResponse.nodes:type_name -> tenure.v1.NodeReport
+	9,  // 11: tenure.v1.NodeReport.host:type_name -> tenure.v1.HostClock
+	27, // 12: tenure.v1.NodeReport.fsync:type_name -> google.protobuf.Duration
+	27, // 13: tenure.v1.NodeReport.max_offset:type_name -> google.protobuf.Duration
+	1,  // 14: tenure.v1.NodeReport.status:type_name -> tenure.v1.StatusResponse
+	7,  // 15: tenure.v1.NodeReport.disk:type_name -> tenure.v1.DiskSpace
+	8,  // 16: tenure.v1.NodeReport.certificates:type_name -> tenure.v1.Certificate
+	28, // 17: tenure.v1.Certificate.not_before:type_name -> google.protobuf.Timestamp
+	28, // 18: tenure.v1.Certificate.not_after:type_name -> google.protobuf.Timestamp
+	27, // 19: tenure.v1.HostClock.error_bound:type_name -> google.protobuf.Duration
+	27, // 20: tenure.v1.HostClock.poll_interval:type_name -> google.protobuf.Duration
+	27, // 21: tenure.v1.HostClock.chrony_error_bound:type_name -> google.protobuf.Duration
+	27, // 22: tenure.v1.ShortenHoldOffRequest.within:type_name -> google.protobuf.Duration
+	27, // 23: tenure.v1.ShortenHoldOffResponse.hold_off:type_name -> google.protobuf.Duration
+	28, // 24: tenure.v1.Key.created_at:type_name -> google.protobuf.Timestamp
+	28, // 25: tenure.v1.Key.rotated_at:type_name -> google.protobuf.Timestamp
+	28, // 26: tenure.v1.Key.old_secrets_until:type_name -> google.protobuf.Timestamp
+	18, // 27: tenure.v1.CreateKeyResponse.key:type_name -> tenure.v1.Key
+	18, // 28: tenure.v1.ListKeysResponse.keys:type_name -> tenure.v1.Key
+	27, // 29: tenure.v1.RotateKeyRequest.overlap:type_name -> google.protobuf.Duration
+	18, // 30: tenure.v1.RotateKeyResponse.key:type_name -> tenure.v1.Key
+	0,  // 31: tenure.v1.AdminService.Status:input_type -> tenure.v1.StatusRequest
+	4,  // 32: tenure.v1.AdminService.Diagnose:input_type -> tenure.v1.DiagnoseRequest
+	10, // 33: tenure.v1.AdminService.RemoveNode:input_type -> tenure.v1.RemoveNodeRequest
+	12, // 34: tenure.v1.AdminService.Transfer:input_type -> tenure.v1.TransferRequest
+	14, // 35: tenure.v1.AdminService.ShortenHoldOff:input_type -> tenure.v1.ShortenHoldOffRequest
+	16, // 36: tenure.v1.AdminService.Backup:input_type -> tenure.v1.BackupRequest
+	19, // 37: tenure.v1.AdminService.CreateKey:input_type -> tenure.v1.CreateKeyRequest
+	21, // 38: tenure.v1.AdminService.ListKeys:input_type -> tenure.v1.ListKeysRequest
+	23, // 39: tenure.v1.AdminService.DeleteKey:input_type -> tenure.v1.DeleteKeyRequest
+	25, // 40: tenure.v1.AdminService.RotateKey:input_type -> tenure.v1.RotateKeyRequest
+	1,  // 41: tenure.v1.AdminService.Status:output_type -> tenure.v1.StatusResponse
+	5,  // 42: tenure.v1.AdminService.Diagnose:output_type -> tenure.v1.DiagnoseResponse
+	11, // 43: tenure.v1.AdminService.RemoveNode:output_type -> tenure.v1.RemoveNodeResponse
+	13, // 44: tenure.v1.AdminService.Transfer:output_type -> tenure.v1.TransferResponse
+	15, // 45: tenure.v1.AdminService.ShortenHoldOff:output_type -> tenure.v1.ShortenHoldOffResponse
+	17, // 46: tenure.v1.AdminService.Backup:output_type -> tenure.v1.BackupResponse
+	20, // 47: tenure.v1.AdminService.CreateKey:output_type -> tenure.v1.CreateKeyResponse
+	22, // 48: tenure.v1.AdminService.ListKeys:output_type -> tenure.v1.ListKeysResponse
+	24, // 49: tenure.v1.AdminService.DeleteKey:output_type -> tenure.v1.DeleteKeyResponse
+	26, // 50: tenure.v1.AdminService.RotateKey:output_type -> tenure.v1.RotateKeyResponse
+	41, // [41:51] is the sub-list for method output_type
+	31, // [31:41] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_admin_proto_init() }

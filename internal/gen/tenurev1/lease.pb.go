@@ -1818,9 +1818,11 @@ type ListRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Prefix string                 `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
 	// 100 unless set; at most 1,000.
-	PageSize      int32       `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string      `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	Consistency   Consistency `protobuf:"varint,4,opt,name=consistency,proto3,enum=tenure.v1.Consistency" json:"consistency,omitempty"`
+	PageSize    int32       `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken   string      `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	Consistency Consistency `protobuf:"varint,4,opt,name=consistency,proto3,enum=tenure.v1.Consistency" json:"consistency,omitempty"`
+	// Only the names that sort after this text, which need not be a name itself.
+	After         string `protobuf:"bytes,5,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1881,6 +1883,13 @@ func (x *ListRequest) GetConsistency() Consistency {
 		return x.Consistency
 	}
 	return Consistency_unspecified
+}
+
+func (x *ListRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
 }
 
 type ListResponse struct {
@@ -1948,9 +1957,11 @@ type HistoryRequest struct {
 	// A name, whose slots are included, or one slot.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Only the tenures that cover this time.
-	At            *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
-	PageSize      int32                  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string                 `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	At        *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	PageSize  int32                  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string                 `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Widens at to the period of this length that begins then. A tenure need cover only part of it.
+	Span          *durationpb.Duration `protobuf:"bytes,5,opt,name=span,proto3" json:"span,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2011,6 +2022,13 @@ func (x *HistoryRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *HistoryRequest) GetSpan() *durationpb.Duration {
+	if x != nil {
+		return x.Span
+	}
+	return nil
 }
 
 type Tenure struct {
@@ -3293,23 +3311,25 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"\x05slots\x18\x03 \x03(\v2\x10.tenure.v1.LeaseR\x05slots\x12/\n" +
 	"\bcooldown\x18\x04 \x01(\v2\x13.tenure.v1.CooldownR\bcooldown\x12\x14\n" +
 	"\x05stale\x18\x05 \x01(\bR\x05stale\x12*\n" +
-	"\areaders\x18\x06 \x03(\v2\x10.tenure.v1.LeaseR\areaders\"\x9b\x01\n" +
+	"\areaders\x18\x06 \x03(\v2\x10.tenure.v1.LeaseR\areaders\"\xb1\x01\n" +
 	"\vListRequest\x12\x16\n" +
 	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\x128\n" +
-	"\vconsistency\x18\x04 \x01(\x0e2\x16.tenure.v1.ConsistencyR\vconsistency\"v\n" +
+	"\vconsistency\x18\x04 \x01(\x0e2\x16.tenure.v1.ConsistencyR\vconsistency\x12\x14\n" +
+	"\x05after\x18\x05 \x01(\tR\x05after\"v\n" +
 	"\fListResponse\x12(\n" +
 	"\x06leases\x18\x01 \x03(\v2\x10.tenure.v1.LeaseR\x06leases\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x14\n" +
-	"\x05stale\x18\x03 \x01(\bR\x05stale\"\x8c\x01\n" +
+	"\x05stale\x18\x03 \x01(\bR\x05stale\"\xbb\x01\n" +
 	"\x0eHistoryRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"\xa0\x03\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x12-\n" +
+	"\x04span\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04span\"\xa0\x03\n" +
 	"\x06Tenure\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x03R\x05token\x12\x16\n" +
@@ -3540,64 +3560,65 @@ var file_tenure_v1_lease_proto_depIdxs = []int32{
 	0,  // 38: tenure.v1.ListRequest.consistency:type_name -> tenure.v1.Consistency
 	3,  // 39: tenure.v1.ListResponse.leases:type_name -> tenure.v1.Lease
 	45, // 40: tenure.v1.HistoryRequest.at:type_name -> google.protobuf.Timestamp
-	45, // 41: tenure.v1.Tenure.started_at:type_name -> google.protobuf.Timestamp
-	45, // 42: tenure.v1.Tenure.ended_at:type_name -> google.protobuf.Timestamp
-	45, // 43: tenure.v1.Tenure.scheduled_at:type_name -> google.protobuf.Timestamp
-	28, // 44: tenure.v1.HistoryResponse.tenures:type_name -> tenure.v1.Tenure
-	45, // 45: tenure.v1.HistoryResponse.incomplete_before:type_name -> google.protobuf.Timestamp
-	3,  // 46: tenure.v1.RevokeResponse.lease:type_name -> tenure.v1.Lease
-	2,  // 47: tenure.v1.WatchResponse.kind:type_name -> tenure.v1.WatchResponse.Kind
-	3,  // 48: tenure.v1.WatchResponse.lease:type_name -> tenure.v1.Lease
-	44, // 49: tenure.v1.PollRequest.wait:type_name -> google.protobuf.Duration
-	35, // 50: tenure.v1.PollResponse.events:type_name -> tenure.v1.WatchResponse
-	40, // 51: tenure.v1.JobsResponse.jobs:type_name -> tenure.v1.Job
-	45, // 52: tenure.v1.JobsResponse.now:type_name -> google.protobuf.Timestamp
-	8,  // 53: tenure.v1.Job.schedule:type_name -> tenure.v1.Schedule
-	45, // 54: tenure.v1.Job.next_at:type_name -> google.protobuf.Timestamp
-	41, // 55: tenure.v1.Job.running:type_name -> tenure.v1.JobRun
-	41, // 56: tenure.v1.Job.last_success:type_name -> tenure.v1.JobRun
-	41, // 57: tenure.v1.Job.last_failure:type_name -> tenure.v1.JobRun
-	44, // 58: tenure.v1.Job.lateness:type_name -> google.protobuf.Duration
-	41, // 59: tenure.v1.Job.recent:type_name -> tenure.v1.JobRun
-	45, // 60: tenure.v1.JobRun.scheduled_at:type_name -> google.protobuf.Timestamp
-	45, // 61: tenure.v1.JobRun.started_at:type_name -> google.protobuf.Timestamp
-	45, // 62: tenure.v1.JobRun.ended_at:type_name -> google.protobuf.Timestamp
-	44, // 63: tenure.v1.JobRun.duration:type_name -> google.protobuf.Duration
-	10, // 64: tenure.v1.LeaseService.Acquire:input_type -> tenure.v1.AcquireRequest
-	12, // 65: tenure.v1.LeaseService.Renew:input_type -> tenure.v1.RenewRequest
-	16, // 66: tenure.v1.LeaseService.RenewMany:input_type -> tenure.v1.RenewManyRequest
-	14, // 67: tenure.v1.LeaseService.Update:input_type -> tenure.v1.UpdateRequest
-	19, // 68: tenure.v1.LeaseService.Release:input_type -> tenure.v1.ReleaseRequest
-	21, // 69: tenure.v1.LeaseService.Check:input_type -> tenure.v1.CheckRequest
-	23, // 70: tenure.v1.LeaseService.Get:input_type -> tenure.v1.GetRequest
-	25, // 71: tenure.v1.LeaseService.List:input_type -> tenure.v1.ListRequest
-	27, // 72: tenure.v1.LeaseService.History:input_type -> tenure.v1.HistoryRequest
-	30, // 73: tenure.v1.LeaseService.Revoke:input_type -> tenure.v1.RevokeRequest
-	32, // 74: tenure.v1.LeaseService.Reset:input_type -> tenure.v1.ResetRequest
-	34, // 75: tenure.v1.LeaseService.Watch:input_type -> tenure.v1.WatchRequest
-	36, // 76: tenure.v1.LeaseService.Poll:input_type -> tenure.v1.PollRequest
-	38, // 77: tenure.v1.LeaseService.Jobs:input_type -> tenure.v1.JobsRequest
-	42, // 78: tenure.v1.LeaseService.ForgetJob:input_type -> tenure.v1.ForgetJobRequest
-	11, // 79: tenure.v1.LeaseService.Acquire:output_type -> tenure.v1.AcquireResponse
-	13, // 80: tenure.v1.LeaseService.Renew:output_type -> tenure.v1.RenewResponse
-	17, // 81: tenure.v1.LeaseService.RenewMany:output_type -> tenure.v1.RenewManyResponse
-	15, // 82: tenure.v1.LeaseService.Update:output_type -> tenure.v1.UpdateResponse
-	20, // 83: tenure.v1.LeaseService.Release:output_type -> tenure.v1.ReleaseResponse
-	22, // 84: tenure.v1.LeaseService.Check:output_type -> tenure.v1.CheckResponse
-	24, // 85: tenure.v1.LeaseService.Get:output_type -> tenure.v1.GetResponse
-	26, // 86: tenure.v1.LeaseService.List:output_type -> tenure.v1.ListResponse
-	29, // 87: tenure.v1.LeaseService.History:output_type -> tenure.v1.HistoryResponse
-	31, // 88: tenure.v1.LeaseService.Revoke:output_type -> tenure.v1.RevokeResponse
-	33, // 89: tenure.v1.LeaseService.Reset:output_type -> tenure.v1.ResetResponse
-	35, // 90: tenure.v1.LeaseService.Watch:output_type -> tenure.v1.WatchResponse
-	37, // 91: tenure.v1.LeaseService.Poll:output_type -> tenure.v1.PollResponse
-	39, // 92: tenure.v1.LeaseService.Jobs:output_type -> tenure.v1.JobsResponse
-	43, // 93: tenure.v1.LeaseService.ForgetJob:output_type -> tenure.v1.ForgetJobResponse
-	79, // [79:94] is the sub-list for method output_type
-	64, // [64:79] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	44, // 41: tenure.v1.HistoryRequest.span:type_name -> google.protobuf.Duration
+	45, // 42: tenure.v1.Tenure.started_at:type_name -> google.protobuf.Timestamp
+	45, // 43: tenure.v1.Tenure.ended_at:type_name -> google.protobuf.Timestamp
+	45, // 44: tenure.v1.Tenure.scheduled_at:type_name -> google.protobuf.Timestamp
+	28, // 45: tenure.v1.HistoryResponse.tenures:type_name -> tenure.v1.Tenure
+	45, // 46: tenure.v1.HistoryResponse.incomplete_before:type_name -> google.protobuf.Timestamp
+	3,  // 47: tenure.v1.RevokeResponse.lease:type_name -> tenure.v1.Lease
+	2,  // 48: tenure.v1.WatchResponse.kind:type_name -> tenure.v1.WatchResponse.Kind
+	3,  // 49: tenure.v1.WatchResponse.lease:type_name -> tenure.v1.Lease
+	44, // 50: tenure.v1.PollRequest.wait:type_name -> google.protobuf.Duration
+	35, // 51: tenure.v1.PollResponse.events:type_name -> tenure.v1.WatchResponse
+	40, // 52: tenure.v1.JobsResponse.jobs:type_name -> tenure.v1.Job
+	45, // 53: tenure.v1.JobsResponse.now:type_name -> google.protobuf.Timestamp
+	8,  // 54: tenure.v1.Job.schedule:type_name -> tenure.v1.Schedule
+	45, // 55: tenure.v1.Job.next_at:type_name -> google.protobuf.Timestamp
+	41, // 56: tenure.v1.Job.running:type_name -> tenure.v1.JobRun
+	41, // 57: tenure.v1.Job.last_success:type_name -> tenure.v1.JobRun
+	41, // 58: tenure.v1.Job.last_failure:type_name -> tenure.v1.JobRun
+	44, // 59: tenure.v1.Job.lateness:type_name -> google.protobuf.Duration
+	41, // 60: tenure.v1.Job.recent:type_name -> tenure.v1.JobRun
+	45, // 61: tenure.v1.JobRun.scheduled_at:type_name -> google.protobuf.Timestamp
+	45, // 62: tenure.v1.JobRun.started_at:type_name -> google.protobuf.Timestamp
+	45, // 63: tenure.v1.JobRun.ended_at:type_name -> google.protobuf.Timestamp
+	44, // 64: tenure.v1.JobRun.duration:type_name -> google.protobuf.Duration
+	10, // 65: tenure.v1.LeaseService.Acquire:input_type -> tenure.v1.AcquireRequest
+	12, // 66: tenure.v1.LeaseService.Renew:input_type -> tenure.v1.RenewRequest
+	16, // 67: tenure.v1.LeaseService.RenewMany:input_type -> tenure.v1.RenewManyRequest
+	14, // 68: tenure.v1.LeaseService.Update:input_type -> tenure.v1.UpdateRequest
+	19, // 69: tenure.v1.LeaseService.Release:input_type -> tenure.v1.ReleaseRequest
+	21, // 70: tenure.v1.LeaseService.Check:input_type -> tenure.v1.CheckRequest
+	23, // 71: tenure.v1.LeaseService.Get:input_type -> tenure.v1.GetRequest
+	25, // 72: tenure.v1.LeaseService.List:input_type -> tenure.v1.ListRequest
+	27, // 73: tenure.v1.LeaseService.History:input_type -> tenure.v1.HistoryRequest
+	30, // 74: tenure.v1.LeaseService.Revoke:input_type -> tenure.v1.RevokeRequest
+	32, // 75: tenure.v1.LeaseService.Reset:input_type -> tenure.v1.ResetRequest
+	34, // 76: tenure.v1.LeaseService.Watch:input_type -> tenure.v1.WatchRequest
+	36, // 77: tenure.v1.LeaseService.Poll:input_type -> tenure.v1.PollRequest
+	38, // 78: tenure.v1.LeaseService.Jobs:input_type -> tenure.v1.JobsRequest
+	42, // 79: tenure.v1.LeaseService.ForgetJob:input_type -> tenure.v1.ForgetJobRequest
+	11, // 80: tenure.v1.LeaseService.Acquire:output_type -> tenure.v1.AcquireResponse
+	13, // 81: tenure.v1.LeaseService.Renew:output_type -> tenure.v1.RenewResponse
+	17, // 82: tenure.v1.LeaseService.RenewMany:output_type -> tenure.v1.RenewManyResponse
+	15, // 83: tenure.v1.LeaseService.Update:output_type -> tenure.v1.UpdateResponse
+	20, // 84: tenure.v1.LeaseService.Release:output_type -> tenure.v1.ReleaseResponse
+	22, // 85: tenure.v1.LeaseService.Check:output_type -> tenure.v1.CheckResponse
+	24, // 86: tenure.v1.LeaseService.Get:output_type -> tenure.v1.GetResponse
+	26, // 87: tenure.v1.LeaseService.List:output_type -> tenure.v1.ListResponse
+	29, // 88: tenure.v1.LeaseService.History:output_type -> tenure.v1.HistoryResponse
+	31, // 89: tenure.v1.LeaseService.Revoke:output_type -> tenure.v1.RevokeResponse
+	33, // 90: tenure.v1.LeaseService.Reset:output_type -> tenure.v1.ResetResponse
+	35, // 91: tenure.v1.LeaseService.Watch:output_type -> tenure.v1.WatchResponse
+	37, // 92: tenure.v1.LeaseService.Poll:output_type -> tenure.v1.PollResponse
+	39, // 93: tenure.v1.LeaseService.Jobs:output_type -> tenure.v1.JobsResponse
+	43, // 94: tenure.v1.LeaseService.ForgetJob:output_type -> tenure.v1.ForgetJobResponse
+	80, // [80:95] is the sub-list for method output_type
+	65, // [65:80] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_lease_proto_init() }

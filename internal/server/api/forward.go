@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -83,7 +84,9 @@ func (a *answerer) flush() error {
 }
 
 func (s forwardService) Search(ctx context.Context, req *connect.Request[forwardv1.SearchRequest]) (*connect.Response[forwardv1.SearchResponse], error) {
-	found, err := s.service.Search(ctx, service.Search{Name: req.Msg.Name, At: clock.Wall(req.Msg.At), Below: req.Msg.Below, Limit: int(req.Msg.Limit)})
+	found, err := s.service.Search(ctx, service.Search{
+		Name: req.Msg.Name, At: clock.Wall(req.Msg.At), Span: time.Duration(req.Msg.Span) * time.Microsecond, Below: req.Msg.Below, Limit: int(req.Msg.Limit),
+	})
 	return respond(err, func() *forwardv1.SearchResponse {
 		return &forwardv1.SearchResponse{Tenures: protoconv.Each(found.Tenures, protoconv.Tenure), Next: found.Next, IncompleteBefore: int64(found.IncompleteBefore)}
 	})

@@ -46,7 +46,9 @@ func callPeer[Req, Res any](ctx context.Context, p Peers, id registry.NodeID,
 
 // Search reads the ended tenures on a peer's disk.
 func (p Peers) Search(ctx context.Context, at registry.NodeID, q service.Search) (service.Found, error) {
-	res, err := callPeer(ctx, p, at, peerClient.Search, &forwardv1.SearchRequest{Name: q.Name, At: int64(q.At), Below: q.Below, Limit: int32(q.Limit)})
+	res, err := callPeer(ctx, p, at, peerClient.Search, &forwardv1.SearchRequest{
+		Name: q.Name, At: int64(q.At), Span: q.Span.Microseconds(), Below: q.Below, Limit: int32(q.Limit),
+	})
 	if err != nil {
 		return service.Found{}, err
 	}

@@ -12,10 +12,14 @@ import (
 
 // Status converts a node's view of its cluster.
 func Status(s *service.ClusterStatus) *tenurev1.StatusResponse {
-	return &tenurev1.StatusResponse{
-		ClusterId: s.Cluster.String(), Ranges: int32(len(s.Leaders)), Leases: int64(s.Usage.Leases), ClusterVersion: int32(s.Version),
-		AnsweredBy: s.AnsweredBy, Nodes: Each(s.Nodes, nodeStatus), HoldOff: Duration(s.HoldOff),
+	status := &tenurev1.StatusResponse{
+		ClusterId: s.Cluster.String(), Ranges: int32(len(s.Leaders)), Leases: int64(s.Leases), ClusterVersion: int32(s.Version),
+		AnsweredBy: s.AnsweredBy, Nodes: Each(s.Nodes, nodeStatus), HoldOff: Duration(s.HoldOff), Now: Timestamp(s.Now), MoreLeases: s.MoreLeases,
 	}
+	if s.Key.Name != "" {
+		status.Key = &tenurev1.Key{Name: s.Key.Name, Role: string(s.Key.Role), Prefixes: s.Key.Prefixes}
+	}
+	return status
 }
 
 func nodeStatus(s service.NodeStatus) *tenurev1.NodeStatus {

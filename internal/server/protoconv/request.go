@@ -69,12 +69,12 @@ func Get(r *tenurev1.GetRequest) replica.Request {
 
 // List converts a request for a page of leases.
 func List(r *tenurev1.ListRequest) service.ListQuery {
-	return service.ListQuery{Prefix: r.Prefix, Consistency: consistency(r.Consistency), Paging: service.Paging{PageSize: int(r.PageSize), PageToken: r.PageToken}}
+	return service.ListQuery{Prefix: r.Prefix, After: r.After, Consistency: consistency(r.Consistency), Paging: service.Paging{PageSize: int(r.PageSize), PageToken: r.PageToken}}
 }
 
 // History converts a request for a page of tenures.
 func History(r *tenurev1.HistoryRequest) service.HistoryQuery {
-	q := service.HistoryQuery{Name: r.Name, Paging: service.Paging{PageSize: int(r.PageSize), PageToken: r.PageToken}}
+	q := service.HistoryQuery{Name: r.Name, Span: r.Span.AsDuration(), Paging: service.Paging{PageSize: int(r.PageSize), PageToken: r.PageToken}}
 	if r.At.IsValid() {
 		q.At = new(r.At.AsTime())
 	} else if r.At != nil {

@@ -45,6 +45,8 @@ type HistoryQuery struct {
 	Name string
 	// At, unless nil, keeps only the tenures that cover it.
 	At *time.Time
+	// Span widens At to a period, of which a tenure need cover only part.
+	Span time.Duration
 	Paging
 }
 
@@ -61,6 +63,8 @@ type Search struct {
 	Name string
 	// At, unless zero, keeps only the tenures that cover it.
 	At clock.Wall
+	// Span is as in HistoryQuery.
+	Span time.Duration
 	// Below keeps only the tenures whose numbers in their range are lower.
 	Below uint64
 	Limit int
@@ -75,7 +79,10 @@ type Found struct {
 	IncompleteBefore clock.Wall
 }
 
-func parseMoment(at *time.Time) (clock.Wall, error) {
+func parseMoment(at *time.Time, span time.Duration) (clock.Wall, error) {
+	if span < 0 || span > 0 && at == nil {
+		return 0, fmt.Errorf("span is %v: give a positive length together with at, or leave it out", span)
+	}
 	if at == nil {
 		return 0, nil
 	}
@@ -89,7 +96,7 @@ func parseMoment(at *time.Time) (clock.Wall, error) {
 func (s *Service) History(ctx context.Context, q HistoryQuery) (*HistoryPage, error) {
 	size, sizeErr := pageSize(q.PageSize)
 	from, tokenErr := parseBookmark(q.PageToken)
-	at, atErr := parseMoment(q.At)
+	at, atErr := parseMoment(q.At, q.Span)
 	if err := refusal.Invalid(sizeErr, tokenErr, atErr); err != nil {
 		return nil, err
 	}
@@ -99,7 +106,7 @@ func (s *Service) History(ctx context.Context, q HistoryQuery) (*HistoryPage, er
 		return nil, err
 	}
 	from.ordinal = min(from.ordinal, read.Result.Ended)
-	page := &HistoryPage{Tenures: lasting(read.Result.Lasting, from.token, at)}
+	page := &HistoryPage{Tenures: lasting(read.Result.Lasting, from.token, at.Add(q.Span))}
 	if len(page.Tenures) >= size {
 		if len(page.Tenures) > size || from.ordinal > 0 {
 			page.NextPageToken = bookmark{page.Tenures[size-1].Token, from.ordinal}.String()
@@ -108,7 +115,7 @@ func (s *Service) History(ctx context.Context, q HistoryQuery) (*HistoryPage, er
 		return page, nil
 	}
 	// The node that answered has all of history up to its answer on its disk.
-	ended, err := s.searchAt(ctx, c.AnsweredBy(), Search{Name: q.Name, At: at, Below: from.ordinal, Limit: size - len(page.Tenures)})
+	ended, err := s.searchAt(ctx, c.AnsweredBy(), Search{Name: q.Name, At: at, Span: q.Span, Below: from.ordinal, Limit: size - len(page.Tenures)})
 	if err != nil {
 		return nil, err
 	}
@@ -119,9 +126,9 @@ func (s *Service) History(ctx context.Context, q HistoryQuery) (*HistoryPage, er
 	return page, nil
 }
 
-func lasting(leases []*lease.Lease, below lease.Token, at clock.Wall) (tenures []lease.Tenure) {
+func lasting(leases []*lease.Lease, below lease.Token, begunBy clock.Wall) (tenures []lease.Tenure) {
 	for _, l := range leases {
-		if l.Token < below && (at == 0 || l.AcquiredAt <= at) {
+		if l.Token < below && (begunBy == 0 || l.AcquiredAt <= begunBy) {
 			tenures = append(tenures, l.Tenure(0, 0, ""))
 		}
 	}

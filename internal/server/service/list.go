@@ -71,7 +71,9 @@ func pageOf(list *route.Call) *replica.ListResult { return &list.Core.Request.(*
 
 // ListQuery asks for a page of the held leases under a prefix.
 type ListQuery struct {
-	Prefix      string
+	Prefix string
+	// After keeps only the names that sort after it.
+	After       string
 	Consistency replica.Consistency
 	Paging
 }
@@ -88,7 +90,7 @@ type ListPage struct {
 func (s *Service) List(ctx context.Context, q ListQuery) (*ListPage, error) {
 	size, sizeErr := pageSize(q.PageSize)
 	after, tokenErr := nameInToken(q.PageToken)
-	if err := refusal.Invalid(sizeErr, tokenErr); err != nil {
+	if err := refusal.Invalid(sizeErr, tokenErr, valid.After(q.After)); err != nil {
 		return nil, err
 	}
 	partitions, err := s.partitions(callerOf(ctx), q.Prefix)
@@ -99,7 +101,7 @@ func (s *Service) List(ctx context.Context, q ListQuery) (*ListPage, error) {
 	each := min(size, 2*size/len(s.engine.View().Leaders)+16)
 	calls := make([]*route.Call, len(partitions))
 	for i, p := range partitions {
-		calls[i] = p.list(callerOf(ctx), &replica.List{After: after, Limit: each, Consistency: q.Consistency})
+		calls[i] = p.list(callerOf(ctx), &replica.List{After: max(after, q.After), Limit: each, Consistency: q.Consistency})
 	}
 	if err := s.do(ctx, calls...); err != nil {
 		return nil, err

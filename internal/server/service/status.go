@@ -10,14 +10,21 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/server/engine"
+	"github.com/tenure-lease/tenure/internal/server/route"
 )
 
-// reportPatience is how long Diagnose waits for a node to describe itself.
-const reportPatience = 5 * time.Second
+const (
+	// reportPatience is how long Diagnose waits for a node to describe itself.
+	reportPatience = 5 * time.Second
+	// countPatience is how long Status waits for a count of a key's leases.
+	countPatience = time.Second
+)
 
 // Stopped returns why the node's core no longer runs, or nothing.
 func (s *Service) Stopped() string {
@@ -38,6 +45,12 @@ type ClusterStatus struct {
 	AnsweredBy string
 	// Nodes is in order of name.
 	Nodes []NodeStatus
+	Now   clock.Wall
+	// Key is the caller's. It has no name where keys are not in use.
+	Key registry.Key
+	// Leases counts those that the caller may read, and MoreLeases says that it stopped short.
+	Leases     int
+	MoreLeases bool
 }
 
 // NodeStatus is one member of a ClusterStatus.
@@ -53,7 +66,24 @@ type NodeStatus struct {
 
 // Status is answered from this node's view, so it needs no majority. Any key may ask.
 func (s *Service) Status(ctx context.Context) (*ClusterStatus, error) {
-	return statusOf(s.engine.View().Status), s.recheck(callerOf(ctx))
+	caller, status := callerOf(ctx), statusOf(s.engine.View().Status)
+	status.Now, status.Key, status.Leases = clock.WallOf(time.Now()), caller.Key, status.Usage.Leases
+	if len(caller.Prefixes) > 0 {
+		status.Leases, status.MoreLeases = s.countReadable(ctx)
+	}
+	return status, s.recheck(caller)
+}
+
+// countReadable counts one page of the caller's leases, since no total is kept
+// by prefix. A node that is too busy for that must still give its status.
+func (s *Service) countReadable(ctx context.Context) (n int, more bool) {
+	ctx, cancel := context.WithTimeout(ctx, countPatience)
+	defer cancel()
+	page, err := s.List(ctx, ListQuery{Consistency: replica.Stale, Paging: Paging{PageSize: route.MaxPageSize}})
+	if err != nil {
+		return 0, true
+	}
+	return len(page.Leases), page.NextPageToken != ""
 }
 
 func statusOf(view *node.Status) *ClusterStatus {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -129,6 +130,8 @@ type Query struct {
 	Name string
 	// At, unless zero, keeps only the tenures that cover it.
 	At clock.Wall
+	// Span widens At to a period, of which a tenure need cover only part.
+	Span time.Duration
 	// Below is the size of the range's history at the read, or a page's Next.
 	Below uint64
 	// Limit is the most tenures on the page.
@@ -147,7 +150,7 @@ type Page struct {
 }
 
 func (q *Query) matches(t *lease.Tenure) bool {
-	return (t.Name == q.Name || names.Base(t.Name) == q.Name) && (q.At == 0 || t.StartedAt <= q.At && q.At <= t.EndedAt)
+	return (t.Name == q.Name || names.Base(t.Name) == q.Name) && (q.At == 0 || t.StartedAt <= q.At.Add(q.Span) && q.At <= t.EndedAt)
 }
 
 // History answers a query. There is no index, which every release would have to
