@@ -24,12 +24,12 @@ const (
 	maxOffer = 512
 )
 
-// wantValue has the number of shards too, so that a scout can tell its own group's wants.
-func wantValue(lacks, shards int) string { return fmt.Sprintf("%d of %d", lacks, shards) }
+// wantValue has the layout too, so that a scout can tell its own group's wants.
+func wantValue(lacks int, layout string) string { return fmt.Sprintf("%d of %s", lacks, layout) }
 
 // parseWant returns how many shards to offer, which is none for another group's want.
-func parseWant(value string, shards int) int {
-	number, ours := strings.CutSuffix(value, " of "+strconv.Itoa(shards))
+func parseWant(value, layout string) int {
+	number, ours := strings.CutSuffix(value, " of "+layout)
 	lacks, err := strconv.Atoi(number)
 	if !ours || err != nil {
 		return 0
@@ -55,7 +55,7 @@ func (w *worker) ask(ctx context.Context, lacks int) error {
 	defer func() { w.offered <- nil }()
 	id := rand.Text()
 	want := w.group.claim(wantsDir + id)
-	want.Value = wantValue(lacks, w.group.Shards)
+	want.Value = wantValue(lacks, w.group.layout())
 	var watchErr error
 	err := w.client.TryHold(ctx, want, func(ctx context.Context, _ *tenure.Lease) error {
 		offered, err := w.awaitOffer(ctx, id)

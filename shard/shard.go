@@ -1,4 +1,4 @@
-// Package shard spreads a fixed number of shards evenly over the workers that
+// Package shard spreads a number of shards evenly over the workers that
 // are alive, with a lease and a fencing token for each shard.
 //
 // A worker holds the lease GROUP/workers/ID, watches the list of workers, works
@@ -12,12 +12,13 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"iter"
-	"strconv"
+	"log/slog"
 	"time"
 
 	"github.com/tenure-lease/tenure"
@@ -26,20 +27,32 @@ import (
 // MaxShards is the most shards that a group can have.
 const MaxShards = 16384
 
-// ErrMismatch means that the group is running with another number of shards.
+// ErrMismatch means that the group is running with another number of shards in
+// the same generation.
 var ErrMismatch = errors.New("workers disagree about the number of shards")
 
 // Group says which shards a worker is to share in.
 type Group struct {
 	// Name is the prefix of the group's leases, less a final slash.
 	Name string
-	// Shards is how many there are. To change it, stop every worker first.
+	// Shards is how many there are. To change it, raise Generation too.
 	Shards int
 	// TTL is about how long a dead worker's shards go without an owner.
 	TTL time.Duration
 	// Grace and Holder are as in [tenure.Claim].
 	Grace  time.Duration
 	Holder string
+	// Generation numbers the ways in which the work has been divided, from 0.
+	// Only the highest that has a live worker runs, and it starts only when all
+	// work of the others has stopped. Their workers stand by inside [Run], and
+	// start again if it goes away.
+	Generation int
+	// Retry, if set, has work that fails called again for that shard alone,
+	// under the same lease.
+	Retry Backoff
+	// Logger is told of each retry, and of waits for another generation. The
+	// default is [slog.Default].
+	Logger *slog.Logger
 }
 
 // Work runs for one shard, numbered from 0, on a goroutine of its own. It must
@@ -47,8 +60,9 @@ type Group struct {
 // In a move, the next owner starts only after it has returned.
 //
 // If it returns nil before that, the shard stays with this worker, idle. If it
-// returns an error before that, the worker leaves the group, unless the error is
-// fence.ErrStale or the lease turns out to have ended. Then only the shard is lost.
+// returns an error before that, it is called again as [Group.Retry] says, or
+// without that the worker leaves the group. But if the error is fence.ErrStale, or
+// the lease turns out to have ended, the shard is lost and nothing else happens.
 type Work func(ctx context.Context, shard int, lease *tenure.Lease) error
 
 // Run joins the group as one worker, and runs work for each shard that it owns.
@@ -76,7 +90,23 @@ func run(ctx context.Context, client leaser, group Group, work Work) error {
 		return fmt.Errorf("%w: the group's name is empty: give one such as billing", tenure.ErrInvalid)
 	case group.Shards < 1 || group.Shards > MaxShards:
 		return fmt.Errorf("%w: shards is %d: give 1 to %d", tenure.ErrInvalid, group.Shards, MaxShards)
+	case group.Generation < 0:
+		return fmt.Errorf("%w: generation is %d: give 0 or more", tenure.ErrInvalid, group.Generation)
 	}
+	if err := group.Retry.check(); err != nil {
+		return err
+	}
+	// Generation 0 has no older one to stop, so until it has to stand by it announces nothing.
+	if group.Generation == 0 {
+		if err := join(ctx, client, group, work); !errors.Is(err, errStandBy) {
+			return err
+		}
+	}
+	return takeTurns(ctx, client, group, func(ctx context.Context) error { return join(ctx, client, group, work) })
+}
+
+// join is in the list of workers, as far as it can be, until it fails or must stand by.
+func join(ctx context.Context, client leaser, group Group, work Work) error {
 	for {
 		err := client.Lead(ctx, group.claim(workersDir+scoutMark+rand.Text()[len(scoutMark):]), func(ctx context.Context, membership *tenure.Lease) error {
 			return newWorker(client, group, work, membership).run(ctx)
@@ -100,8 +130,12 @@ const (
 
 func (g Group) prefix() string { return g.Name + "/" }
 
-// claim gives every lease the number of shards as its value, so that one who
-// disagrees finds out for as long as any of them is held.
+func (g Group) logger() *slog.Logger {
+	return cmp.Or(g.Logger, slog.Default()).With("group", g.Name, "generation", g.Generation)
+}
+
+// claim gives every lease the layout as its value, so that one who disagrees
+// finds out for as long as any of them is held.
 func (g Group) claim(suffix string) tenure.Claim {
-	return tenure.Claim{Name: g.prefix() + suffix, TTL: g.TTL, Grace: g.Grace, Holder: g.Holder, Value: strconv.Itoa(g.Shards)}
+	return tenure.Claim{Name: g.prefix() + suffix, TTL: g.TTL, Grace: g.Grace, Holder: g.Holder, Value: g.layout()}
 }

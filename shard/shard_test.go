@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -225,6 +226,25 @@ func TestWorkThatMeetsAFenceFirstLosesOnlyItsShard(t *testing.T) {
 	}
 }
 
+func TestShardMovesDuringItsBackoff(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t, tenuretest.New(t).Client, 2, time.Minute)
+	group := c.group
+	group.Retry.Min, group.Logger = time.Hour, slog.New(slog.DiscardHandler)
+	var failures atomic.Int32
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() {
+		_ = shard.Run(t.Context(), c.client, group, func(context.Context, int, *tenure.Lease) error {
+			failures.Add(1)
+			return errors.New("broken")
+		})
+	})
+	testenv.Eventually(t, "both shards to fail", func() bool { return failures.Load() == 2 })
+	c.join("b")
+	c.await("b:1", 1)
+}
+
 func TestFailedWorkStopsTheWorkerAndFreesItsLeases(t *testing.T) {
 	t.Parallel()
 	client, broken := tenuretest.New(t).Client, errors.New("broken")
@@ -246,7 +266,12 @@ func TestFailedWorkStopsTheWorkerAndFreesItsLeases(t *testing.T) {
 func TestBadGroupIsRefused(t *testing.T) {
 	t.Parallel()
 	client := tenuretest.New(t).Client
-	for _, group := range []shard.Group{{Shards: 1, TTL: time.Minute}, {Name: "g", TTL: time.Minute}, {Name: "g", Shards: 1}, {Name: "g#", Shards: 1, TTL: time.Minute}} {
+	for _, group := range []shard.Group{
+		{Shards: 1, TTL: time.Minute}, {Name: "g", TTL: time.Minute}, {Name: "g", Shards: 1}, {Name: "g#", Shards: 1, TTL: time.Minute},
+		{Name: "g", Shards: 1, TTL: time.Minute, Generation: -1},
+		{Name: "g", Shards: 1, TTL: time.Minute, Retry: shard.Backoff{Max: time.Second}},
+		{Name: "g", Shards: 1, TTL: time.Minute, Retry: shard.Backoff{Min: time.Minute, Max: time.Second}},
+	} {
 		if err := shard.Run(t.Context(), client, group, nil); !errors.Is(err, tenure.ErrInvalid) {
 			t.Errorf("%+v gave %v", group, err)
 		}

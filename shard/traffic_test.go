@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"iter"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -51,16 +52,18 @@ func TestTrafficGrowsWithMovesAndWorkersAndNotTheirProduct(t *testing.T) {
 	t.Parallel()
 	const shards, workers = 4000, 40
 	m := &meter{Client: tenuretest.New(t).Client}
-	var owned [workers + 1]atomic.Int64
-	var leave [workers + 1]context.CancelFunc
+	var owned [2 * workers]atomic.Int64
+	var leave [2 * workers]context.CancelFunc
 	var moves atomic.Int64
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
+	group := Group{Name: "g", Shards: shards, TTL: time.Hour, Logger: slog.New(slog.DiscardHandler)}
 	join := func(i int) {
+		group := group
 		var ctx context.Context
 		ctx, leave[i] = context.WithCancel(t.Context())
 		running.Go(func() {
-			_ = run(ctx, m, Group{Name: "g", Shards: shards, TTL: time.Hour}, func(ctx context.Context, _ int, _ *tenure.Lease) error {
+			_ = run(ctx, m, group, func(ctx context.Context, _ int, _ *tenure.Lease) error {
 				moves.Add(1)
 				owned[i].Add(1)
 				defer owned[i].Add(-1)
@@ -69,6 +72,7 @@ func TestTrafficGrowsWithMovesAndWorkersAndNotTheirProduct(t *testing.T) {
 			})
 		})
 	}
+	lists := int64(1)
 	// settle judges running totals, since a scout may hear of a move well after it.
 	// Each move may cost a few claims and events, and each worker hears of the others.
 	settle := func(after string, alive int) {
@@ -81,11 +85,11 @@ func TestTrafficGrowsWithMovesAndWorkersAndNotTheirProduct(t *testing.T) {
 					shares, total = append(shares, share), total+share
 				}
 			}
-			return len(shares) == alive && total == shards && slices.Max(shares)-slices.Min(shares) <= 1
+			return len(shares) == alive && total == int64(group.Shards) && slices.Max(shares)-slices.Min(shares) <= 1
 		})
 		moved, claims, events := moves.Load(), m.claims.Load(), m.events.Load()
 		t.Logf("up to %s: %d moves, %d claims, %d events", after, moved, claims, events)
-		if claims > 4*(moved+workers) || events > 16*(moved+workers)+workers*workers {
+		if claims > 4*(moved+workers) || events > 16*(moved+workers)+lists*workers*workers {
 			t.Errorf("too many claims or events up to %s", after)
 		}
 	}
@@ -100,4 +104,11 @@ func TestTrafficGrowsWithMovesAndWorkersAndNotTheirProduct(t *testing.T) {
 	settle("a leave", workers)
 	leave[0]()
 	settle("the first worker's leave", workers-1)
+
+	// The list of workers is heard of again as they leave, announce, wait and join.
+	group.Generation, group.Shards, lists = 1, shards/2, 8
+	for i := range workers {
+		join(workers + i)
+	}
+	settle("a new generation", workers)
 }

@@ -13,18 +13,37 @@ import (
 // the workers'.
 type view struct {
 	group  Group
+	layout string
 	synced bool
 	// workers has the token of each worker's lease, by name.
 	workers map[string]tenure.Token
 	held    []bool
-	// dissenters are leases that carry another number of shards.
+	// dissenters are leases of this generation that carry another number of shards.
 	dissenters map[string]tenure.Info
+	// foreignWorkers and foreignShards are the names that other generations hold.
+	foreignWorkers, foreignShards nameSet
+	// newer are the announcements of newer generations.
+	newer nameSet
 	// wants has how many shards each asks for, by id.
 	wants map[string]int
 }
 
+type nameSet map[string]struct{}
+
+func (s nameSet) set(name string, present bool) {
+	if present {
+		s[name] = struct{}{}
+	} else {
+		delete(s, name)
+	}
+}
+
 func newView(group Group) view {
-	return view{group: group, workers: map[string]tenure.Token{}, held: make([]bool, group.Shards), dissenters: map[string]tenure.Info{}, wants: map[string]int{}}
+	return view{
+		group: group, layout: group.layout(), held: make([]bool, group.Shards),
+		workers: map[string]tenure.Token{}, dissenters: map[string]tenure.Info{}, wants: map[string]int{},
+		foreignWorkers: nameSet{}, foreignShards: nameSet{}, newer: nameSet{},
+	}
 }
 
 func (v *view) apply(e tenure.Event) {
@@ -46,6 +65,10 @@ func (v *view) record(name string, lease *tenure.Info) {
 		return
 	}
 	id, isWorker := strings.CutPrefix(rest, workersDir)
+	if isWorker && strings.HasPrefix(id, announcementMark) && strings.Count(id, "/") == 1 {
+		v.newer.set(name, lease != nil && generationOf(lease.Value) > v.group.Generation)
+		return
+	}
 	number, isShard := strings.CutPrefix(rest, shardsDir)
 	shard, err := strconv.ParseUint(number, 10, 16)
 	isWorker, isShard = isWorker && !strings.Contains(id, "/"), isShard && err == nil
@@ -55,11 +78,14 @@ func (v *view) record(name string, lease *tenure.Info) {
 	if isShard && int(shard) < len(v.held) {
 		v.held[shard] = lease != nil
 	}
+	foreign := lease != nil && generationOf(lease.Value) != v.group.Generation
+	v.foreignWorkers.set(name, foreign && isWorker)
+	v.foreignShards.set(name, foreign && isShard)
 	delete(v.workers, name)
 	delete(v.dissenters, name)
 	switch {
-	case lease == nil:
-	case lease.Value != strconv.Itoa(v.group.Shards):
+	case lease == nil || foreign:
+	case lease.Value != v.layout:
 		v.dissenters[name] = *lease
 	case isWorker:
 		v.workers[name] = lease.Token
@@ -71,7 +97,7 @@ func (v *view) recordWant(id string, lease *tenure.Info) {
 	if lease == nil || strings.Contains(id, "/") {
 		return
 	}
-	if lacks := parseWant(lease.Value, v.group.Shards); lacks > 0 {
+	if lacks := parseWant(lease.Value, v.layout); lacks > 0 {
 		v.wants[id] = lacks
 	}
 }
@@ -94,11 +120,14 @@ const (
 // watches only once it holds its own lease, so of two that disagree at least one
 // sees the other. The older then waits for the younger to give way.
 func (v *view) admits(token tenure.Token) (admission, error) {
+	if len(v.foreignShards) > 0 {
+		return undecided, nil
+	}
 	verdict := admitted
 	for name, other := range v.dissenters {
 		switch {
 		case strings.HasPrefix(name, v.group.prefix()+shardsDir):
-			return undecided, fmt.Errorf("%w: %s has %.20q by %q, not %d: use that number, or stop every worker and wait for their leases to end",
+			return undecided, fmt.Errorf("%w: %s has %.40q by %q, not %d: use that number, or give a higher Generation",
 				ErrMismatch, v.group.Name, other.Value, other.Holder, v.group.Shards)
 		case other.Token <= token:
 			verdict = giveWay

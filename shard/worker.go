@@ -3,15 +3,13 @@ package shard
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strconv"
+	"iter"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure-lease/tenure"
-	"github.com/tenure-lease/tenure/fence"
 )
 
 const (
@@ -47,7 +45,9 @@ type worker struct {
 	// seesAll means that the watch is of the whole group, not only its workers.
 	seesAll   bool
 	stopWatch context.CancelFunc
-	admission admission
+	// unrivalled means that a view of the workers has shown none of another generation.
+	unrivalled bool
+	admission  admission
 	// kept stops each shard that is owned or being acquired.
 	kept map[int]context.CancelFunc
 	// busy marks those, and the ones that are stopping.
@@ -90,6 +90,10 @@ func (w *worker) run(ctx context.Context) error {
 	return w.tasks.Wait()
 }
 
+// isMember reads the clock, so it is right just after a pause, when the worker's
+// context may not have ended yet.
+func (w *worker) isMember() bool { return w.membership.Context().Err() == nil }
+
 // startWatch begins the view afresh, of the whole group or of its workers.
 func (w *worker) startWatch(ctx context.Context, all bool) {
 	w.stopWatch()
@@ -104,22 +108,33 @@ func (w *worker) startWatch(ctx context.Context, all bool) {
 
 // watch feeds events until ctx ends, or a server refuses.
 func (w *worker) watch(ctx context.Context, prefix string, events chan<- tenure.Event) error {
-	for ctx.Err() == nil {
-		for event, err := range w.client.WatchPrefix(ctx, prefix) {
-			if isPermanent(err) {
-				return err
-			}
-			if err != nil {
-				event = tenure.Event{Kind: tenure.EventReset}
-			}
-			select {
-			case events <- event:
-			case <-ctx.Done():
-			}
+	for event, err := range follow(ctx, w.client, prefix) {
+		if err != nil {
+			return err
 		}
-		pause(ctx, retryPause)
+		select {
+		case events <- event:
+		case <-ctx.Done():
+		}
 	}
 	return nil
+}
+
+// follow watches a prefix until ctx ends. It yields only an error that will not
+// pass; after any other it yields a reset, and watches again.
+func follow(ctx context.Context, client leaser, prefix string) iter.Seq2[tenure.Event, error] {
+	return func(yield func(tenure.Event, error) bool) {
+		for ; ctx.Err() == nil; pause(ctx, retryPause) {
+			for event, err := range client.WatchPrefix(ctx, prefix) {
+				if err != nil && !isPermanent(err) {
+					event, err = tenure.Event{Kind: tenure.EventReset}, nil
+				}
+				if !yield(event, err) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func isPermanent(err error) bool {
@@ -169,13 +184,20 @@ func (w *worker) balance(ctx context.Context) error {
 // shard is held under another number, each scout leaves with ErrMismatch, and
 // so every worker comes to be one.
 func (w *worker) plan(ctx context.Context) (err error) {
+	switch {
+	case !w.isMember():
+		return nil
+	case len(w.view.newer) > 0, !w.unrivalled && len(w.view.foreignWorkers) > 0:
+		return errStandBy
+	}
+	w.unrivalled = true // Any that joins from now on will see this one, and leave.
 	rank, isScout := w.view.scoutRank(w.membership.Name())
 	if w.seesAll && w.admission != admitted {
 		if w.admission, err = w.view.admits(w.membership.Token()); err != nil {
 			return err
 		}
 	}
-	disputed := w.admission != admitted && len(w.view.dissenters) > 0
+	disputed := w.admission != admitted && len(w.view.dissenters)+len(w.view.foreignShards) > 0
 	switch all := isScout || disputed; {
 	case w.admission == giveWay:
 		return errGaveWay
@@ -241,44 +263,4 @@ func (w *worker) giveUp(shard int) {
 		stop()
 		delete(w.kept, shard)
 	}
-}
-
-// own tries once for a shard, and works on it until ctx ends or it is lost.
-// It calls tried, perhaps twice, when it has the shard or has failed to get it.
-func (w *worker) own(ctx context.Context, shard int, tried func()) (fatal error) {
-	rest := retryPause
-	err := w.client.TryHold(ctx, w.group.claim(shardsDir+strconv.Itoa(shard)), func(ctx context.Context, lease *tenure.Lease) error {
-		tried()
-		err := w.work(ctx, shard, lease)
-		switch {
-		case err == nil:
-			<-ctx.Done()
-		// The lease's own context reads the clock, so it is right just after a pause.
-		case lease.Context().Err() != nil || ctx.Err() != nil:
-		case w.isLoss(ctx, lease, err):
-			rest = longPause
-		default:
-			fatal = fmt.Errorf("shard %d: %w", shard, err)
-		}
-		return fatal
-	})
-	tried()
-	if fatal == nil && isPermanent(err) {
-		fatal = err
-	}
-	if fatal == nil {
-		pause(ctx, rest)
-		w.finished <- shard
-	}
-	return fatal
-}
-
-// isLoss reports whether work failed because its lease had ended, unknown to
-// this worker: its whole machine was frozen, or the lease was taken by force.
-func (w *worker) isLoss(ctx context.Context, lease *tenure.Lease, err error) bool {
-	if errors.Is(err, fence.ErrStale) || errors.Is(err, tenure.ErrLost) {
-		return true
-	}
-	// A fence's refusal may come in other words, such as an HTTP status.
-	return errors.Is(w.client.Check(ctx, lease.Name(), lease.Token()), tenure.ErrLost) || lease.Context().Err() != nil
 }
