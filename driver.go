@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tenure-lease/tenure/internal/client/pool"
@@ -19,12 +18,19 @@ import (
 type driver struct {
 	core  holder.Claim
 	claim Claim
-	note  string
-	// cooldown is what the release asks for, and released whether it was accepted.
+	// note, outcome and cooldown go with the release.
+	note     string
+	outcome  workOutcome
 	cooldown time.Duration
-	released bool
-	// refusal is the last reply, if it was one.
-	refusal *tenurev1.Refusal
+	// reply is the last one, which came at answered.
+	reply    *tenurev1.Reply
+	answered clock.Instant
+	// grant is the last reply that was one.
+	grant *tenurev1.Lease
+	// shown means that the grant has become a Lease.
+	shown bool
+	// held is the last reply that said that the name is another's.
+	held *tenurev1.Refusal
 	// inTheWay is the token of the lease that OnWait last heard of.
 	inTheWay Token
 	// toldOfHoldOff keeps a long wait to one warning.
@@ -60,17 +66,35 @@ func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error 
 		gist := decode(reply)
 		now, failed = call.Answered, gist.Verdict == holder.Unknown || gist.Verdict == holder.AtLimit
 		d.core.Answer(now, req.Attempt, gist, rand.Uint32())
-		d.refusal, d.released = reply.GetRefusal(), reply.GetReleased() || d.cooldown > 0 && reply.GetCooldown() != nil
-		if d.refusal.GetHoldOff() != nil && !d.toldOfHoldOff && d.core.Phase() == holder.Acquiring {
-			d.toldOfHoldOff = true
-			c.pool.Warn(pool.HoldOffError(d.refusal.Message))
-		}
-		if held := d.refusal.GetHeld(); held != nil && held.Token != d.inTheWay && d.claim.OnWait != nil && d.core.Phase() == holder.Acquiring {
-			d.inTheWay = held.Token
-			d.claim.OnWait(infoOf(held))
+		if d.reply, d.answered = reply, now; phase == holder.Acquiring && c.hear(d, gist.Verdict) {
 			now = c.now()
 		}
 	}
+}
+
+// hear takes what a reply to an acquiring claim says beyond its gist. It reports
+// whether it has called OnWait, which takes time.
+func (c *Client) hear(d *driver, verdict holder.Verdict) bool {
+	refusal := d.reply.GetRefusal()
+	if grant := d.reply.GetAcquired(); grant != nil {
+		d.grant = grant
+	} else if verdict == holder.Held {
+		d.held = refusal
+	}
+	if d.core.Phase() != holder.Acquiring {
+		return false
+	}
+	if refusal.GetHoldOff() != nil && !d.toldOfHoldOff {
+		d.toldOfHoldOff = true
+		c.pool.Warn(pool.HoldOffError(refusal.Message))
+	}
+	held := refusal.GetHeld()
+	if held == nil || held.Token == d.inTheWay || d.claim.OnWait == nil {
+		return false
+	}
+	d.inTheWay = held.Token
+	d.claim.OnWait(infoOf(held))
+	return true
 }
 
 func (d *driver) encode(req holder.Request, call *tenurev1.Call) {
@@ -86,11 +110,14 @@ func (d *driver) encode(req holder.Request, call *tenurev1.Call) {
 			Wait:      optionalDuration(req.Wait),
 			Waited:    optionalDuration(req.Waited),
 			KeepPlace: req.Wait > 0,
+			Shared:    d.claim.Shared,
+			Priority:  d.claim.Priority,
+			Schedule:  d.claim.Schedule.encode(),
 		}}
 	case holder.Renew:
-		call.Request = &tenurev1.Call_RenewMany{RenewMany: &tenurev1.RenewMany{Names: []string{req.Name}, Tokens: []int64{req.Token}}}
+		call.Request = &tenurev1.Call_RenewMany{RenewMany: &tenurev1.RenewMany{Names: []string{req.Name}, Tokens: []int64{req.Token}, ReadsNotices: true}}
 	case holder.Release:
-		release := &tenurev1.ReleaseRequest{Name: req.Name, Token: req.Token, RequestId: req.RequestID, Note: d.note}
+		release := &tenurev1.ReleaseRequest{Name: req.Name, Token: req.Token, RequestId: req.RequestID, Note: d.note, Outcome: string(d.outcome)}
 		release.Cooldown = optionalDuration(d.cooldown)
 		call.Request = &tenurev1.Call_Release{Release: release}
 	}
@@ -101,53 +128,4 @@ func optionalDuration(d time.Duration) *durationpb.Duration {
 		return nil
 	}
 	return durationpb.New(d)
-}
-
-// decode returns the gist of a reply.
-func decode(reply *tenurev1.Reply) holder.Reply {
-	switch result := reply.GetResult().(type) {
-	case *tenurev1.Reply_Acquired:
-		return holder.Reply{Verdict: holder.OK, Name: result.Acquired.Name, Token: result.Acquired.Token}
-	case *tenurev1.Reply_Released:
-		if result.Released {
-			return holder.Reply{Verdict: holder.OK}
-		}
-		return holder.Reply{Verdict: holder.NotCurrent}
-	case *tenurev1.Reply_Renewed:
-		return holder.Reply{Verdict: renewalVerdict(reply, 0, 1)}
-	default:
-		return holder.Reply{Verdict: verdictOf(connect.Code(reply.GetRefusal().GetCode())), HoldOff: reply.GetRefusal().GetHoldOff().AsDuration()}
-	}
-}
-
-// renewalVerdict returns what reply says of the i-th of n renewals. A refusal
-// of the whole call says nothing of any one lease.
-func renewalVerdict(reply *tenurev1.Reply, i, n int) holder.Verdict {
-	switch codes := reply.GetRenewed().GetCodes(); {
-	case connect.Code(reply.GetRefusal().GetCode()) == connect.CodeResourceExhausted:
-		return holder.AtLimit
-	case len(codes) != n:
-		return holder.Unknown
-	case codes[i] == 0:
-		return holder.OK
-	default:
-		return verdictOf(connect.Code(codes[i]))
-	}
-}
-
-func verdictOf(refusal connect.Code) holder.Verdict {
-	switch refusal {
-	case connect.CodeAborted:
-		return holder.Held
-	case connect.CodeAlreadyExists:
-		return holder.InCooldown
-	case connect.CodeFailedPrecondition:
-		return holder.NotCurrent
-	case connect.CodeResourceExhausted:
-		return holder.AtLimit
-	case connect.CodeInvalidArgument, connect.CodePermissionDenied, connect.CodeUnauthenticated:
-		return holder.Rejected
-	default:
-		return holder.Unknown
-	}
 }

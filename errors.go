@@ -22,12 +22,21 @@ var (
 	// ErrCooldown means that the name is refused for now. See [CooldownError].
 	ErrCooldown = errors.New("in cooldown")
 	// ErrLost means that a lease has ended, or that a token is not current.
+	// See [LostError].
 	ErrLost = errors.New("lease lost")
 	// ErrUnavailable means that no server could answer in time, that one is at
 	// a limit, or that the client is closed.
 	ErrUnavailable = errors.New("unavailable")
-	// ErrInvalid means that an argument or the configuration is wrong, so that
-	// trying again will not help.
+	// ErrClosed means that the client is closed. It is an ErrUnavailable too, but
+	// one that will not pass.
+	ErrClosed error = &failure{ErrUnavailable, pool.ErrClosed.Error()}
+	// ErrYielded means that work was stopped for a claim of higher priority. See
+	// [Claim.Yield].
+	ErrYielded = errors.New("yielded to a claim of higher priority")
+	// ErrSettled means that a scheduled time is not to be run. See [SettledError].
+	ErrSettled = errors.New("the scheduled time is settled")
+	// ErrInvalid means that an argument or the configuration is wrong, or the
+	// server too old for it, so that trying again will not help.
 	ErrInvalid = errors.New("invalid argument")
 	// ErrDenied means that the access key is missing, unknown or not allowed this.
 	ErrDenied = errors.New("not allowed")
@@ -74,8 +83,6 @@ type failure struct {
 func (f *failure) Error() string { return f.message }
 func (f *failure) Unwrap() error { return f.kind }
 
-var errClosed = &failure{ErrUnavailable, pool.ErrClosed.Error()}
-
 // invalid returns the first of errs that is not nil, as an ErrInvalid.
 func invalid(errs ...error) error {
 	for _, err := range errs {
@@ -93,10 +100,13 @@ func refused(name string, r *tenurev1.Refusal) error {
 	case connect.CodeAborted:
 		return &HeldError{Name: name, By: infoOf(r.Held)}
 	case connect.CodeAlreadyExists:
+		if r.Settled != nil {
+			return settledOf(name, r.Settled)
+		}
 		return &CooldownError{Name: name, Cooldown: cooldownOf(r.Cooldown)}
 	case connect.CodeFailedPrecondition:
-		kind = ErrLost
-	case connect.CodeInvalidArgument:
+		return notCurrent(name, 0, r.Revocation, r.Message)
+	case connect.CodeInvalidArgument, connect.CodeUnimplemented:
 		kind = ErrInvalid
 	case connect.CodeUnauthenticated, connect.CodePermissionDenied:
 		kind = ErrDenied
@@ -108,7 +118,7 @@ func refused(name string, r *tenurev1.Refusal) error {
 // or that the client is closed.
 func (c *Client) interrupted(err error) error {
 	if errors.Is(err, pool.ErrClosed) {
-		return errClosed
+		return ErrClosed
 	}
 	if outage := c.pool.Outage(); outage != nil && errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%w: %w", err, &failure{ErrUnavailable, outage.Error()})

@@ -1,24 +1,24 @@
 package tenure
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/holder"
-	"github.com/tenure-lease/tenure/internal/core/valid"
 )
 
 // Lease is one unbroken holding of a name. It renews itself until it is released
 // or lost, and is never acquired again behind its holder's back. It is safe for
 // concurrent use.
 type Lease struct {
-	client   *Client
-	name     string
-	holder   string
-	token    Token
-	cooldown time.Duration
-	granted  clock.Instant
+	client  *Client
+	name    string
+	holder  string
+	token   Token
+	granted clock.Instant
+	extras  *extras
 
 	// The renewer's mutex guards the rest.
 	core holder.Claim
@@ -27,13 +27,44 @@ type Lease struct {
 	renewal *renewal
 	// repeated means that the one before that was unanswered too.
 	repeated bool
+	// ended means that the context has, and releasing that a Release is under way.
+	ended, releasing bool
 	// watchers is nil until something asks, which most of a million leases may not.
 	watchers *watchers
-	// ended is the cause with which the context ends, once it has.
-	ended error
+	// loss is nil unless the lease ended by being lost.
+	loss *LostError
 	// outcome is what Release returns: how the lease was lost, or how the first
 	// release went.
 	outcome error
+}
+
+// extras are the terms that most leases do without, and so spend no memory on.
+type extras struct {
+	cooldown    time.Duration
+	fenceToken  Token
+	scheduledAt time.Time
+	yields      bool
+	// holdUntil is when MaxHold runs out.
+	holdUntil clock.Instant
+}
+
+var noExtras = extras{holdUntil: clock.Never}
+
+func (c *Client) newLease(d *driver) *Lease {
+	l := &Lease{client: c, core: d.core, name: d.core.Name(), token: d.core.Token(), holder: d.claim.Holder, granted: d.answered, extras: &noExtras}
+	own := extras{
+		cooldown: d.claim.Cooldown, scheduledAt: optionalTime(d.grant.ScheduledAt), yields: d.claim.Yield, holdUntil: clock.Never,
+	}
+	if d.claim.Shared {
+		own.fenceToken = d.grant.FenceToken
+	}
+	if d.claim.MaxHold != 0 {
+		own.holdUntil = l.granted.Add(min(d.claim.MaxHold, clock.Never.Sub(l.granted)))
+	}
+	if own != noExtras {
+		l.extras = new(own)
+	}
+	return l
 }
 
 // watchers are the ways in which a lease's changes are heard of.
@@ -42,26 +73,13 @@ type watchers struct {
 	cancel   context.CancelCauseFunc
 	stopWork context.CancelCauseFunc
 	moved    chan struct{}
+	// yield is as YieldRequested returns it.
+	yield       chan struct{}
+	yieldClosed bool
+	// released is closed when the first Release is done, for those that came during it.
+	released chan struct{}
+	updates  *updates
 }
-
-// Outcome is how a tenure went.
-type Outcome struct {
-	// Note is kept in the name's history. It may be 256 bytes long.
-	Note string
-	// Failed means that the claim's cooldown is not started.
-	Failed bool
-	// InTime means that the work succeeded before the lease's context ended. The
-	// cooldown is then started even if the lease has been lost since, as it may be
-	// during a long clean-up.
-	InTime bool
-}
-
-// The ways in which a lease is lost.
-var (
-	errUnrenewed = &failure{ErrLost, "lease lost: no renewal succeeded in time"}
-	errEnded     = &failure{ErrLost, "lease lost: it was revoked, or ended by another"}
-	errAbandoned = &failure{ErrLost, "lease lost: it was abandoned, or its client closed"}
-)
 
 // Name returns the lease's name. With slots it is the slot's, such as "x#2",
 // and it is that name which the token fences.
@@ -73,14 +91,30 @@ func (l *Lease) Holder() string { return l.holder }
 // Token returns the fencing token.
 func (l *Lease) Token() Token { return l.token }
 
+// FenceToken returns the token to show to a fence. For an exclusive lease that is
+// its Token. Readers that overlap share the token of the first of them, so that
+// they do not fence each other out; the next writer's is greater.
+func (l *Lease) FenceToken() Token { return cmp.Or(l.extras.fenceToken, l.token) }
+
+// ScheduledAt returns the time that a claim with a Schedule stands for, and
+// otherwise zero.
+func (l *Lease) ScheduledAt() time.Time { return l.extras.scheduledAt }
+
 // lock takes the renewer's mutex, and brings the lease up to the present.
 func (l *Lease) lock() (now clock.Instant) {
 	r := l.client.renewer
 	r.mu.Lock()
 	now = r.now()
-	l.core.Observe(now)
-	r.settle(l, errUnrenewed)
+	l.observe(now)
+	r.settle(l)
 	return now
+}
+
+func (l *Lease) observe(now clock.Instant) {
+	if l.core.Observe(now); now >= l.extras.holdUntil && l.core.Phase() == holder.Holding {
+		l.core.StopRenewing()
+		l.lose(LostMaxHold)
+	}
 }
 
 func (l *Lease) unlock() { l.client.renewer.mu.Unlock() }
@@ -94,25 +128,35 @@ func (l *Lease) watched() *watchers {
 
 // Context ends when the work must stop. Its cause is [ErrLost] when renewals
 // have failed until the claim's Grace before the safe deadline, or one is
-// refused. After a release it is context.Canceled.
+// refused; [Lease.Err] then says why. After a release it is context.Canceled.
 func (l *Lease) Context() context.Context {
 	l.lock()
 	defer l.unlock()
 	w := l.watched()
 	if w.ctx == nil {
-		if w.ctx, w.cancel = context.WithCancelCause(context.Background()); l.ended != nil {
-			w.cancel(l.ended)
+		if w.ctx, w.cancel = context.WithCancelCause(context.Background()); l.ended {
+			w.cancel(l.cause())
 		}
 	}
 	return w.ctx
 }
 
-// stopWith has stop called as the lease's context ends.
+// stopWith has stop called as the lease's context ends, or when the claim has
+// promised to yield and is asked to.
 func (l *Lease) stopWith(stop context.CancelCauseFunc) {
 	l.lock()
 	defer l.unlock()
-	if l.watched().stopWork = stop; l.ended != nil {
-		stop(l.ended)
+	l.watched().stopWork = stop
+	l.stopWorkIfDue()
+}
+
+func (l *Lease) stopWorkIfDue() {
+	switch stop := l.watchers.stopWork; {
+	case stop == nil:
+	case l.ended:
+		stop(l.cause())
+	case l.extras.yields && l.core.YieldRequested():
+		stop(ErrYielded)
 	}
 }
 
@@ -139,25 +183,42 @@ func (l *Lease) DeadlineMoved() <-chan struct{} {
 	return w.moved
 }
 
-func (l *Lease) announceMove() {
-	if l.watchers != nil {
+// YieldRequested returns a channel that is closed once a renewal has found a
+// claim of higher priority waiting. Nothing is taken by force: it is for the
+// holder to stop and release. If that claim leaves the line, later calls return a
+// new channel.
+func (l *Lease) YieldRequested() <-chan struct{} {
+	l.lock()
+	defer l.unlock()
+	w := l.watched()
+	if w.yield == nil {
+		if w.yield, w.yieldClosed = make(chan struct{}), l.core.YieldRequested(); w.yieldClosed {
+			close(w.yield)
+		}
+	}
+	return w.yield
+}
+
+// announce passes on what a reply has changed. before is the safe deadline as it was.
+func (l *Lease) announce(before clock.Instant) {
+	w := l.watchers
+	if w == nil {
+		return
+	}
+	if l.core.SafeUntil() != before {
 		select {
-		case l.watchers.moved <- struct{}{}:
+		case w.moved <- struct{}{}:
 		default:
 		}
 	}
-}
-
-func (l *Lease) end(cause error) {
-	l.ended = cause
-	if w := l.watchers; w != nil {
-		if w.cancel != nil {
-			w.cancel(cause)
-		}
-		if w.stopWork != nil {
-			w.stopWork(cause)
-		}
+	switch asked := l.core.YieldRequested(); {
+	case asked && w.yield != nil && !w.yieldClosed:
+		w.yieldClosed = true
+		close(w.yield)
+	case !asked && w.yieldClosed:
+		w.yield, w.yieldClosed = nil, false
 	}
+	l.stopWorkIfDue()
 }
 
 // Abandon stops renewing without releasing, for when the work cannot be shown to
@@ -167,68 +228,6 @@ func (l *Lease) Abandon() {
 	l.lock()
 	defer l.unlock()
 	l.core.Abandon()
-	l.client.renewer.settle(l, errAbandoned)
-}
-
-// Release frees the name, and starts the claim's cooldown. The work must have
-// stopped. It returns [ErrLost] if the tenure was not unbroken.
-//
-// It tries for a TTL, though for 3 to 10 seconds. If ctx ends first, or the lease
-// is lost, it returns at once and the client goes on trying. Renewal stops
-// whatever happens. Calling it again changes nothing.
-//
-// With a cooldown to start it tries for 30 seconds, since that still works after
-// the lease has expired if nobody has held the name since. It then returns nil
-// only if the cooldown has started.
-func (l *Lease) Release(ctx context.Context) error { return l.ReleaseWith(ctx, Outcome{}) }
-
-// ReleaseWith is like [Lease.Release], but says how the tenure went. If the note
-// is invalid, the lease is still held.
-func (l *Lease) ReleaseWith(ctx context.Context, outcome Outcome) error {
-	if err := invalid(valid.Label("note", outcome.Note)); err != nil {
-		return err
-	}
-	c, live := l.client, ctx.Err() == nil
-	now := l.lock()
-	earlier := l.outcome
-	if l.core.Phase() >= holder.Releasing {
-		l.unlock()
-		return earlier
-	}
-	l.core.Release(now)
-	c.renewer.settle(l, nil)
-	d := driver{core: l.core, note: outcome.Note}
-	l.unlock()
-
-	if !outcome.Failed && (earlier == nil || outcome.InTime) {
-		d.cooldown = l.cooldown
-	}
-	if earlier != nil && (d.cooldown == 0 || d.core.Phase() == holder.Done) {
-		c.releaseLater(&d) // It frees a revoked lease before its deadline.
-		return earlier
-	}
-	if live && ctx.Err() != nil {
-		ctx = context.WithoutCancel(ctx) // It is the lease's own, which we have just ended.
-	}
-	if l.owesCooldown(&d) {
-		d.core.Persist(now)
-	}
-	err := c.drive(ctx, &d, now)
-	switch {
-	case err != nil:
-		c.releaseLater(&d)
-		err = c.interrupted(err)
-	case d.released:
-	case l.owesCooldown(&d):
-		err = l.confirmCooldown(ctx, &d)
-	case d.core.Result() == holder.Released:
-	case d.core.Result() == holder.Broken:
-		err = errEnded
-	default:
-		err = refused(l.name, d.refusal)
-	}
-	l.lock()
-	defer l.unlock()
-	l.outcome = err
-	return err
+	l.lose(LostAbandoned)
+	l.client.renewer.settle(l)
 }

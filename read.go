@@ -65,6 +65,9 @@ func (c *Client) Check(ctx context.Context, name string, token Token, consistenc
 	_, err = c.read(ctx, name, func(call *tenurev1.Call) {
 		call.Request = &tenurev1.Call_Check{Check: &tenurev1.CheckRequest{Name: name, Token: token, Consistency: level}}
 	})
+	if lost, ok := errors.AsType[*LostError](err); ok {
+		lost.Token = token
+	}
 	return err
 }
 
@@ -74,7 +77,7 @@ func (c *Client) read(ctx context.Context, name string, encode func(*tenurev1.Ca
 		return nil, err
 	}
 	if c.claiming.Err() != nil {
-		return nil, errClosed
+		return nil, ErrClosed
 	}
 	reply, err := c.pool.Read(ctx, name, encode)
 	switch {
@@ -135,8 +138,11 @@ func (c *Client) callError(ctx context.Context, err error) error {
 	var refusal *connect.Error
 	switch {
 	case errors.Is(context.Cause(ctx), pool.ErrClosed):
-		return errClosed
+		return ErrClosed
 	case errors.As(err, &refusal):
+		if attached := pool.RefusalIn(err); attached != nil {
+			return refused("", attached)
+		}
 		return refused("", &tenurev1.Refusal{Code: uint32(refusal.Code()), Message: refusal.Message()})
 	default:
 		return c.interrupted(err)

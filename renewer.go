@@ -1,7 +1,6 @@
 package tenure
 
 import (
-	"context"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -63,7 +62,7 @@ func (r *renewer) add(l *Lease) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.stopped {
-		r.settle(l, nil)
+		r.settle(l)
 	}
 	return !r.stopped
 }
@@ -74,7 +73,8 @@ func (r *renewer) stop() {
 	r.stopped = true
 	for _, l := r.timers.first(); l != nil; _, l = r.timers.first() {
 		l.core.Abandon()
-		r.settle(l, errAbandoned)
+		l.lose(LostClosed)
+		r.settle(l)
 	}
 	r.wakeUp()
 	r.mu.Unlock()
@@ -88,19 +88,19 @@ func (r *renewer) wakeUp() {
 	}
 }
 
-// settle follows each change to a lease's core. loss is the reason to give if
-// that change has lost the lease.
-func (r *renewer) settle(l *Lease, loss error) {
+// settle follows each change to a lease's core.
+func (r *renewer) settle(l *Lease) {
 	at := clock.Never
 	switch phase := l.core.Phase(); {
 	case phase == holder.Holding:
-		at = l.core.Wake()
-	case l.ended != nil:
-	case phase == holder.Lost:
-		l.outcome = loss
-		l.end(ErrLost)
+		at = min(l.core.Wake(), l.extras.holdUntil)
+	case l.ended:
+	case phase != holder.Lost:
+		l.end(nil)
+	case l.core.Unanswered():
+		l.lose(LostNoServer)
 	default:
-		l.end(context.Canceled)
+		l.lose(LostExpired)
 	}
 	if r.timers.move(l, at); at < r.wakesAt {
 		r.wakesAt = at
@@ -149,6 +149,7 @@ func (r *renewer) collect(now clock.Instant, ranges int) []*renewal {
 		if at > now {
 			break
 		}
+		l.observe(now)
 		if req, ok := l.core.Step(now); ok && r.worthSending(l, req) {
 			if renewals == nil {
 				renewals = make([]*renewal, ranges)
@@ -159,7 +160,7 @@ func (r *renewer) collect(now clock.Instant, ranges int) []*renewal {
 			}
 			(*batch).add(l, req)
 		}
-		r.settle(l, errUnrenewed)
+		r.settle(l)
 	}
 	return renewals
 }
@@ -187,7 +188,7 @@ func (r *renewer) worthSending(l *Lease, req holder.Request) bool {
 
 func newRenewal(room int) *renewal {
 	return &renewal{
-		request:  tenurev1.RenewMany{Names: make([]string, 0, room), Tokens: make([]int64, 0, room)},
+		request:  tenurev1.RenewMany{Names: make([]string, 0, room), Tokens: make([]int64, 0, room), ReadsNotices: true},
 		leases:   make([]*Lease, 0, room),
 		attempts: make([]holder.Attempt, 0, room),
 	}
@@ -209,8 +210,9 @@ func (r *renewer) send(batch *renewal) {
 		now := r.now()
 		for i, l := range batch.leases {
 			before := l.core.SafeUntil()
-			verdict := renewalVerdict(reply, i, len(batch.leases))
-			l.core.Answer(now, batch.attempts[i], holder.Reply{Verdict: verdict}, rand.Uint32())
+			gist, revocation := decodeRenewal(reply, i, len(batch.leases))
+			verdict := gist.Verdict
+			l.core.Answer(now, batch.attempts[i], gist, rand.Uint32())
 			// The claim awaits the attempt that was skipped, so it must hear of a failure
 			// under that one. Never of a success, which would count from too late.
 			if attempt, ok := batch.skipped[l]; ok && verdict != holder.OK {
@@ -220,13 +222,10 @@ func (r *renewer) send(batch *renewal) {
 				l.renewal = nil
 			}
 			if verdict == holder.NotCurrent {
-				r.settle(l, errEnded)
-			} else {
-				r.settle(l, errUnrenewed)
+				l.refuse(revocation)
 			}
-			if l.core.SafeUntil() != before {
-				l.announceMove()
-			}
+			r.settle(l)
+			l.announce(before)
 		}
 	})
 }

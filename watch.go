@@ -14,7 +14,7 @@ type EventKind string
 
 const (
 	// EventPresent is part of the present state, with which a watch begins. A
-	// watched name that is free has no Lease.
+	// watched name that is free has no Lease, and one that readers hold has an event for each.
 	EventPresent EventKind = "present"
 	// EventSynced says that the present state is complete, and changes follow.
 	EventSynced EventKind = "synced"
@@ -22,6 +22,11 @@ const (
 	EventAcquired EventKind = "acquired"
 	// EventRevoked says that a lease can no longer be renewed. It is still held.
 	EventRevoked EventKind = "revoked"
+	// EventUpdated says that a lease has a new value or TTL.
+	EventUpdated EventKind = "updated"
+	// EventLeft says that the reader in Lease has ended, and that others still hold
+	// the name. The last one's end is EventVacant.
+	EventLeft EventKind = "left"
 	// EventVacant says that a name is free.
 	EventVacant EventKind = "vacant"
 	// EventReset says that changes may have been missed. Forget what you know:
@@ -35,7 +40,7 @@ type Event struct {
 	Name string
 	// Lease is nil unless the name is held.
 	Lease *Info
-	// End is why a name became vacant: "released", "expired", "revoked" or "forced".
+	// End is why a name became vacant, or a reader left: "released", "expired", "revoked" or "forced".
 	End string
 }
 

@@ -59,10 +59,10 @@ func Call[Req, Res any](ctx context.Context, c *Client,
 }
 
 // explainOldServer makes a final answer of the bare 404 with which the first
-// release meets the admin calls that came after it.
+// release meets the calls that came after it.
 func explainOldServer(req any, err error) error {
 	switch req.(type) {
-	case *tenurev1.RotateKeyRequest, *tenurev1.ShortenHoldOffRequest:
+	case *tenurev1.RotateKeyRequest, *tenurev1.ShortenHoldOffRequest, *tenurev1.UpdateRequest:
 		if connect.CodeOf(err) == connect.CodeUnimplemented && !connect.IsWireError(err) {
 			return connect.NewWireError(connect.CodeUnimplemented, errors.New("the server is too old for this call: upgrade every node"))
 		}

@@ -31,11 +31,12 @@ func (p *plain) call(ctx context.Context, call *tenurev1.Call) *tenurev1.ReplyBa
 	var err error
 	switch r := call.Request.(type) {
 	case *tenurev1.Call_RenewMany:
-		reply.Result = &tenurev1.Reply_Renewed{Renewed: &tenurev1.RenewManyResult{Codes: p.renewals.renew(ctx, r.RenewMany)}}
+		reply.Result = &tenurev1.Reply_Renewed{Renewed: p.renewals.renew(ctx, r.RenewMany)}
 	case *tenurev1.Call_Release:
 		var res *tenurev1.ReleaseResponse
 		res, err = inSlot(ctx, p, p.releases, within(&p.timeouts.writes, 0, p.urgent.Release), r.Release)
 		reply.Result, reply.Cooldown = &tenurev1.Reply_Released{Released: res.GetReleased()}, res.GetCooldown()
+		reply.Recorded = res.GetRecorded()
 	case *tenurev1.Call_Acquire:
 		var res *tenurev1.AcquireResponse
 		res, err = p.acquire(ctx, r.Acquire)

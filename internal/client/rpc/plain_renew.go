@@ -26,8 +26,8 @@ const (
 // renewals sends renewals in a bounded number of requests at a time. Those that
 // have to wait share the next request.
 type renewals struct {
-	// send returns a code for each lease, or an error for them all.
-	send  func(context.Context, []*tenurev1.RenewRequest) ([]byte, error)
+	// send returns an answer for each lease, or an error for them all.
+	send  func(context.Context, []*tenurev1.RenewRequest) ([]renewed, error)
 	slots slots
 
 	mu     sync.Mutex
@@ -39,10 +39,16 @@ type renewals struct {
 
 // piece is part of a call, small enough for one request.
 type piece struct {
-	leases []*tenurev1.RenewRequest
-	codes  []byte
-	// taken is closed when a request has it, and done when codes are filled in.
+	leases  []*tenurev1.RenewRequest
+	answers []renewed
+	// taken is closed when a request has it, and done when answers are filled in.
 	taken, done chan struct{}
+}
+
+// renewed is the answer for one lease. Its code is zero if it was renewed.
+type renewed struct {
+	code   connect.Code
+	notice *tenurev1.RenewalNotice
 }
 
 type renewalRequest struct {
@@ -51,7 +57,7 @@ type renewalRequest struct {
 	overtaken bool
 }
 
-func (r *renewals) init(send func(context.Context, []*tenurev1.RenewRequest) ([]byte, error), old bool) {
+func (r *renewals) init(send func(context.Context, []*tenurev1.RenewRequest) ([]renewed, error), old bool) {
 	if r.send, r.slots = send, make(slots, maxRenewals); old {
 		r.oldUntil = time.Now().Add(oldFor)
 	}
@@ -65,9 +71,9 @@ func (r *renewals) room() int {
 	return maxRequestLeases
 }
 
-// renew returns a code for each lease, or nil if ctx ends first.
-func (r *renewals) renew(ctx context.Context, call *tenurev1.RenewMany) []byte {
-	codes, leases := make([]byte, len(call.Names)), make([]*tenurev1.RenewRequest, len(call.Names))
+// renew answers as the stream would, or with nothing if ctx ends first.
+func (r *renewals) renew(ctx context.Context, call *tenurev1.RenewMany) *tenurev1.RenewManyResult {
+	answers, leases := make([]renewed, len(call.Names)), make([]*tenurev1.RenewRequest, len(call.Names))
 	for i, name := range call.Names {
 		leases[i] = &tenurev1.RenewRequest{Name: name, Token: call.Tokens[i]}
 	}
@@ -75,7 +81,7 @@ func (r *renewals) renew(ctx context.Context, call *tenurev1.RenewMany) []byte {
 	r.mu.Lock()
 	for room, from := r.room(), 0; from < len(leases); from += room {
 		to := min(from+room, len(leases))
-		pieces = append(pieces, &piece{leases[from:to], codes[from:to], make(chan struct{}), make(chan struct{})})
+		pieces = append(pieces, &piece{leases[from:to], answers[from:to], make(chan struct{}), make(chan struct{})})
 	}
 	r.queued = append(r.queued, pieces...)
 	r.mu.Unlock()
@@ -92,7 +98,14 @@ func (r *renewals) renew(ctx context.Context, call *tenurev1.RenewMany) []byte {
 			return nil
 		}
 	}
-	return codes
+	result := &tenurev1.RenewManyResult{Codes: make([]byte, len(answers))}
+	for i, answer := range answers {
+		if result.Codes[i] = byte(answer.code); answer.notice != nil {
+			answer.notice.Index = uint32(i)
+			result.Notices = append(result.Notices, answer.notice)
+		}
+	}
+	return result
 }
 
 // push starts requests until one has p.
@@ -135,12 +148,12 @@ func (r *renewals) start() {
 	go func() {
 		defer r.slots.free()
 		defer cancel()
-		codes, err := r.send(ctx, leases)
+		answers, err := r.send(ctx, leases)
 		if r.finish(req, err); err != nil {
-			codes = slices.Repeat([]byte{codeForAll(err)}, len(leases))
+			answers = slices.Repeat([]renewed{{code: codeForAll(err)}}, len(leases))
 		}
 		for _, p := range pieces {
-			codes = codes[copy(p.codes, codes):]
+			answers = answers[copy(p.answers, answers):]
 			close(p.done)
 		}
 	}()
@@ -169,15 +182,15 @@ func (r *renewals) evict() {
 }
 
 // codeForAll is what the failure of a whole request means for each of its leases.
-func codeForAll(err error) byte {
+func codeForAll(err error) connect.Code {
 	if connect.CodeOf(err) == connect.CodeResourceExhausted {
-		return byte(connect.CodeResourceExhausted)
+		return connect.CodeResourceExhausted
 	}
-	return byte(connect.CodeUnavailable)
+	return connect.CodeUnavailable
 }
 
 // renewPiece makes one request. For one lease that is Renew, which every node has.
-func (p *plain) renewPiece(ctx context.Context, leases []*tenurev1.RenewRequest) ([]byte, error) {
+func (p *plain) renewPiece(ctx context.Context, leases []*tenurev1.RenewRequest) ([]renewed, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.ctx, cancel)()
@@ -185,11 +198,11 @@ func (p *plain) renewPiece(ctx context.Context, leases []*tenurev1.RenewRequest)
 		res, err := request(ctx, p, p.urgent.Renew, leases[0])
 		switch {
 		case err == nil && res.GetLease().GetToken() == leases[0].Token:
-			return []byte{0}, nil
+			return []renewed{{notice: &tenurev1.RenewalNotice{Ttl: res.Lease.Ttl, YieldRequested: res.YieldRequested}}}, nil
 		case err == nil:
 			return nil, errMismatch
 		case connect.IsWireError(err) && connect.CodeOf(err) == connect.CodeFailedPrecondition:
-			return []byte{byte(connect.CodeFailedPrecondition)}, nil
+			return []renewed{{connect.CodeFailedPrecondition, &tenurev1.RenewalNotice{Revocation: pool.RefusalIn(err).GetRevocation()}}}, nil
 		default:
 			return nil, err
 		}
@@ -201,17 +214,17 @@ func (p *plain) renewPiece(ctx context.Context, leases []*tenurev1.RenewRequest)
 	if len(res.Outcomes) != len(leases) {
 		return nil, errMismatch
 	}
-	codes := make([]byte, len(leases))
+	answers := make([]renewed, len(leases))
 	for i, outcome := range res.Outcomes {
-		if !outcome.Renewed {
-			var code connect.Code
-			if code.UnmarshalText([]byte(outcome.Code)) != nil || byte(code) == 0 {
-				code = connect.CodeUnavailable
-			}
-			codes[i] = byte(code)
+		answer := &answers[i]
+		if !outcome.Renewed && (answer.code.UnmarshalText([]byte(outcome.Code)) != nil || byte(answer.code) == 0) {
+			answer.code = connect.CodeUnavailable
+		}
+		if outcome.Ttl != nil || outcome.YieldRequested || outcome.Revocation != nil {
+			answer.notice = &tenurev1.RenewalNotice{Ttl: outcome.Ttl, YieldRequested: outcome.YieldRequested, Revocation: outcome.Revocation}
 		}
 	}
-	return codes, nil
+	return answers, nil
 }
 
 var errMismatch = errors.New("the answer is not for the leases that were sent")

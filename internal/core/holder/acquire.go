@@ -57,8 +57,8 @@ func (c *Claim) acquired(now clock.Instant, to Attempt, reply Reply, random uint
 	switch reply.Verdict {
 	case OK:
 		c.name, c.token = reply.Name, reply.Token
-		if now.Sub(to.sent) <= c.terms.period() {
-			c.hold(to, random)
+		if now.Sub(to.sent) <= c.terms.under(reply.TTL).period() {
+			c.hold(to, reply, random)
 			return
 		}
 		// Too much of the TTL may be gone, or all of it, so renew it first.
@@ -117,11 +117,11 @@ func (c *Claim) refused(now clock.Instant) {
 }
 
 // confirmed takes the reply to the renewal of a late grant.
-func (c *Claim) confirmed(now clock.Instant, to Attempt, verdict Verdict, random uint32) {
-	switch verdict {
+func (c *Claim) confirmed(now clock.Instant, to Attempt, reply Reply, random uint32) {
+	switch reply.Verdict {
 	case OK:
-		if now.Sub(to.sent) <= c.terms.period() {
-			c.hold(to, random)
+		if now.Sub(to.sent) <= c.terms.under(reply.TTL).period() {
+			c.hold(to, reply, random)
 		} else {
 			c.tooLate(now)
 		}
@@ -176,11 +176,12 @@ func (c *Claim) tooLate(now clock.Instant) {
 	}
 }
 
-func (c *Claim) hold(by Attempt, random uint32) {
+func (c *Claim) hold(by Attempt, reply Reply, random uint32) {
 	if c.phase = Holding; !c.acquisition.doubtful {
 		c.acquisition = nil
 	}
-	c.extend(by.sent, random)
+	c.giveUp = 0
+	c.accepted(by, reply, random)
 }
 
 // withdraw ends a claim that has shown nothing, and gives back any grant or

@@ -16,25 +16,30 @@ import (
 
 // Claim is one claim, from its first request to its release.
 type Claim struct {
+	// terms are as claimed, and ttl is the lease's as last heard.
 	terms Terms
+	ttl   time.Duration
 	name  string
 	// token is zero until a grant has arrived.
 	token     int64
 	safeUntil clock.Instant
 	// due is when to send next: after a pause, or on giving up on an attempt.
 	due clock.Instant
-	// giveUp ends acquiring or releasing.
+	// giveUp ends acquiring, holding or releasing.
 	giveUp clock.Instant
 	// acquisition is nil from Holding on, unless the release must name its request id.
 	acquisition *acquisition
 	// seq numbers the latest attempt, which is awaited until due.
-	seq      uint32
-	failures uint16
-	awaited  bool
+	seq uint32
+	// acceptedSeq numbers the latest that is known to have granted or renewed.
+	acceptedSeq uint32
+	failures    uint16
+	awaited     bool
 	// unsure means that an attempt may have taken effect without our hearing.
 	unsure bool
 	// abandoned means that the work may still be running.
 	abandoned bool
+	yield     bool
 	phase     Phase
 	result    Result
 }
@@ -44,6 +49,7 @@ type Claim struct {
 func New(now clock.Instant, name, requestID string, terms Terms) Claim {
 	return Claim{
 		terms:       terms,
+		ttl:         terms.TTL,
 		name:        name,
 		due:         now,
 		giveUp:      now.Add(Patience),
@@ -70,10 +76,8 @@ func (c *Claim) SafeUntil() clock.Instant { return c.safeUntil }
 // Wake is when Step must next be called, which may be in the past.
 func (c *Claim) Wake() clock.Instant {
 	switch c.phase {
-	case Acquiring, Releasing:
+	case Acquiring, Holding, Releasing:
 		return min(c.due, c.giveUp)
-	case Holding:
-		return min(c.due, c.lostAt())
 	default:
 		return clock.Never
 	}
@@ -92,7 +96,7 @@ func (c *Claim) Step(now clock.Instant) (Request, bool) {
 	case c.phase == Releasing, c.phase == Acquiring && c.acquisition.retiring:
 		req = c.releaseRequest()
 	case c.token != 0:
-		req = Request{Name: c.name, Token: c.token, Limit: c.terms.renewLimit()}
+		req = Request{Name: c.name, Token: c.token, Limit: c.Terms().renewLimit()}
 		if req.Op = Renew; c.phase == Acquiring {
 			req.Limit = answerLimit // No deadline is near, and the driver may drop a late reply.
 		}
@@ -108,7 +112,7 @@ func (c *Claim) Step(now clock.Instant) (Request, bool) {
 // Observe brings the phase up to now, and sends nothing.
 func (c *Claim) Observe(now clock.Instant) {
 	switch {
-	case c.phase == Holding && now >= c.lostAt():
+	case c.phase == Holding && now >= c.giveUp:
 		c.lose()
 	case c.phase == Acquiring && now >= c.giveUp:
 		c.withdraw(now, Unanswered)
@@ -129,7 +133,7 @@ func (c *Claim) Answer(now clock.Instant, to Attempt, reply Reply, random uint32
 	}
 	switch {
 	case c.phase == Holding && to.Op == Renew && to.token == c.token:
-		c.renewed(now, to, reply.Verdict, latest, random)
+		c.renewed(now, to, reply, latest, random)
 	case !latest:
 		// A retry is on its way, and will bring the same news.
 	case c.phase == Acquiring && to.Op == Acquire:
@@ -137,56 +141,9 @@ func (c *Claim) Answer(now clock.Instant, to Attempt, reply Reply, random uint32
 	case c.phase == Acquiring && to.Op == Release:
 		c.retired(now, reply.Verdict, random)
 	case c.phase == Acquiring:
-		c.confirmed(now, to, reply.Verdict, random)
+		c.confirmed(now, to, reply, random)
 	case c.phase == Releasing:
 		c.released(now, reply.Verdict, random)
-	}
-}
-
-// Abandon stops renewing a held lease, which is then Lost. It is never released,
-// even if it was lost first: the next holder would start beside its work.
-func (c *Claim) Abandon() {
-	if c.phase == Holding || c.phase == Lost {
-		c.abandoned = true
-		c.lose()
-	}
-}
-
-func (c *Claim) lose() { c.phase, c.result = Lost, Broken }
-
-func (c *Claim) lostAt() clock.Instant { return c.safeUntil.Add(-c.terms.Grace) }
-
-// extend records that a server accepted a grant or renewal that left at sent.
-// The server started counting no earlier than that. How much later we cannot
-// know, so the whole round trip comes out of our share.
-func (c *Claim) extend(sent clock.Instant, random uint32) {
-	until := sent.Add(c.terms.TTL - c.terms.GuardBand)
-	if until <= c.safeUntil {
-		return
-	}
-	due := sent.Add(c.terms.renewalDelay(random))
-	c.safeUntil, c.due = until, due-due%clock.Instant(c.terms.grain())
-	c.awaited, c.failures = false, 0
-}
-
-// renewed takes any renewal's reply, since one that outlived its attempt's
-// limit still counts from when it was sent.
-func (c *Claim) renewed(now clock.Instant, to Attempt, verdict Verdict, latest bool, random uint32) {
-	switch {
-	case verdict == OK:
-		c.extend(to.sent, random)
-	case verdict == NotCurrent:
-		// After a forced revoke there is no safe time left at all, so the work
-		// gets its grace and no more.
-		c.safeUntil = min(c.safeUntil, now.Add(c.terms.Grace))
-		c.lose()
-	case latest && verdict == AtLimit:
-		// Unlike a change of leader, an overload is made worse by asking often.
-		half := c.terms.renewLimit() / 2
-		c.due = now.Add(half + half/1024*time.Duration(random%1024))
-	case latest:
-		c.countFailure()
-		c.due = now.Add(c.terms.renewPause(c.failures))
 	}
 }
 
@@ -217,11 +174,12 @@ func (c *Claim) startRelease(now clock.Instant) {
 	c.phase, c.safeUntil, c.due = Releasing, 0, now
 	c.awaited, c.unsure, c.failures = false, false, 0
 	// After a TTL there is probably nothing left to release.
-	c.giveUp = now.Add(min(max(c.terms.TTL, answerLimit), Patience))
+	c.giveUp = now.Add(min(max(c.ttl, answerLimit), Patience))
 }
 
 // Persist has the release that has just begun go on for CooldownPatience. It is
-// for one that starts a cooldown, which it can do after the lease has expired.
+// for one that starts a cooldown or settles a scheduled time, which it can do
+// after the lease has expired.
 func (c *Claim) Persist(now clock.Instant) {
 	if c.phase == Releasing {
 		c.giveUp = now.Add(CooldownPatience)

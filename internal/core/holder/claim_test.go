@@ -336,7 +336,7 @@ func TestRenewalThatMeetsALimitIsRepeatedAFewTimesOnly(t *testing.T) {
 	s := begin(t, Terms{})
 	s.answer(s.next(Acquire), 0, OK)
 	renewals := 0
-	for ; s.Wake() < s.lostAt(); renewals++ {
+	for ; s.Wake() < s.giveUp; renewals++ {
 		s.answer(s.next(Renew), 0, AtLimit)
 	}
 	if renewals < 4 || renewals > 10 {

@@ -49,7 +49,7 @@ const (
 	// Unknown is unavailable, a broken connection, or anything else after which
 	// the call may or may not have been carried out.
 	Unknown Verdict = iota
-	// OK is a grant, a renewal, or a release that ended the tenure.
+	// OK is a grant, a renewal, an update, or a release that ended the tenure.
 	OK
 	// Held is aborted.
 	Held
@@ -69,6 +69,10 @@ type Reply struct {
 	// Name and Token are a grant's. With slots, Name is the slot's.
 	Name  string
 	Token int64
+	// TTL is what this grant, renewal or update gave. Zero means the claim's own.
+	TTL time.Duration
+	// Yield means that a claim of higher priority waits, with a renewal.
+	Yield bool
 	// HoldOff is how much longer a restored cluster grants nothing, with Unknown.
 	HoldOff time.Duration
 }

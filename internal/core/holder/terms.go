@@ -39,6 +39,9 @@ type Terms struct {
 	Wait bool
 	// Probe makes the first call return at once, to learn who is in the way.
 	Probe bool
+
+	// These follow the TTL if an update changes it.
+	defaultGuardBand, defaultGrace bool
 }
 
 // Settle returns t with defaults for a zero GuardBand or Grace, or an error
@@ -50,10 +53,10 @@ func (t Terms) Settle() (Terms, error) {
 	// What was given may take up four fifths of the TTL, less the defaults' share.
 	given, share := t.GuardBand.Seconds()+t.Grace.Seconds(), 0.8
 	if t.GuardBand == 0 {
-		t.GuardBand, share = t.TTL/20, share-0.05
+		t.GuardBand, t.defaultGuardBand, share = t.TTL/20, true, share-0.05
 	}
 	if t.Grace == 0 {
-		t.Grace, share = t.TTL/5, share-0.2
+		t.Grace, t.defaultGrace, share = t.TTL/5, true, share-0.2
 	}
 	switch {
 	case t.GuardBand < 0:
@@ -67,10 +70,49 @@ func (t Terms) Settle() (Terms, error) {
 	return t, nil
 }
 
+// Allow returns an error unless settled terms leave time to renew a lease whose
+// TTL is changed to ttl.
+func (t Terms) Allow(ttl time.Duration) error {
+	changed := Terms{TTL: ttl}
+	if !t.defaultGuardBand {
+		changed.GuardBand = t.under(ttl).GuardBand
+	}
+	if !t.defaultGrace {
+		changed.Grace = t.Grace
+	}
+	_, err := changed.Settle()
+	return err
+}
+
+// under returns the terms of a renewal that gave ttl, where zero means t's own.
+// A grace or guard band that was given never shrinks, even if it no longer fits:
+// such a renewal extends nothing, and the lease runs out at the deadline it has.
+func (t Terms) under(ttl time.Duration) Terms {
+	if ttl == 0 || ttl == t.TTL {
+		return t
+	}
+	if t.defaultGuardBand {
+		t.GuardBand = ttl / 20
+	} else {
+		// Clocks drift further apart in a longer TTL than the band was chosen for.
+		inProportion := time.Duration(float64(t.GuardBand) / float64(t.TTL) * float64(ttl))
+		t.GuardBand = max(t.GuardBand, min(inProportion, ttl/20))
+	}
+	if t.defaultGrace {
+		t.Grace = ttl / 5
+	}
+	t.TTL = ttl
+	return t
+}
+
 // period is the time between renewals: 0.3 TTL, or less where a long grace or
 // guard band would leave too little time to retry one.
 func (t Terms) period() time.Duration {
-	return min(t.TTL*3/10, (t.TTL-t.GuardBand-t.Grace)*2/5)
+	room := t.TTL - t.GuardBand - t.Grace
+	if room < t.TTL/10 {
+		return t.TTL * 3 / 10 // An update has left too little for any haste to help.
+	}
+	return min(t.TTL*3/10, room*2/5)
 }
 
 // renewalDelay is the period less up to a tenth, so that holders which started
