@@ -18,9 +18,13 @@ import (
 	"github.com/tenure-lease/tenure/internal/logqueue"
 )
 
-// GuardMain returns at once, unless Run started this process as a guard. Then
-// it does the guard's work and exits.
+// GuardMain returns at once, unless Run or RunApart started this process. Then
+// it does the guard's or the relay's work and exits.
 func GuardMain() {
+	if len(os.Args) == 1 && os.Args[0] == relayName {
+		relayMain()
+		os.Exit(0)
+	}
 	if len(os.Args) != 2 || os.Args[0] != guardName {
 		return
 	}

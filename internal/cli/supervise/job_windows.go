@@ -66,6 +66,12 @@ func Run(ctx context.Context, job Job) (Result, error) {
 	return result, nil
 }
 
+// RunApart is Run, since job objects already keep several jobs apart.
+func RunApart(ctx context.Context, job Job) (Result, error) { return Run(ctx, job) }
+
+// ReapOrphans does nothing: Windows leaves no dead processes to collect.
+func ReapOrphans() {}
+
 // watch returns when it is time to end the tree.
 func watch(ctx context.Context, exited <-chan struct{}, left func() time.Duration) Cause {
 	for left() > 0 {

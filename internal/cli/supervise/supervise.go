@@ -64,6 +64,9 @@ type Result struct {
 	// Abandoned means that the deadline passed with stuck processes still alive.
 	// Otherwise the whole tree is dead.
 	Abandoned bool
+	// Signalled, from RunApart, means that a signal to stop came to the job's
+	// process group from elsewhere, as when a service manager signals every process.
+	Signalled bool
 }
 
 // StartError says why a command could not be started.

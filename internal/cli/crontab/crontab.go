@@ -1,0 +1,208 @@
+// Package crontab reads the file of jobs that "tenure cron" runs.
+package crontab
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/tenure-lease/tenure/internal/core/schedule"
+)
+
+// The limits of one file.
+const (
+	MaxBytes = 1 << 20
+	MaxJobs  = 1000
+)
+
+const defaultShell = "/bin/sh"
+
+// A File is a crontab with nothing wrong in it.
+type File struct {
+	Jobs []Job
+	// Warnings tell where it may not do what its author expects.
+	Warnings []Problem
+}
+
+// A Job is one line, with what the lines above it have set.
+type Job struct {
+	Options
+	Line     int
+	Schedule *schedule.Schedule
+	Shell    string
+	Command  string
+	Env      []string // each NAME=value; the last of a name counts
+}
+
+// Same reports whether two jobs differ in nothing but their place in the file.
+func (j Job) Same(other Job) bool {
+	return j.Options == other.Options && j.Schedule.String() == other.Schedule.String() &&
+		j.Command == other.Command && slices.Equal(j.Env, other.Env)
+}
+
+// A Problem is what there is to say of one line.
+type Problem struct {
+	Line int
+	Text string
+}
+
+func (p Problem) Error() string { return fmt.Sprintf("line %d: %s", p.Line, p.Text) }
+
+var (
+	lineEnd  = regexp.MustCompile(`\r\n|\r|\n`)
+	variable = regexp.MustCompile(`^([A-Za-z_]\w*)\s*=\s*(.*)$`)
+	// A job's name stands where it does so that no word of a command can be taken for it.
+	namePlace = regexp.MustCompile(`[\s\pZ]name=`)
+)
+
+// Parse reads a whole file. Its error joins a Problem for each of the first few lines that are wrong.
+func Parse(content []byte) (File, error) {
+	const maxProblems = 10
+	text := strings.TrimPrefix(string(content), "\ufeff")
+	switch {
+	case len(content) > MaxBytes:
+		return File{}, errors.New("the file is larger than the limit of 1 MiB")
+	case strings.ContainsRune(text, 0):
+		return File{}, errors.New("the file has zero bytes in it, as UTF-16 does: save it as UTF-8")
+	case strings.TrimSpace(text) == "":
+		// A file is empty for a moment while it is saved, and for good after a failed copy.
+		return File{}, errors.New("the file is empty: to run no jobs, leave a comment in it")
+	}
+	r := reader{shell: defaultShell, named: map[string]int{}}
+	var problems []error
+	for i, line := range lineEnd.Split(text, -1) {
+		r.line = i + 1
+		if err := r.read(strings.TrimSpace(line)); err != nil {
+			if problems = append(problems, Problem{r.line, err.Error()}); len(problems) == maxProblems {
+				break
+			}
+		}
+	}
+	if len(problems) > 0 {
+		return File{}, errors.Join(problems...)
+	}
+	return r.File, nil
+}
+
+// A reader has what the lines so far have said.
+type reader struct {
+	File
+	line        int
+	env         []string
+	shell, zone string
+	// commandZone is TZ, until its warning has been given.
+	commandZone string
+	named       map[string]int // the line of each name
+}
+
+func (r *reader) warn(format string, args ...any) {
+	r.Warnings = append(r.Warnings, Problem{r.line, fmt.Sprintf(format, args...)})
+}
+
+func (r *reader) read(line string) error {
+	if line == "" || line[0] == '#' {
+		return nil
+	}
+	if !utf8.ValidString(line) {
+		return errors.New("this is not UTF-8: save the file as UTF-8")
+	}
+	if parts := variable.FindStringSubmatch(line); parts != nil {
+		return r.setVariable(parts[1], parts[2])
+	}
+	if strings.HasPrefix(line, "export ") {
+		return errors.New("leave out export: a line of NAME=value is enough")
+	}
+	return r.addJob(line)
+}
+
+func (r *reader) setVariable(name, value string) error {
+	// Either would pass for a variable, and a job would go missing in silence.
+	if _, isOption := setters[name]; isOption || unquote(value) == value && namePlace.MatchString(value) {
+		return fmt.Errorf("%s= is out of place: a job's line is %s", name, jobForm)
+	}
+	if unquote(value) == value && strings.Contains(value, " #") {
+		r.warn("as in cron, the # and what follows are part of %s: give a comment its own line", name)
+	}
+	if value[:min(len(value), 1)] != "'" && strings.Contains(value, "$"+name) {
+		r.warn("as in cron, $%s is not expanded: write the whole value", name)
+	}
+	switch value = unquote(value); name {
+	case "CRON_TZ":
+		if _, err := schedule.LoadZone(value); err != nil {
+			return err
+		}
+		r.zone = value
+		return nil
+	case "SHELL":
+		r.shell = cmp.Or(value, defaultShell)
+	case "TZ":
+		r.commandZone = value
+	case "MAILTO":
+		if value != "" {
+			r.warn("no mail is sent: jobs write to the stdout and stderr of tenure cron")
+		}
+	}
+	r.env = append(r.env, name+"="+value)
+	return nil
+}
+
+const jobForm = "a schedule, name=NAME, any other options, and a command, such as: 0 3 * * * name=report /opt/report"
+
+func (r *reader) addJob(line string) error {
+	expression, rest := cutSchedule(line)
+	if !namePlace.MatchString(line) {
+		return fmt.Errorf("the job has no name: write %s", jobForm)
+	}
+	options, command, err := readOptions(rest, r.zone)
+	if err != nil {
+		return err
+	}
+	times, err := schedule.Parse(expression, options.TimeZone)
+	switch earlier := r.named[options.Name]; {
+	case err != nil:
+		return err
+	case options.Name == "":
+		return fmt.Errorf("name= must come before the command: write %s", jobForm)
+	case earlier != 0:
+		return fmt.Errorf("the name %q is taken by line %d: give each job its own", options.Name, earlier)
+	case command == "" || command[0] == '#':
+		return fmt.Errorf("job %q has no command", options.Name)
+	case strings.HasSuffix(command, ` \`):
+		return errors.New(`a command cannot go on in the next line: leave out the \ and join them`)
+	case len(r.Jobs) == MaxJobs:
+		return fmt.Errorf("there are more jobs than the limit of %d", MaxJobs)
+	}
+	if strings.Count(command, "%") > strings.Count(command, `\%`) {
+		r.warn(`%% is passed to the shell, where Vixie cron would end the command: write \%% if that is meant`)
+	}
+	if r.commandZone != "" && options.TimeZone == "" {
+		r.warn("the schedule is in UTC, since TZ is only for commands: set CRON_TZ above it")
+		r.commandZone = ""
+	}
+	r.named[options.Name] = r.line
+	r.Jobs = append(r.Jobs, Job{
+		Options: options, Line: r.line, Schedule: times,
+		Shell: r.shell, Command: strings.ReplaceAll(command, `\%`, "%"), Env: slices.Clip(r.env),
+	})
+	return nil
+}
+
+// cutSchedule splits a line before its first word that has an equals sign.
+func cutSchedule(line string) (expression, rest string) {
+	before, _, _ := strings.Cut(line, "=")
+	expression = strings.TrimRightFunc(before, func(r rune) bool { return !unicode.IsSpace(r) })
+	return expression, line[len(expression):]
+}
+
+// unquote takes off a pair of quotes around the whole of a value.
+func unquote(value string) string {
+	if len(value) >= 2 && strings.ContainsRune(`"'`, rune(value[0])) && value[len(value)-1] == value[0] {
+		return value[1 : len(value)-1]
+	}
+	return value
+}
