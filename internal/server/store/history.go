@@ -1,19 +1,16 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"iter"
 	"slices"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/lease"
-	"github.com/tenure-lease/tenure/internal/core/names"
 )
 
 // A range's history is an unbroken run of chunks. If older tenures are gone, it
@@ -30,7 +27,9 @@ func (s *Store) appendChunk(b *pebble.Batch, rangeID int, c lease.Chunk) {
 	}
 	if c.First == e.next && c.Count > 0 {
 		putChunk(b, rangeID, c)
-		e.next = after(c)
+		if e.next = after(c); c.First/segmentTenures < e.next/segmentTenures {
+			wake(s.indexDue)
+		}
 	}
 }
 
@@ -40,6 +39,7 @@ func (s *Store) forget(b *pebble.Batch, rangeID int, first uint64, endedAt clock
 		drop(b, kindHistory, rangeID, e.oldest, first)
 		putChunk(b, rangeID, lease.Chunk{First: first, EndedAt: endedAt})
 		e.oldest, e.next = first, max(e.next, first)
+		wake(s.indexDue)
 	}
 }
 
@@ -122,84 +122,25 @@ func (s *Store) scanHistory(rangeID int, visit func(*pebble.Iterator) error) err
 	return s.use(func() error { return s.scan(kindHistory, rangeID, visit) })
 }
 
-// Query asks for the ended tenures of a name.
-type Query struct {
-	// Range is the range that holds the name.
-	Range int
-	// Name is a name, whose slots are included, or one slot.
-	Name string
-	// At, unless zero, keeps only the tenures that cover it.
-	At clock.Wall
-	// Span widens At to a period, of which a tenure need cover only part.
-	Span time.Duration
-	// Below is the size of the range's history at the read, or a page's Next.
-	Below uint64
-	// Limit is the most tenures on the page.
-	Limit int
-}
-
-// Page is part of the answer to a query.
-type Page struct {
-	// Tenures has the one that ended last first.
-	Tenures []lease.Tenure
-	// Next is the Below of the next page, or zero if there is none.
-	Next uint64
-	// IncompleteBefore, unless zero, says that tenures which ended up to then
-	// may have been dropped.
-	IncompleteBefore clock.Wall
-}
-
-func (q *Query) matches(t *lease.Tenure) bool {
-	return (t.Name == q.Name || names.Base(t.Name) == q.Name) && (q.At == 0 || t.StartedAt <= q.At.Add(q.Span) && q.At <= t.EndedAt)
-}
-
-// History answers a query. There is no index, which every release would have to
-// pay for, so it reads the range's history backwards until the page is full.
-func (s *Store) History(ctx context.Context, q Query) (page Page, err error) {
-	err = s.scanHistory(q.Range, func(it *pebble.Iterator) error {
-		if !it.First() {
-			return nil
+// scanTenures visits those that are numbered from first up to end. It needs use.
+func (s *Store) scanTenures(rangeID int, first, end uint64, visit func(number uint64, t *lease.Tenure)) error {
+	within := func(number uint64, t *lease.Tenure) {
+		if first <= number && number < end {
+			visit(number, t)
 		}
-		if oldest, err := chunkAt(it); err == nil && oldest.Count == 0 {
-			page.IncompleteBefore = oldest.EndedAt
-		}
-		if !it.SeekGE(keyOf(kindHistory, q.Range, q.Below).bytes()) && it.Error() == nil {
-			it.Last()
-		}
-		for name := []byte(q.Name); it.Valid() && page.Next == 0; it.Prev() {
+	}
+	return s.scan(kindHistory, rangeID, func(it *pebble.Iterator) error {
+		for it.SeekGE(keyOf(kindHistory, rangeID, first+1).bytes()); it.Valid(); it.Next() {
 			c, err := chunkAt(it)
-			if err = cmp.Or(ctx.Err(), err); err != nil {
-				return err
+			if err == nil {
+				err = c.Scan(within)
 			}
-			if c.EndedAt >= q.At && bytes.Contains(c.Data, name) {
-				if err := page.add(&q, c); err != nil {
-					return err
-				}
+			if err != nil || after(c) >= end {
+				return err
 			}
 		}
 		return nil
 	})
-	return page, err
-}
-
-func (p *Page) add(q *Query, c lease.Chunk) error {
-	tenures, err := TenuresOf(c)
-	for i, t := range slices.Backward(tenures) {
-		number := c.First + uint64(i)
-		if number >= q.Below || !q.matches(&t) {
-			continue
-		}
-		if len(p.Tenures) >= q.Limit {
-			p.Next = number + 1
-			break
-		}
-		// A copy of its own keeps one tenure from holding on to a whole chunk.
-		var alone lease.Chunk
-		alone.Add(t)
-		copied, _ := lease.DecodeTenures(alone.Data)
-		p.Tenures = append(p.Tenures, copied...)
-	}
-	return err
 }
 
 // TenuresOf decodes a chunk, and checks it against what it says of itself.

@@ -11,7 +11,7 @@ const (
 	// pebbleFormat is pinned, so that a newer Pebble does not rewrite a
 	// directory that an older Tenure may still have to open.
 	pebbleFormat = pebble.FormatValueSeparation
-	// Nothing but history is read while a node runs, and that by a scan, so
+	// Nothing but history is read while a node runs, and that seldom, so
 	// memory spent here would buy little.
 	memTableBytes = 4 << 20
 	cacheBytes    = 1 << 20

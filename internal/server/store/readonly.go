@@ -16,11 +16,11 @@ import (
 // in it. No node can start from the directory until Close.
 func OpenReadOnly(path string) (*Store, error) {
 	s := &Store{
-		options:     Options{Log: slog.New(slog.DiscardHandler)},
-		dir:         directory{fs: vfs.Default, path: path},
-		disk:        &failStopFS{FS: unlockedFS{vfs.Default}},
-		readOnly:    true,
-		stopPruning: func() {},
+		options:    Options{Log: slog.New(slog.DiscardHandler)},
+		dir:        directory{fs: vfs.Default, path: path},
+		disk:       &failStopFS{FS: unlockedFS{vfs.Default}},
+		readOnly:   true,
+		stopUpkeep: func() {},
 	}
 	if _, err := os.Stat(s.dir.file(formatFile)); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s is not a node's data directory, for it has no %s file: give the directory that was its --data", path, formatFile)

@@ -24,6 +24,8 @@ type kind byte
 const (
 	kindHistory   kind = 'h' // numbered by the tenure that follows the chunk
 	kindLineage   kind = 'i'
+	kindIndex     kind = 'j' // numbered by bucket and segment
+	kindIndexed   kind = 'k' // the segments that the index covers
 	kindLog       kind = 'l' // numbered by index
 	kindMeta      kind = 'm'
 	kindIdentity  kind = 'n'
@@ -99,6 +101,22 @@ func (s *Store) scan(k kind, rangeID int, visit func(*pebble.Iterator) error) er
 		return err
 	}
 	return errors.Join(visit(it), it.Close())
+}
+
+// view lends visit an iterator over the whole database as it is at one moment.
+func (s *Store) view(visit func(*pebble.Iterator) error) error {
+	return s.use(func() error {
+		it, err := s.db.NewIter(nil)
+		if err != nil {
+			return err
+		}
+		return errors.Join(visit(it), it.Close())
+	})
+}
+
+// confine points a view at one range's records of a kind.
+func confine(it *pebble.Iterator, k kind, rangeID int) {
+	it.SetBounds(keyOf(k, rangeID, 0).bytes(), keyOf(k, rangeID, endOfKeys).bytes())
 }
 
 func putIdentity(b *pebble.Batch, id durable.Identity) {

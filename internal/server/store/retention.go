@@ -20,13 +20,6 @@ const (
 	historySlack = 16
 )
 
-func (s *Store) pruneSoon() {
-	select {
-	case s.pruneDue <- struct{}{}:
-	default:
-	}
-}
-
 // checkHistoryCount needs mu.
 func (s *Store) checkHistoryCount() {
 	var total uint64
@@ -34,7 +27,7 @@ func (s *Store) checkHistoryCount() {
 		total += s.ranges[i].next - s.ranges[i].oldest
 	}
 	if limit := uint64(s.options.HistoryCount); total > limit+limit/historySlack {
-		s.pruneSoon()
+		wake(s.pruneDue)
 	}
 }
 
@@ -58,9 +51,7 @@ func (s *Store) pruneLoop(ctx context.Context) {
 }
 
 func (s *Store) trimHistory(now clock.Wall) error {
-	s.mu.Lock()
-	ranges := slices.Clone(s.ranges)
-	s.mu.Unlock()
+	ranges := s.extents()
 	share := fairShare(ranges, uint64(s.options.HistoryCount))
 	for id, e := range ranges {
 		last, err := s.lastUnwanted(id, e.next-min(e.next, share), now.Add(-s.options.HistoryAge))

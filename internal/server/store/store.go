@@ -63,9 +63,11 @@ type Store struct {
 	identity durable.Identity
 	ranges   []extent
 
-	pruneDue    chan struct{}
-	stopPruning context.CancelFunc
-	pruning     sync.WaitGroup
+	// indexing is held while the index is brought up to date.
+	indexing           sync.Mutex
+	pruneDue, indexDue chan struct{}
+	stopUpkeep         context.CancelFunc
+	upkeep             sync.WaitGroup
 }
 
 // extent is how much of a range is stored.
@@ -89,8 +91,9 @@ func Open(path string, options Options) (*Store, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s.stopPruning = stop
-	s.pruning.Go(func() { s.pruneLoop(ctx) })
+	s.stopUpkeep = stop
+	s.upkeep.Go(func() { s.pruneLoop(ctx) })
+	s.upkeep.Go(func() { s.indexLoop(ctx) })
 	return s, nil
 }
 
@@ -124,11 +127,12 @@ func open(path string, options Options, why purpose) (*Store, error) {
 		return nil, errors.New("the age and count that bound history must not be negative")
 	}
 	s := &Store{
-		options:     options,
-		dir:         directory{fs: options.fs, path: path},
-		disk:        &failStopFS{FS: options.fs},
-		pruneDue:    make(chan struct{}, 1),
-		stopPruning: func() {},
+		options:    options,
+		dir:        directory{fs: options.fs, path: path},
+		disk:       &failStopFS{FS: options.fs},
+		pruneDue:   make(chan struct{}, 1),
+		indexDue:   make(chan struct{}, 1),
+		stopUpkeep: func() {},
 	}
 	var err error
 	if s.lock, err = s.dir.claim(why); err != nil {
@@ -230,6 +234,32 @@ func (s *Store) change(sync *pebble.WriteOptions, fill func(*pebble.Batch) error
 	})
 }
 
+// amend commits what fill puts in a batch, unless it fails. It is for the records
+// that no extent describes, and holds up no Write.
+func (s *Store) amend(fill func(*pebble.Batch) error) error {
+	return s.use(func() error {
+		b := s.db.NewBatch()
+		if err := fill(b); err != nil {
+			return errors.Join(err, b.Close())
+		}
+		return s.commit(b, pebble.NoSync)
+	})
+}
+
+func (s *Store) extents() []extent {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.ranges)
+}
+
+// wake has a loop of upkeep run once more.
+func wake(due chan<- struct{}) {
+	select {
+	case due <- struct{}{}:
+	default:
+	}
+}
+
 func (s *Store) commit(b *pebble.Batch, sync *pebble.WriteOptions) error {
 	defer b.Close()
 	if s.disk.cause() == nil {
@@ -252,8 +282,8 @@ func (s *Store) failure() error {
 
 // Close waits for the calls that are running, and unlocks the directory.
 func (s *Store) Close() error {
-	s.stopPruning()
-	s.pruning.Wait()
+	s.stopUpkeep()
+	s.upkeep.Wait()
 	s.inUse.Lock()
 	defer s.inUse.Unlock()
 	if s.closed {

@@ -77,7 +77,7 @@ func (s *Store) adopt(b *pebble.Batch, rangeID int, snapshot durable.Snapshot) e
 		drop(b, kindLog, rangeID, e.snapshot+1, snapshot.Index+1)
 	}
 	e.snapshot, e.lastEntry = snapshot.Index, max(e.lastEntry, snapshot.Index)
-	s.pruneSoon()
+	wake(s.pruneDue)
 	return nil
 }
 
