@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -169,6 +170,40 @@ func added[T integer](x *codec, t tag, since version.Number, field *T, limit uin
 		return
 	}
 	x.needs = max(x.needs, since)
+}
+
+// addedSigned is stored as its 32 bits.
+func addedSigned[T ~int32](x *codec, t tag, since version.Number, field *T) {
+	bits := uint32(*field)
+	if added(x, t, since, &bits, math.MaxUint32); x.reading {
+		*field = T(bits)
+	}
+}
+
+func (x *codec) addedFlag(t tag, since version.Number, field *bool) {
+	var bit uint8
+	if *field {
+		bit = 1
+	}
+	if added(x, t, since, &bit, 1); x.reading {
+		*field = bit == 1
+	}
+}
+
+// addedText has its length as its value, and its bytes after that.
+func (x *codec) addedText(t tag, since version.Number, field *string) {
+	size := len(*field)
+	if x.reading {
+		size = 0
+	}
+	switch added(x, t, since, &size, maxText); {
+	case !x.reading:
+		x.out = append(x.out, *field...)
+	case size > len(x.in):
+		x.fail(errMalformed)
+	default:
+		*field, x.in = x.in[:size], x.in[size:]
+	}
 }
 
 // endRecord refuses an added field that the record's description did not take.

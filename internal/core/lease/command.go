@@ -37,6 +37,22 @@ type Claim struct {
 	// Waited is how long the claim has been in line.
 	Waited time.Duration
 	Actor  Actor
+	// Shared holds the name together with other shared claims.
+	Shared   bool
+	Priority Priority
+}
+
+// Update changes a lease, and renews it.
+type Update struct {
+	Name  string
+	Token Token
+	Actor Actor
+	// Revision must exceed the lease's. Zero means the next.
+	Revision Revision
+	// TTL stays as it is if zero, and Value unless SetValue.
+	TTL      time.Duration
+	SetValue bool
+	Value    string
 }
 
 // Renew gives a lease its TTL again.
@@ -127,6 +143,7 @@ const (
 	Rejected             // a registry change or an upgrade; Result.Reason says why
 	Spent                // the request id has been released or withdrawn
 	TermsChanged         // the request id is in use with other terms; Result.Reason names one
+	Outdated             // the lease has had a later update
 )
 
 // Effect is what a command did to Result.Lease.
@@ -139,6 +156,7 @@ const (
 	Renewed
 	WasRevoked
 	Ended
+	Updated
 )
 
 // Result is what became of one command.
@@ -147,6 +165,8 @@ type Result struct {
 	Effect  Effect
 	// End says why, when Effect is Ended.
 	End End
+	// ReadersRemain says that the name is still held, when Effect is Ended.
+	ReadersRemain bool
 	// Lease is the lease that was acted on, or the one in the way.
 	Lease *Lease
 	// Cooldown is the one in a claim's way, or the one that a release began.

@@ -22,6 +22,7 @@ const (
 	kindRegister       kind = 8
 	kindUpgrade        kind = 9
 	kindShortenHoldOff kind = 10
+	kindUpdate         kind = 11
 )
 
 func (*Claim) kind() kind          { return kindClaim }
@@ -34,6 +35,7 @@ func (*Reset) kind() kind          { return kindReset }
 func (*Register) kind() kind       { return kindRegister }
 func (*Upgrade) kind() kind        { return kindUpgrade }
 func (*ShortenHoldOff) kind() kind { return kindShortenHoldOff }
+func (*Update) kind() kind         { return kindUpdate }
 
 // newCommand returns an empty command, or nil if the kind is unknown.
 func (e *Entry) newCommand(k kind) Command {
@@ -58,6 +60,8 @@ func (e *Entry) newCommand(k kind) Command {
 		return new(Upgrade)
 	case kindShortenHoldOff:
 		return new(ShortenHoldOff)
+	case kindUpdate:
+		return new(Update)
 	default:
 		return nil
 	}
@@ -69,7 +73,7 @@ func grow[T any](list *[]T) *T {
 }
 
 // command describes each kind's stored fields. A new field is one more call of
-// added, at the end of its case. A new kind has only added fields.
+// added, at the end of its case. A new kind has only added fields, after its head if it has a name.
 func (x *codec) command(c Command) {
 	switch c := c.(type) {
 	case *Claim:
@@ -80,6 +84,8 @@ func (x *codec) command(c Command) {
 		x.duration(&c.TTL)
 		number(x, &c.Slots, valid.MaxSlots)
 		x.duration(&c.Waited)
+		x.addedFlag(1, version.Second, &c.Shared)
+		addedSigned(x, 2, version.Second, &c.Priority)
 	case *Renew:
 		x.head(&c.Name, &c.Token, &c.Actor, new(bool))
 	case *Release:
@@ -111,6 +117,13 @@ func (x *codec) command(c Command) {
 	case *ShortenHoldOff:
 		x.needs = max(x.needs, version.Second)
 		added(x, 1, version.Second, &c.Within, maxTime/2)
+	case *Update:
+		x.needs = max(x.needs, version.Second)
+		x.head(&c.Name, &c.Token, &c.Actor, new(bool))
+		added(x, 1, version.Second, &c.Revision, valid.MaxToken)
+		added(x, 2, version.Second, &c.TTL, maxTime/2)
+		x.addedFlag(3, version.Second, &c.SetValue)
+		x.addedText(4, version.Second, &c.Value)
 	}
 	x.endRecord()
 }

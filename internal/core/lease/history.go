@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 // End is why a tenure ended. The values are stored, so they never change.
@@ -34,16 +35,17 @@ type Tenure struct {
 	End                 End
 	Note                string
 	Revocation          Revocation
+	Shared              bool
 }
 
 // Tenure describes l as ended at the given time, or with zeros as lasting.
 func (l *Lease) Tenure(endedAt clock.Wall, end End, note string) Tenure {
 	t := Tenure{
 		Name: l.Name(), Holder: l.Holder(), Value: l.Value(), Token: l.Token,
-		StartedAt: l.AcquiredAt, EndedAt: endedAt, End: end, Note: note,
+		StartedAt: l.AcquiredAt, EndedAt: endedAt, End: end, Note: note, Shared: l.Shared(),
 	}
-	if l.Revocation != nil {
-		t.Revocation = *l.Revocation
+	if revocation := l.Revocation(); revocation != nil {
+		t.Revocation = *revocation
 	}
 	return t
 }
@@ -72,6 +74,7 @@ func (x *codec) tenure(t *Tenure) {
 	x.wall(&t.StartedAt)
 	x.wall(&t.EndedAt)
 	number(x, &t.End, uint64(EndRestored))
+	x.addedFlag(1, version.Second, &t.Shared)
 	x.endRecord()
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -42,21 +41,6 @@ func (t *Table) Image() *Image {
 	return &Image{frozen}
 }
 
-// AtMost returns the image without what code that knows only v could not read.
-func (im *Image) AtMost(v version.Number) *Image {
-	if v >= im.version {
-		return im
-	}
-	older := &Image{im.state}
-	older.version, older.spent, older.expired = version.First, [spentListCount][]requestHash{}, newTable().expired
-	reg := *im.registry
-	reg.Keys, older.registry = slices.Clone(reg.Keys), &reg
-	for i := range reg.Keys {
-		reg.Keys[i].RotatedAt, reg.Keys[i].OldSecrets = 0, nil
-	}
-	return older
-}
-
 // Cooldowns returns the cooldowns that were running, each with Until worked
 // out afresh from the time that it had left.
 func (s *state) Cooldowns() []Cooldown {
@@ -85,10 +69,6 @@ func (im *Image) WriteTo(out io.Writer) (written int64, err error) {
 	}
 	x.header(&im.state)
 	im.leases.Ascend(func(l *Lease) bool {
-		if l.slots != 0 && im.version < version.Second { // Only after AtMost.
-			older := *l
-			older.slots, l = 0, &older
-		}
 		x.put(recordLease)
 		x.lease(l)
 		return flush(blockBytes)
@@ -215,18 +195,26 @@ func (x *codec) lease(l *Lease) {
 	if x.reading {
 		l.setText(texts[0], texts[1], texts[2], texts[3], texts[4])
 	}
-	var revocations uint8
-	if l.Revocation != nil {
+	extras, revocations := l.Extras(), uint8(0)
+	if extras.Revocation != nil {
 		revocations = 1
 	}
 	if number(x, &revocations, 1); revocations == 1 {
 		if x.reading {
-			l.Revocation = new(Revocation)
+			extras.Revocation = new(Revocation)
 		}
-		x.keptText(&l.Revocation.By)
-		x.keptText(&l.Revocation.Reason)
+		x.keptText(&extras.Revocation.By)
+		x.keptText(&extras.Revocation.Reason)
 	}
 	added(x, 1, version.Second, &l.slots, valid.MaxSlots)
+	added(x, 2, version.Second, &extras.Fence, valid.MaxToken)
+	addedSigned(x, 3, version.Second, &extras.Priority)
+	added(x, 4, version.Second, &extras.Revision, maxTime)
+	added(x, 5, version.Second, &extras.grantedTTL, maxTime/2)
+	added(x, 6, version.Second, &extras.floor, maxTime)
+	if x.reading {
+		l.SetExtras(extras)
+	}
 }
 
 func (x *codec) cooldown(c *Cooldown) {

@@ -39,11 +39,10 @@ type Lease struct {
 	Token      Token
 	TTL        time.Duration
 	AcquiredAt clock.Wall
-	// Revocation is nil unless the lease has been revoked.
-	Revocation *Revocation
 	Handle     Handle
 
 	slots   uint16   // how many its claim would take one of, if that is known
+	extras  *Extras  // nil if it would be zero
 	began   calendar // when it was granted, for a cooldown
 	renewed Time     // the stamp of its grant or last logged renewal
 	// text holds name, holder, value, request id and owner in one allocation;
@@ -51,9 +50,6 @@ type Lease struct {
 	text string
 	ends [4]uint16
 }
-
-// Revocation says who revoked a lease, and why.
-type Revocation struct{ By, Reason string }
 
 func (l *Lease) setText(name, holder, value, requestID, owner string) {
 	// A builder always copies, where + may not, so no log entry is kept alive.

@@ -1,6 +1,8 @@
 package lease
 
 import (
+	"cmp"
+
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/tenure-lease/tenure/internal/core/names"
@@ -77,18 +79,23 @@ func (t *Table) addSpent(list spentList, hash requestHash) {
 // lease under its request id, or returns "". The lease would not be what the
 // caller counts on.
 func (t *Table) ChangedTerm(c *Claim) string {
-	l := t.byName[c.Name]
-	if l == nil || !l.grantedTo(c.RequestID, c.Actor) {
-		if l = t.slotOf(c.Name, c.RequestID, c.Actor); l == nil {
-			return ""
-		}
+	if l := t.grantedTo(c.Name, c.RequestID, c.Actor); l != nil {
+		return l.ChangedTerm(c)
 	}
-	return l.ChangedTerm(c)
+	return ""
+}
+
+// grantedTo returns the lease of any kind that was granted to a claim for name, or nil.
+func (t *Table) grantedTo(name, requestID string, a Actor) *Lease {
+	if l := t.byName[name]; l != nil && l.grantedTo(requestID, a) {
+		return l
+	}
+	return cmp.Or(t.readers.grantedTo(name, requestID, a), t.slotOf(name, requestID, a))
 }
 
 // ChangedTerm names a term in which c differs from the claim that l was granted to.
 func (l *Lease) ChangedTerm(c *Claim) string {
-	granted := Claim{TTL: l.TTL, Value: l.Value(), Slots: int(l.slots)}
+	granted := Claim{TTL: l.TTL, Value: l.Value(), Slots: int(l.slots), Shared: l.Shared(), Priority: l.Priority()}
 	if l.slots == 0 && l.Name() != c.Name {
 		granted.Slots = max(c.Slots, 1) // The first version did not keep the number.
 	}
@@ -104,6 +111,10 @@ func (c *Claim) ChangedTerm(repeat *Claim) string {
 		return "value"
 	case repeat.Slots != c.Slots:
 		return "slots"
+	case repeat.Shared != c.Shared:
+		return "shared"
+	case repeat.Priority != c.Priority:
+		return "priority"
 	default:
 		return ""
 	}

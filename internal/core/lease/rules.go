@@ -13,7 +13,7 @@ import (
 // otherwise name is the free name that it would be granted.
 func (t *Table) Consider(c *Claim, now Time) (r Result, name string) {
 	if own := t.heldBy(c); own != nil {
-		if own.Revocation != nil {
+		if own.Revocation() != nil {
 			return Result{Outcome: Revoked, Lease: own}, ""
 		}
 		return Result{Lease: own}, ""
@@ -33,8 +33,8 @@ func (t *Table) Consider(c *Claim, now Time) (r Result, name string) {
 	if cd := t.coolingDown[c.Name]; cd != nil && cd.refuses(t.calendar(now), c.Waited) {
 		return Result{Outcome: InCooldown, Cooldown: cd}, ""
 	}
-	if held := t.byName[c.Name]; held != nil {
-		return Result{Outcome: Held, Lease: held}, ""
+	if t.Vacancies(c.Name, 0) < c.Places() {
+		return Result{Outcome: Held, Lease: t.Get(c.Name)}, ""
 	}
 	return Result{}, c.Name
 }
@@ -47,7 +47,7 @@ func (t *Table) heldBy(c *Claim) *Lease {
 	if l := t.byName[c.Name]; l != nil && l.grantedTo(c.RequestID, c.Actor) {
 		return l
 	}
-	return nil
+	return t.readers.grantedTo(c.Name, c.RequestID, c.Actor)
 }
 
 func (t *Table) acquire(c *Claim) Result {
@@ -74,6 +74,11 @@ func (t *Table) acquire(c *Claim) Result {
 	if t.version >= version.Second {
 		l.slots = uint16(c.Slots)
 	}
+	extras := Extras{Priority: c.Priority}
+	if c.Shared {
+		extras.Fence = t.readers.fenceFor(name, l.Token)
+	}
+	l.SetExtras(extras)
 	t.forgetExpired(name)
 	t.insert(l)
 	return Result{Effect: Granted, Lease: l}
@@ -81,12 +86,12 @@ func (t *Table) acquire(c *Claim) Result {
 
 // Current returns the lease on name if token holds it and a may renew it.
 func (t *Table) Current(name string, token Token, a Actor) (*Lease, Outcome) {
-	switch l := t.byName[name]; {
-	case l == nil || l.Token != token:
+	switch l := t.Find(name, token); {
+	case l == nil:
 		return nil, NotCurrent
 	case !a.mayUse(l):
 		return nil, Denied
-	case l.Revocation != nil:
+	case l.Revocation() != nil:
 		return l, Revoked
 	default:
 		return l, OK
@@ -117,10 +122,7 @@ func (t *Table) Released(c *Release) (*Lease, Outcome) {
 		}
 		return l, outcome
 	}
-	if l := t.byName[c.Name]; l != nil && l.grantedTo(c.RequestID, c.Actor) {
-		return l, OK
-	}
-	if l := t.slotOf(c.Name, c.RequestID, c.Actor); l != nil {
+	if l := t.grantedTo(c.Name, c.RequestID, c.Actor); l != nil {
 		return l, OK
 	}
 	return nil, NotCurrent
@@ -134,7 +136,7 @@ func (t *Table) release(c *Release) Result {
 	t.spend(c, l)
 	// Work that succeeded should not be done again only because the news was slow.
 	succeeded := cmp.Or(l, t.takeExpired(c))
-	if c.Cooldown > 0 && succeeded != nil && !succeeded.isSlot() {
+	if c.Cooldown > 0 && succeeded != nil && !succeeded.isSlot() && !succeeded.Shared() {
 		t.startCooldown(succeeded, c.Cooldown)
 	}
 	if l == nil {
@@ -148,9 +150,9 @@ func (t *Table) release(c *Release) Result {
 }
 
 func (t *Table) expire(term uint64, c *Expire) Result {
-	l := t.byName[c.Name]
+	l := t.Find(c.Name, c.Token)
 	switch {
-	case l == nil || l.Token != c.Token:
+	case l == nil:
 	case c.Term != term:
 		// Between the decision and this entry another leader may have renewed
 		// the lease in its memory.
@@ -164,15 +166,16 @@ func (t *Table) expire(term uint64, c *Expire) Result {
 }
 
 func (t *Table) revoke(c *Revoke) Result {
-	l := t.byName[c.Name]
-	if l == nil || l.Token != c.Token {
+	l := t.Find(c.Name, c.Token)
+	if l == nil {
 		return Result{Outcome: NotCurrent}
 	}
-	if l.Revocation != nil && !c.Force {
+	if l.Revocation() != nil && !c.Force {
 		return Result{Lease: l}
 	}
-	next := *l
-	next.Revocation = &Revocation{By: strings.Clone(c.By), Reason: strings.Clone(c.Reason)}
+	next, extras := *l, l.Extras()
+	extras.Revocation = &Revocation{By: strings.Clone(c.By), Reason: strings.Clone(c.Reason)}
+	next.SetExtras(extras)
 	if c.Force {
 		return Result{Effect: Ended, End: EndForced, Lease: &next}
 	}
@@ -181,7 +184,7 @@ func (t *Table) revoke(c *Revoke) Result {
 }
 
 func end(l *Lease, why End) Result {
-	if l.Revocation != nil {
+	if l.Revocation() != nil {
 		why = EndRevoked
 	}
 	return Result{Effect: Ended, End: why, Lease: l}

@@ -38,8 +38,8 @@ func (s *slotSet) firstFree() (slot int) {
 	return slot
 }
 
-// slot returns the base of the lease's name and its number, if it is a slot.
-func (l *Lease) slot() (base string, number int, ok bool) {
+// Slot returns the base of the lease's name and its number, if it is a slot.
+func (l *Lease) Slot() (base string, number int, ok bool) {
 	base, digits, isSlot := strings.Cut(l.Name(), names.SlotMark)
 	if !isSlot {
 		return "", 0, false
@@ -49,7 +49,7 @@ func (l *Lease) slot() (base string, number int, ok bool) {
 }
 
 func (x *slotIndex) add(l *Lease) {
-	base, n, ok := l.slot()
+	base, n, ok := l.Slot()
 	if !ok {
 		return
 	}
@@ -67,7 +67,7 @@ func (x *slotIndex) add(l *Lease) {
 }
 
 func (x *slotIndex) remove(l *Lease) {
-	base, n, ok := l.slot()
+	base, n, ok := l.Slot()
 	set := x.held[base]
 	if !ok || set == nil {
 		return
@@ -85,14 +85,6 @@ func (x *slotIndex) remove(l *Lease) {
 
 // HasSlots reports whether any slot of base is held.
 func (t *Table) HasSlots(base string) bool { return t.slots.held[base] != nil }
-
-// Vacancies returns how many claims for name, or for so many slots of it, could be granted now.
-func (t *Table) Vacancies(name string, slots int) int {
-	if slots == 0 && t.byName[name] == nil {
-		return 1
-	}
-	return t.slots.held[name].free(slots)
-}
 
 // slotOf returns the slot of base that was granted to requestID, or nil.
 func (t *Table) slotOf(base, requestID string, a Actor) *Lease {

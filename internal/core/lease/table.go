@@ -3,7 +3,7 @@ package lease
 import (
 	"fmt"
 	"maps"
-	"strings"
+	"time"
 
 	"github.com/google/btree"
 
@@ -14,7 +14,8 @@ import (
 // Table holds one range's leases. It is not safe for concurrent use; an Image is.
 type Table struct {
 	state
-	byName        map[string]*Lease
+	byName        map[string]*Lease // all but readers
+	readers       readerIndex
 	peak          int // the most that byName has held since it was made
 	coolingDown   map[string]*Cooldown
 	slots         slotIndex
@@ -59,11 +60,12 @@ func newTable() *Table {
 		state: state{
 			version:   version.First,
 			registry:  &registry.Registry{},
-			leases:    btree.NewG(degree, func(a, b *Lease) bool { return a.Name() < b.Name() }),
+			leases:    btree.NewG(degree, listedBefore),
 			cooldowns: btree.NewG(degree, forgottenBefore),
 			expired:   btree.NewG(degree, expiredBefore),
 		},
 		byName:        map[string]*Lease{},
+		readers:       readerIndex{byName: map[string]*[]*Lease{}, byRequest: map[requestHash][]Token{}},
 		coolingDown:   map[string]*Cooldown{},
 		slots:         slotIndex{held: map[string]*slotSet{}, byRequest: map[requestHash][]string{}},
 		spentIn:       map[requestHash]spentLists{},
@@ -101,19 +103,23 @@ func (s *state) Roster() uint64 { return s.roster }
 // SetRoster records that a membership change made at a revision has applied.
 func (t *Table) SetRoster(revision uint64) { t.roster = max(t.roster, revision) }
 
-// Get returns the lease on name, or nil.
-func (t *Table) Get(name string) *Lease { return t.byName[name] }
+// Get returns the lease on name, or its oldest reader, or nil.
+func (t *Table) Get(name string) *Lease {
+	if l := t.byName[name]; l != nil {
+		return l
+	}
+	if readers := t.readers.of(name); readers != nil {
+		return readers[0]
+	}
+	return nil
+}
 
-// Ascend visits, in order, the leases whose names have prefix and come after after.
-func (s *state) Ascend(prefix, after string, visit func(*Lease) bool) {
-	from := max(prefix, after)
-	pivot := &Lease{text: from, ends: [4]uint16{uint16(len(from))}}
-	s.leases.AscendGreaterOrEqual(pivot, func(l *Lease) bool {
-		if l.Name() == after {
-			return true
-		}
-		return strings.HasPrefix(l.Name(), prefix) && visit(l)
-	})
+// Find returns the lease on name that has token, or nil.
+func (t *Table) Find(name string, token Token) *Lease {
+	if l := t.byName[name]; l != nil && l.Token == token {
+		return l
+	}
+	return t.readers.find(name, token)
 }
 
 // Marked reports whether the next takeover will extend l, in which case the
@@ -124,17 +130,22 @@ func (s *state) Marked(l *Lease) bool {
 
 // Deadline returns when l ends according to the log. The leader may have
 // promised more.
-func (s *state) Deadline(l *Lease) Time {
+func (s *state) Deadline(l *Lease) Time { return max(s.lastExtended(l).Add(l.TTL), l.Floor()) }
+
+// LongestLeft returns the most time that l's holder can be counting on.
+func (s *state) LongestLeft(l *Lease) time.Duration { return max(l.TTL, l.Floor().Sub(s.stamp.Time)) }
+
+func (s *state) lastExtended(l *Lease) Time {
 	if l.TTL <= MaxMarkedTTL {
 		// Only the first takeover after a renewal finds the lease marked.
 		// Working that out here saves each takeover a visit to every lease.
 		for _, at := range s.takeovers {
 			if at > l.renewed {
-				return at.Add(l.TTL)
+				return at
 			}
 		}
 	}
-	return l.renewed.Add(l.TTL)
+	return l.renewed
 }
 
 // Apply applies an entry that was logged in the given Raft term. It appends one
@@ -156,6 +167,7 @@ func (t *Table) Apply(term uint64, e *Entry, results []Result) ([]Result, Chunk,
 		r := t.apply(term, c)
 		if r.Effect == Ended {
 			t.remove(r.Lease)
+			r.ReadersRemain = r.Lease.Shared() && t.readers.of(r.Lease.Name()) != nil
 			t.tenures++
 			ended.Add(r.Lease.Tenure(t.stamp.HLC, r.End, noteOf(c)))
 		}
@@ -171,6 +183,8 @@ func (t *Table) apply(term uint64, c Command) Result {
 		return t.acquire(c)
 	case *Renew:
 		return t.renew(c)
+	case *Update:
+		return t.update(c)
 	case *Release:
 		return t.release(c)
 	case *Expire:
@@ -213,17 +227,25 @@ func (t *Table) insert(l *Lease) {
 }
 
 func (t *Table) put(l *Lease) {
-	t.byName[l.Name()] = l
+	if l.Shared() {
+		t.readers.put(l)
+	} else {
+		t.byName[l.Name()] = l
+	}
 	t.leases.ReplaceOrInsert(l)
 }
 
 func (t *Table) remove(l *Lease) {
-	delete(t.byName, l.Name())
+	if l.Shared() {
+		t.readers.remove(l)
+	} else {
+		delete(t.byName, l.Name())
+	}
 	t.leases.Delete(l)
 	t.slots.remove(l)
 	t.renewalLoad -= LoadOf(l.TTL)
 	t.freeHandles = append(t.freeHandles, l.Handle)
-	if len(t.byName) == 0 && t.handles > 1024 {
+	if t.Len() == 0 && t.handles > 1024 {
 		t.handles, t.freeHandles = 0, nil
 	}
 	// A Go map never gives memory back, so replace one that has emptied.

@@ -17,6 +17,11 @@ const maxPlaceKept = 500 * time.Millisecond
 // maxWaitersPerTurn lets other calls in between the answers to a long line.
 const maxWaitersPerTurn = 256
 
+const (
+	writerWaits     = "a writer is waiting for it"
+	tooManyRenewals = "the limit on renewals is reached (--max-renewals): the leases that are held need all of it, so give a longer ttl, or try again later"
+)
+
 func (l *leader) acquire(c *Call, a *Acquire) {
 	c.since = c.arrived.Add(-a.Waited)
 	earlier := l.lines.waiterWith(a.Name, a.RequestID)
@@ -37,6 +42,9 @@ func (l *leader) acquire(c *Call, a *Acquire) {
 		l.logRetry(c, result.Lease)
 	case a.Wait > 0 && (result.Outcome == lease.Held || free && q != nil):
 		q = l.enqueue(c)
+	case free && a.Shared && q != nil && q.barsReader(a.Priority):
+		l.setReply(c, &lease.Result{Outcome: lease.Held, Lease: l.table.Get(a.Name), Reason: writerWaits})
+		l.confirm(c)
 	case free:
 		l.logGrant(c)
 	default:
@@ -91,20 +99,21 @@ func (l *leader) logGrant(c *Call) bool {
 		// It takes the place of a lease that is still counted, but may have a shorter TTL.
 		renewalLimit += renewalLimit / 4
 	}
+	// A hand-off adds no lease, unless it is to readers, who come many for one.
+	adds := !c.offered || c.acquire().Shared
 	switch {
 	case h.ClockFault != "":
 		h.refuse(c, ClockUnsafe, h.ClockFault)
 	case h.TrueTime && h.untilPassed(l.table.LastToken()) > h.longestCommitWait():
 		h.refuse(c, ClockUnsafe, tokensAhead)
 	case h.Usage.Renewals+h.grantingLoad+load > renewalLimit:
-		h.refuse(c, Exhausted, "the limit on renewals is reached (--max-renewals): the leases that are held need all of it, so give a longer ttl, or try again later")
-	// A hand-off adds no lease, and one is made for each that ends.
-	case !c.offered && h.Usage.Leases+h.granting >= h.Limits.Leases:
+		h.refuse(c, Exhausted, tooManyRenewals)
+	case adds && h.Usage.Leases+h.granting >= h.Limits.Leases:
 		h.refuse(c, Exhausted, "the limit on leases is reached (--max-leases)")
 	case !c.offered && h.Usage.InFlight >= h.Limits.InFlight:
 		h.refuse(c, Exhausted, tooManyInFlight)
 	default:
-		if c.granting, c.load = !c.offered, load; c.granting {
+		if c.granting, c.load = adds, load; c.granting {
 			h.granting++
 		}
 		h.grantingLoad += load
@@ -153,12 +162,12 @@ func (l *leader) withdraw(w *waiter, outcome lease.Outcome) {
 // is about to end held, so that the two share one write.
 func (l *leader) handOff(held *lease.Lease) {
 	if q := l.lines.find(lineOf(held)); q != nil {
-		l.offer(q, 1)
+		l.offer(q, held.Places())
 	}
 }
 
 // offer logs the claim of each waiter that a free lease can be found for,
-// counting some that are about to be freed. It drops a line that has emptied.
+// counting some places that are about to be freed. It drops a line that has emptied.
 func (l *leader) offer(q *line, freeing int) {
 	vacancies := func(slots int) int { return freeing + l.table.Vacancies(q.key.name, slots) }
 	// A cooldown or a limit turns a whole line away, one waiter after another.
@@ -174,7 +183,7 @@ func (l *leader) offer(q *line, freeing int) {
 		default:
 			l.lines.remove(w)
 			if l.offerTo(w.call) {
-				q.promised++
+				q.promised += w.claim.Places()
 			}
 		}
 	}
@@ -213,7 +222,7 @@ func (l *leader) acquireApplied(c *Call) *line {
 	}
 	if c.offered {
 		c.offered = false
-		q.promised--
+		q.promised -= a.Places()
 		if c.Reply.Outcome == lease.OK {
 			l.host.Counters.HandOffs++
 		}
@@ -251,6 +260,9 @@ func (l *leader) waitRanOut(w *waiter) {
 		result := l.consider(c)
 		if result.Outcome == lease.OK {
 			result = lease.Result{Outcome: lease.Held} // Free, but kept for an earlier waiter.
+			if w.claim.Shared && w.line.barsReader(w.claim.Priority) {
+				result.Lease, result.Reason = l.table.Get(w.claim.Name), writerWaits
+			}
 		}
 		l.setReply(c, &result)
 		l.confirm(c)

@@ -63,6 +63,8 @@ const (
 	NeedsUpgrade
 	// Upgrading: the call needs a version that the range is about to have.
 	Upgrading
+	// Unsuited: the call does not suit its lease. Reply.Reason says why.
+	Unsuited
 )
 
 // Reply is the answer to a call.
@@ -70,9 +72,13 @@ type Reply struct {
 	Outcome   lease.Outcome
 	Uncertain bool
 	Stale     bool
+	// Yield says that a claim of higher priority waits for the lease that was renewed.
+	Yield bool
 	// LeaseStatus is of the lease that was acted on, asked about or in the way.
 	LeaseStatus
 	Cooldown *lease.Cooldown
+	// Revocation is set, if it is known, when a revoked lease is refused.
+	Revocation *lease.Revocation
 	// HoldOff is the time left of a restore's, with HoldingOff or after a ShortenHoldOff.
 	HoldOff time.Duration
 	Leader  registry.NodeID

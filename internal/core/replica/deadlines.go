@@ -23,7 +23,7 @@ type deadlines struct {
 	timers   []timer // by handle
 	queue    []due   // a heap
 	expiring int
-	// While filling is set, the leases whose names come after filled may lack a timer.
+	// While filling is set, the leases whose positions come after filled may lack a timer.
 	filling bool
 	filled  string
 }
@@ -72,7 +72,9 @@ func (d *deadlines) fill() {
 		if d.timerOf(l) == nil {
 			d.add(l)
 		}
-		d.filled, room = l.Name(), room-1
+		if room--; room == 0 {
+			d.filled = l.Position()
+		}
 		return room > 0
 	})
 	d.filling = room == 0
@@ -138,6 +140,13 @@ func (d *deadlines) extend(l *lease.Lease, until lease.Time) bool {
 	return true
 }
 
+// forgetPromise is for a lease whose deadline in the table covers all that was promised.
+func (d *deadlines) forgetPromise(l *lease.Lease) {
+	if !d.promises.get(l.Handle).expiring() {
+		d.promises.set(l.Handle, 0)
+	}
+}
+
 // next returns when takeOverdue may have work.
 func (d *deadlines) next() (lease.Time, bool) {
 	switch {
@@ -175,8 +184,8 @@ func (d *deadlines) takeOverdue(now lease.Time, expire func(*lease.Lease)) {
 
 // requeue puts a lease back in the queue after an expiry that did nothing.
 func (d *deadlines) requeue(name string, token lease.Token) {
-	held := d.table.Get(name)
-	if held == nil || held.Token != token {
+	held := d.table.Find(name, token)
+	if held == nil {
 		return
 	}
 	if t := d.timerOf(held); t != nil && t.place < 0 {

@@ -69,7 +69,7 @@ func (f *feed) record(r *lease.Result, now clock.Instant) {
 		return
 	}
 	f.bytes += r.Lease.Size()
-	f.recent = append(f.recent, Change{Seq: f.seq, Effect: r.Effect, End: r.End, LeaseStatus: LeaseStatus{Lease: r.Lease}})
+	f.recent = append(f.recent, Change{Seq: f.seq, Effect: r.Effect, End: r.End, ReadersRemain: r.ReadersRemain, LeaseStatus: LeaseStatus{Lease: r.Lease}})
 }
 
 func (f *feed) since(seq uint64) (changes []Change, known bool) {

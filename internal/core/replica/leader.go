@@ -34,6 +34,8 @@ type leader struct {
 	backlogged []*line
 	// upgrading says that an Upgrade is on its way through the log.
 	upgrading bool
+	// retiming counts each lease's updates of its TTL that are on their way through the log.
+	retiming map[lease.Token]int
 
 	proposals     proposals
 	notifications commitNotifications
@@ -43,6 +45,7 @@ type leader struct {
 	lines         lines
 	feed          feed
 	membership    membership
+	revocations   revocations
 }
 
 func newLeader(r *Replica) *leader {
@@ -53,6 +56,7 @@ func newLeader(r *Replica) *leader {
 		deadlines: deadlines{table: r.table},
 		lines:     newLines(&r.host.Usage.Waiters),
 		feed:      newFeed(r.term, r.host.FeedBytes),
+		retiming:  map[lease.Token]int{},
 	}
 	l.stage(&lease.Takeover{MinToken: r.host.MinToken}, origin{})
 	return l
@@ -104,6 +108,8 @@ func (l *leader) serve(c *Call) {
 		l.renew(c, request)
 	case *RenewMany:
 		l.renewMany(c, request)
+	case *Update:
+		l.update(c, request)
 	case *Release:
 		l.release(c, request)
 	case *Poll:
@@ -132,11 +138,16 @@ func (l *leader) release(c *Call, r *Release) {
 		l.host.refuse(c, Exhausted, "the limit on cooldowns is reached (--max-cooldowns), so the lease was not released")
 		return
 	}
+	held, outcome := l.table.Released((*lease.Release)(r))
+	if r.Cooldown > 0 && held != nil && held.Shared() {
+		l.host.refuse(c, Unsuited, "cooldown is given for a shared lease: a reader starts no cooldown, so leave it out")
+		return
+	}
 	if w := l.lines.waiterWith(r.Name, r.RequestID); w != nil {
 		l.withdraw(w, lease.Held)
 	}
 	l.log(c)
-	if held, outcome := l.table.Released((*lease.Release)(r)); outcome == lease.OK {
+	if outcome == lease.OK {
 		l.handOff(held)
 	}
 }

@@ -79,6 +79,9 @@ func (l *leader) entryApplied(e *lease.Entry, results []lease.Result) {
 // track keeps deadlines, the feed and the counters in step with the table.
 func (l *leader) track(c lease.Command, r *lease.Result) {
 	counters := &l.host.Counters
+	if update, ok := c.(*lease.Update); ok && update.TTL != 0 {
+		l.retimed(update, r)
+	}
 	switch r.Effect {
 	case lease.Granted:
 		counters.Grants++
@@ -87,11 +90,15 @@ func (l *leader) track(c lease.Command, r *lease.Result) {
 		counters.LoggedRenewals++
 		l.deadlines.replace(r.Lease)
 		return
+	case lease.Updated:
+		counters.LoggedRenewals++
+		l.deadlines.replace(r.Lease)
 	case lease.WasRevoked:
 		counters.Revocations++
 		l.deadlines.replace(r.Lease)
 	case lease.Ended:
 		l.deadlines.remove(r.Lease)
+		l.revocations.remember(r.Lease)
 		switch c.(type) {
 		case *lease.Expire:
 			counters.Expiries++
@@ -121,9 +128,15 @@ func (l *leader) complete(from origin, r *lease.Result) *line {
 	c.logged--
 	switch request := c.Request.(type) {
 	case *RenewMany:
-		if request.Renewals[from.renewal].Outcome = r.Outcome; c.logged > 0 {
+		if l.renewedOne(request, from.renewal, r.Outcome, r.Lease); c.logged > 0 {
 			return nil
 		}
+		request.SortNotices()
+	case *Renew:
+		l.setRenewed(c, request.Name, request.Token, r)
+	case *Update:
+		l.host.grantSettled(c)
+		l.setRenewed(c, request.Name, request.Token, r)
 	case *Acquire:
 		l.setReply(c, r)
 		return l.acquireApplied(c)

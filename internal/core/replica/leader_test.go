@@ -115,7 +115,7 @@ func TestListsAreOfTheMomentOfTheReadAndAreMadeLater(t *testing.T) {
 	if want := []LeaseStatus{{first, 10 * time.Second}, {second, 6 * time.Second}}; !slices.Equal(list.Result.Leases, want) {
 		t.Errorf("the list is %v, want %v", list.Result.Leases, want)
 	}
-	if want := []Waiter{{"W", 4 * time.Second}}; !slices.Equal(get.Result.Waiters, want) {
+	if want := []Waiter{{Holder: "W", Waited: 4 * time.Second}}; !slices.Equal(get.Result.Waiters, want) {
 		t.Errorf("the waiters are %v, want %v", get.Result.Waiters, want)
 	}
 }

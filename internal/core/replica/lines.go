@@ -1,9 +1,7 @@
 package replica
 
 import (
-	"cmp"
-	"container/heap"
-	"slices"
+	"math"
 
 	"github.com/google/btree"
 
@@ -12,7 +10,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/names"
 )
 
-// lines holds the claims that wait for names, each name's in order of arrival.
+// lines holds the claims that wait for names, each name's in order of priority and then of arrival.
 // Nothing here takes longer for a longer line.
 type lines struct {
 	byKey map[lineKey]*line
@@ -23,6 +21,8 @@ type lines struct {
 	timeouts        timeouts[*waiter]
 	// count is the node's count of waiters, over all its ranges.
 	count *int
+	// favoured counts the waiters whose priority is above the default.
+	favoured int
 }
 
 type waiterTree = btree.BTreeG[*waiter]
@@ -40,108 +40,6 @@ func lineOf(l *lease.Lease) lineKey {
 	return lineKey{base, base != l.Name()}
 }
 
-// line is the waiters for one name.
-type line struct {
-	key       lineKey
-	number    uint64
-	size      int
-	byRequest map[string]*waiter
-	// queues has those that have yet to be given a vacancy, by how many slots
-	// they would take one of, fewest first.
-	queues []*queue
-	// promised counts the vacancies that have been given: to claims that are on
-	// their way through the log, and to places that are kept.
-	promised int
-	// backlogged says that it has more offers to make than fitted in a turn.
-	backlogged bool
-}
-
-// waiter is a place in line. Listings read its line's number, its claim's
-// holder, since and order on other goroutines, so those never change.
-type waiter struct {
-	timeout
-	line *line
-	// call is nil while the place is kept between two of the claim's calls.
-	call  *Call
-	claim lease.Claim
-	since clock.Instant
-	// queue is nil once a vacancy is being kept for it. index is its place there.
-	queue *queue
-	index int
-}
-
-func inTurn(a, b *waiter) bool {
-	return cmp.Or(cmp.Compare(a.line.number, b.line.number), cmp.Compare(a.since, b.since), cmp.Compare(a.order, b.order)) < 0
-}
-
-// queue is a heap of the waiters of one line that ask for the same number of slots.
-type queue struct {
-	slots   int
-	waiters []*waiter
-}
-
-func (q *queue) Len() int           { return len(q.waiters) }
-func (q *queue) Less(i, j int) bool { return inTurn(q.waiters[i], q.waiters[j]) }
-
-func (q *queue) Swap(i, j int) {
-	q.waiters[i], q.waiters[j] = q.waiters[j], q.waiters[i]
-	q.waiters[i].index, q.waiters[j].index = i, j
-}
-
-func (q *queue) Push(w any) {
-	w.(*waiter).index, q.waiters = len(q.waiters), append(q.waiters, w.(*waiter))
-}
-
-func (q *queue) Pop() any {
-	q.waiters = slices.Delete(q.waiters, len(q.waiters)-1, len(q.waiters))
-	return nil
-}
-
-func (q *line) queueFor(slots int) (at int, found bool) {
-	return slices.BinarySearchFunc(q.queues, slots, func(each *queue, slots int) int { return cmp.Compare(each.slots, slots) })
-}
-
-func (q *line) enqueue(w *waiter) {
-	at, found := q.queueFor(w.claim.Slots)
-	if !found {
-		q.queues = slices.Insert(q.queues, at, &queue{slots: w.claim.Slots})
-	}
-	w.queue = q.queues[at]
-	heap.Push(w.queue, w)
-}
-
-func (q *line) dequeue(w *waiter) {
-	if heap.Remove(w.queue, w.index); w.queue.Len() == 0 {
-		at, _ := q.queueFor(w.queue.slots)
-		q.queues = slices.Delete(q.queues, at, at+1)
-	}
-	w.queue = nil
-}
-
-// next returns the first waiter that a vacancy can be found for, or nil.
-// vacancies says how many there are among so many slots.
-func (q *line) next(vacancies func(slots int) int) (first *waiter) {
-	// More slots never have fewer vacancies, so the queues that qualify are the last.
-	from, _ := slices.BinarySearchFunc(q.queues, q.promised, func(each *queue, promised int) int {
-		if vacancies(each.slots) > promised {
-			return 1
-		}
-		return -1
-	})
-	for _, each := range q.queues[from:] {
-		if w := each.waiters[0]; first == nil || inTurn(w, first) {
-			first = w
-		}
-	}
-	return first
-}
-
-// keepVacancy promises one to a waiter whose place is kept, for when it calls again.
-func (q *line) keepVacancy(w *waiter) {
-	q.dequeue(w)
-	q.promised++
-}
-
 func newLines(count *int) lines {
 	return lines{byKey: map[lineKey]*line{}, inOrder: btree.NewG(16, inTurn), timeouts: newTimeouts[*waiter](), count: count}
 }
@@ -157,6 +55,24 @@ func (ls *lines) waiterWith(name, requestID string) *waiter {
 		}
 	}
 	return nil
+}
+
+// outranked reports whether held is in the way of a waiter of higher priority.
+func (ls *lines) outranked(held *lease.Lease) bool {
+	if ls.favoured == 0 && held.Priority() >= 0 {
+		return false
+	}
+	q, from := ls.byKey[lineOf(held)], readers
+	if q == nil {
+		return false
+	}
+	if _, number, isSlot := held.Slot(); isSlot {
+		from = reach(number + 1)
+	} else if held.Shared() {
+		from = writers
+	}
+	top, waits := q.topPriority(from)
+	return waits && top > held.Priority()
 }
 
 // add puts an Acquire in line until its wait runs out.
@@ -177,6 +93,9 @@ func (ls *lines) add(c *Call) *line {
 		q.byRequest[a.RequestID] = w
 	}
 	c.waiter, ls.frozen = w, nil
+	if a.Priority > 0 {
+		ls.favoured++
+	}
 	q.size++
 	*ls.count++
 	return q
@@ -186,7 +105,7 @@ func (ls *lines) add(c *Call) *line {
 func (ls *lines) remove(w *waiter) {
 	q := w.line
 	if w.queue == nil {
-		q.promised--
+		q.promised -= w.claim.Places()
 	} else {
 		q.dequeue(w)
 	}
@@ -195,6 +114,9 @@ func (ls *lines) remove(w *waiter) {
 	ls.timeouts.remove(w)
 	if ls.frozen = nil; w.call != nil {
 		w.call.waiter = nil
+	}
+	if w.claim.Priority > 0 {
+		ls.favoured--
 	}
 	q.size--
 	*ls.count--
@@ -243,11 +165,11 @@ func (f *frozenLines) list() (list []Waiter) {
 		if q == nil {
 			continue
 		}
-		f.waiters.AscendGreaterOrEqual(&waiter{line: q, since: -clock.Never}, func(w *waiter) bool {
+		f.waiters.AscendGreaterOrEqual(&waiter{line: q, claim: lease.Claim{Priority: math.MaxInt32}, since: -clock.Never}, func(w *waiter) bool {
 			if w.line != q || len(list) == MaxWaitersListed {
 				return false
 			}
-			list = append(list, Waiter{Holder: w.claim.Holder, Waited: f.at.Sub(w.since)})
+			list = append(list, Waiter{Holder: w.claim.Holder, Waited: f.at.Sub(w.since), Shared: w.claim.Shared, Priority: w.claim.Priority})
 			return true
 		})
 	}

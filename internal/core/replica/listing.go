@@ -42,10 +42,13 @@ func (c *Call) Complete() {
 	c.listing = nil
 	switch r := c.Request.(type) {
 	case *Get:
+		frozen.table.Readers(r.Name, func(l *lease.Lease) { r.Result.Readers = append(r.Result.Readers, frozen.status(l)) })
 		frozen.slots(r.Name, func(l *lease.Lease) { r.Result.Slots = append(r.Result.Slots, frozen.status(l)) })
 		r.Result.Waiters = frozen.lines.list()
 	case *History:
-		frozen.slots(r.Name, func(l *lease.Lease) { r.Result.Lasting = append(r.Result.Lasting, l) })
+		lasts := func(l *lease.Lease) { r.Result.Lasting = append(r.Result.Lasting, l) }
+		frozen.table.Readers(r.Name, lasts)
+		frozen.slots(r.Name, lasts)
 	case *List:
 		page := &r.Result
 		frozen.table.Ascend(r.Prefix, r.After, func(l *lease.Lease) bool {
@@ -69,5 +72,5 @@ func (f *listing) status(l *lease.Lease) LeaseStatus {
 }
 
 func statusUntil(l *lease.Lease, deadline, now lease.Time) LeaseStatus {
-	return LeaseStatus{Lease: l, Remaining: min(max(deadline.Sub(now), 0), l.TTL)}
+	return LeaseStatus{Lease: l, Remaining: min(max(deadline.Sub(now), 0), max(l.TTL, l.Floor().Sub(now)))}
 }

@@ -19,16 +19,16 @@ const maxAdmittedPerTurn = 1024
 // canWait reports whether a request may log something, and no holder's lease or
 // next waiter depends on its doing so soon.
 func (l *leader) canWait(c *Call) bool {
-	isShort := func(name string) bool {
-		held := l.table.Get(name)
+	isShort := func(name string, token lease.Token) bool {
+		held := l.table.Find(name, token)
 		return held != nil && held.TTL <= lease.MaxMarkedTTL
 	}
 	switch r := c.Request.(type) {
 	case *Renew:
-		return !isShort(r.Name)
+		return !isShort(r.Name, r.Token)
 	case *RenewMany:
 		// One short lease must not take thousands of long ones past the window, again and again.
-		return c.Unhurried || !slices.ContainsFunc(r.Renewals, func(each Renewal) bool { return isShort(each.Name) })
+		return c.Unhurried || !slices.ContainsFunc(r.Renewals, func(each Renewal) bool { return isShort(each.Name, each.Token) })
 	case *Release:
 		// A withdrawal must not overtake its claim, and a release of nothing frees nobody.
 		_, outcome := l.table.Released((*lease.Release)(r))

@@ -9,14 +9,14 @@ func (r *Replica) read(c *Call) {
 		held, outcome := r.table.Current(request.Name, request.Token, lease.Actor{})
 		c.Reply = Reply{Outcome: outcome, LeaseStatus: r.status(held)}
 	case *Get:
-		name := request.Name
-		c.Reply = Reply{LeaseStatus: r.status(r.table.Get(name)), Cooldown: r.table.Cooldown(name, r.rangeTime())}
+		name, held := request.Name, r.table.Get(request.Name)
+		c.Reply = Reply{LeaseStatus: r.status(held), Cooldown: r.table.Cooldown(name, r.rangeTime())}
 		request.Result = GetResult{Cursor: r.cursor(request.Watching)}
 		var lines frozenLines
 		if r.leader != nil {
 			lines = r.leader.lines.freeze(name, r.now())
 		}
-		if lines.waiters != nil || r.table.HasSlots(name) {
+		if lines.waiters != nil || r.table.HasSlots(name) || held != nil && held.Shared() {
 			c.listing = r.listing()
 			c.listing.lines = lines
 		}
@@ -24,10 +24,11 @@ func (r *Replica) read(c *Call) {
 		request.Result, c.listing = ListResult{Cursor: r.cursor(request.Watching), Applied: r.applied.Index}, r.listing()
 	case *History:
 		request.Result = HistoryResult{Ended: r.table.Tenures()}
-		if held := r.table.Get(request.Name); held != nil {
+		held := r.table.Get(request.Name)
+		if held != nil && !held.Shared() {
 			request.Result.Lasting = []*lease.Lease{held}
 		}
-		if r.table.HasSlots(request.Name) {
+		if r.table.HasSlots(request.Name) || held != nil && held.Shared() {
 			c.listing = r.listing()
 		}
 	}
@@ -49,8 +50,8 @@ func (r *Replica) status(held *lease.Lease) LeaseStatus {
 	if held == nil {
 		return LeaseStatus{}
 	}
-	switch current := r.table.Get(held.Name()); {
-	case current == nil || current.Token != held.Token:
+	switch current := r.table.Find(held.Name(), held.Token); {
+	case current == nil:
 		return LeaseStatus{Lease: held}
 	case r.leader != nil:
 		return statusUntil(held, r.leader.deadlines.end(current), r.rangeTime())

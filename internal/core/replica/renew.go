@@ -14,15 +14,17 @@ func (l *leader) renew(c *Call, r *Renew) {
 		l.log(c)
 		return
 	}
-	c.Reply = Reply{Outcome: outcome, LeaseStatus: l.replica.status(held)}
+	l.setRenewed(c, r.Name, r.Token, &lease.Result{Outcome: outcome, Lease: held})
 	l.confirm(c)
 }
 
 func (l *leader) renewMany(c *Call, many *RenewMany) {
+	many.Notices = nil
 	for i := range many.Renewals {
 		r := &many.Renewals[i]
-		var done bool
-		if _, r.Outcome, done = l.renewInMemory(c, r.Name, r.Token, many.Actor); !done {
+		if held, outcome, done := l.renewInMemory(c, r.Name, r.Token, many.Actor); done {
+			l.renewedOne(many, i, outcome, held)
+		} else {
 			l.stage(&lease.Renew{Name: r.Name, Token: r.Token, Actor: many.Actor}, origin{call: c, renewal: i})
 		}
 	}
@@ -37,6 +39,10 @@ func (l *leader) renewInMemory(c *Call, name string, token lease.Token, a lease.
 	held, outcome = l.table.Current(name, token, a)
 	if outcome != lease.OK {
 		return held, outcome, true
+	}
+	if l.retiming[token] > 0 {
+		// The update covers what the old TTL promised up to its stamp, and no later.
+		return held, outcome, false
 	}
 	now := l.rangeTime()
 	if l.deadlines.promises.get(held.Handle).until().Sub(now) > held.TTL-held.TTL/earlyShare {
@@ -55,6 +61,36 @@ func (l *leader) renewInMemory(c *Call, name string, token lease.Token, a lease.
 	}
 	l.host.Counters.MemoryRenewals++
 	return held, outcome, true
+}
+
+func (l *leader) update(c *Call, u *Update) {
+	held, outcome := l.table.Current(u.Name, u.Token, u.Actor)
+	if outcome != lease.OK {
+		l.setRenewed(c, u.Name, u.Token, &lease.Result{Outcome: outcome, Lease: held})
+		l.confirm(c)
+		return
+	}
+	if u.TTL != 0 {
+		h, more := l.host, max(lease.LoadOf(u.TTL)-lease.LoadOf(held.TTL), 0)
+		if more > 0 && h.Usage.Renewals+h.grantingLoad+more > h.Limits.Renewals {
+			h.refuse(c, Exhausted, tooManyRenewals)
+			return
+		}
+		c.load, h.grantingLoad = more, h.grantingLoad+more
+		l.retiming[u.Token]++
+	}
+	l.log(c)
+}
+
+// retimed is for an update of a TTL that has been through the log.
+func (l *leader) retimed(u *lease.Update, r *lease.Result) {
+	if l.retiming[u.Token]--; l.retiming[u.Token] == 0 {
+		delete(l.retiming, u.Token)
+	}
+	if r.Effect == lease.Updated {
+		// Beside a promise of the old TTL, every renewal of a shorter one would seem early.
+		l.deadlines.forgetPromise(r.Lease)
+	}
 }
 
 // mayExpire is false for a clock that runs at the wrong rate, which cannot tell

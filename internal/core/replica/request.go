@@ -30,6 +30,7 @@ type Acquire struct {
 // These requests are commands as they stand.
 type (
 	Renew          lease.Renew
+	Update         lease.Update
 	Release        lease.Release
 	Revoke         lease.Revoke
 	Reset          lease.Reset
@@ -41,6 +42,20 @@ type (
 type RenewMany struct {
 	Renewals []Renewal
 	Actor    lease.Actor
+	// IgnoresNotices says that the caller counts on the TTLs that it claimed.
+	IgnoresNotices bool
+	// Notices is part of the answer, in order of index.
+	Notices []Notice
+}
+
+// Notice is what there is to say of one lease of a RenewMany, beyond its outcome.
+type Notice struct {
+	Index int
+	// TTL is what the renewal gave, if an update has ever changed the lease's.
+	TTL time.Duration
+	// Yield and Revocation are as in Reply.
+	Yield      bool
+	Revocation *lease.Revocation
 }
 
 // Renewal is one lease of a RenewMany. Its outcome is set if the call's own is OK.
@@ -79,6 +94,7 @@ type Get struct {
 
 // GetResult is the rest of what there is to a name.
 type GetResult struct {
+	Readers []LeaseStatus
 	Slots   []LeaseStatus
 	Waiters []Waiter
 	Cursor  Cursor
@@ -86,11 +102,13 @@ type GetResult struct {
 
 // Waiter is a claim in line.
 type Waiter struct {
-	Holder string
-	Waited time.Duration
+	Holder   string
+	Waited   time.Duration
+	Shared   bool
+	Priority lease.Priority
 }
 
-// List reads a page of a range's leases, in order of name.
+// List reads a page of a range's leases, in order of position.
 type List struct {
 	Prefix, After string
 	Limit         int
@@ -129,12 +147,14 @@ type PollResult struct {
 // Cursor is a position in the changes that one leader has made.
 type Cursor struct{ Term, Seq uint64 }
 
-// Change is a grant, a revocation or an end.
+// Change is a grant, an update, a revocation or an end.
 type Change struct {
 	// Seq is greater than that of any cursor read before the change.
 	Seq    uint64
 	Effect lease.Effect
 	End    lease.End
+	// ReadersRemain says that the name is still held after an end.
+	ReadersRemain bool
 	LeaseStatus
 }
 
@@ -147,7 +167,7 @@ type History struct {
 
 // HistoryResult is what the disk does not have of a name's history.
 type HistoryResult struct {
-	// Lasting is the lease on the name, and those on its slots.
+	// Lasting is the leases on the name, and those on its slots.
 	Lasting []*lease.Lease
 	// Ended is how many tenures the range's history had at the read.
 	Ended uint64
@@ -168,6 +188,7 @@ type FreezeResult struct {
 
 func (r *Acquire) Subject() string      { return r.Name }
 func (r *Renew) Subject() string        { return r.Name }
+func (r *Update) Subject() string       { return r.Name }
 func (r *Release) Subject() string      { return r.Name }
 func (r *Revoke) Subject() string       { return r.Name }
 func (r *Reset) Subject() string        { return r.Name }
@@ -189,6 +210,8 @@ func CommandOf(r Request) lease.Command {
 		return &r.Claim
 	case *Renew:
 		return (*lease.Renew)(r)
+	case *Update:
+		return (*lease.Update)(r)
 	case *Release:
 		return (*lease.Release)(r)
 	case *Revoke:

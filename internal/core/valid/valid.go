@@ -26,6 +26,7 @@ const (
 	MaxTTL          = 30 * 24 * time.Hour
 	MaxCooldown     = 400 * 24 * time.Hour
 	MaxSlots        = 1024
+	MaxReaders      = 1024 // of one name
 	MaxToken        = 1<<53 - 1
 	// MaxRenewMany is the most leases in one renewal.
 	MaxRenewMany = 8192
@@ -38,6 +39,18 @@ func Claim(name, holder, value string, slots int, cooldown time.Duration) error 
 		both = errors.New("slots and cooldown cannot be in one claim: leave one out")
 	}
 	return cmp.Or(ClaimName(name), Label("holder", holder), Value(value), Slots(slots), Cooldown(cooldown), both)
+}
+
+// Shared checks the other terms of a claim that may be shared.
+func Shared(shared bool, slots int, cooldown time.Duration) error {
+	switch {
+	case shared && slots != 0:
+		return errors.New("shared and slots cannot be in one claim: leave one out")
+	case shared && cooldown != 0:
+		return errors.New("shared and cooldown cannot be in one claim: a reader starts no cooldown, so leave one out")
+	default:
+		return nil
+	}
 }
 
 // ClaimName checks a name that is to be acquired, which cannot be a slot's.

@@ -119,9 +119,11 @@ type Call struct {
 	// Tells the forwarding node's callers apart, so that each gets a fair share.
 	Party uint32 `protobuf:"varint,25,opt,name=party,proto3" json:"party,omitempty"`
 	// How much priority a renewal or a release has: 0 for the most, 2 for none.
-	Lane          uint32 `protobuf:"varint,26,opt,name=lane,proto3" json:"lane,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Lane uint32 `protobuf:"varint,26,opt,name=lane,proto3" json:"lane,omitempty"`
+	// The caller of a renewal of many counts on the TTLs that it claimed.
+	IgnoresNotices bool `protobuf:"varint,27,opt,name=ignores_notices,json=ignoresNotices,proto3" json:"ignores_notices,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Call) Reset() {
@@ -334,6 +336,13 @@ func (x *Call) GetLane() uint32 {
 		return x.Lane
 	}
 	return 0
+}
+
+func (x *Call) GetIgnoresNotices() bool {
+	if x != nil {
+		return x.IgnoresNotices
+	}
+	return false
 }
 
 type Query struct {
@@ -973,7 +982,7 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\tCallBatch\x12-\n" +
 	"\x05calls\x18\x01 \x03(\v2\x17.tenure.forward.v1.CallR\x05calls\x12\x18\n" +
 	"\acancels\x18\x02 \x03(\x04R\acancels\x12\x10\n" +
-	"\x03hlc\x18\x03 \x01(\x03R\x03hlc\"\xfe\x04\n" +
+	"\x03hlc\x18\x03 \x01(\x03R\x03hlc\"\xa7\x05\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02op\x18\x02 \x01(\rR\x02op\x12\x14\n" +
@@ -1003,7 +1012,8 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\x06change\x18\x17 \x01(\fR\x06change\x12!\n" +
 	"\fadded_fields\x18\x18 \x01(\fR\vaddedFields\x12\x14\n" +
 	"\x05party\x18\x19 \x01(\rR\x05party\x12\x12\n" +
-	"\x04lane\x18\x1a \x01(\rR\x04lane\"\x8d\x01\n" +
+	"\x04lane\x18\x1a \x01(\rR\x04lane\x12'\n" +
+	"\x0fignores_notices\x18\x1b \x01(\bR\x0eignoresNotices\"\x8d\x01\n" +
 	"\x05Query\x12\x16\n" +
 	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\tR\x05after\x12\x14\n" +

@@ -37,6 +37,9 @@ func (c *Caller) Permit(call *replica.Call) error {
 	case *replica.Renew:
 		r.Actor = actor
 		return c.MayHold(r.Name)
+	case *replica.Update:
+		r.Actor = actor
+		return c.MayHold(r.Name)
 	case *replica.Release:
 		r.Actor = actor
 		return c.MayHold(r.Name)

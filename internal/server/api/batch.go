@@ -89,7 +89,7 @@ func fillFromBatch(c *replica.Call, call *tenurev1.Call) (err error) {
 	case *tenurev1.Call_Acquire:
 		c.Request = protoconv.Acquire(r.Acquire)
 	case *tenurev1.Call_RenewMany:
-		c.Request, err = protoconv.RenewMany(r.RenewMany.GetNames(), r.RenewMany.GetTokens())
+		c.Request, err = protoconv.RenewMany(r.RenewMany.GetNames(), r.RenewMany.GetTokens(), !r.RenewMany.GetReadsNotices())
 	case *tenurev1.Call_Release:
 		c.Request = protoconv.Release(r.Release)
 	case *tenurev1.Call_Check:
@@ -153,11 +153,11 @@ func fillReply(reply *tenurev1.Reply, c *route.Call) {
 		reply.Result = &tenurev1.Reply_Refusal{Refusal: protoconv.Refusal(err)}
 		return
 	}
-	switch c.Core.Request.(type) {
+	switch r := c.Core.Request.(type) {
 	case *replica.Acquire:
 		reply.Result = &tenurev1.Reply_Acquired{Acquired: leaseOf(c)}
 	case *replica.RenewMany:
-		reply.Result = &tenurev1.Reply_Renewed{Renewed: &tenurev1.RenewManyResult{Codes: c.Codes}}
+		reply.Result = &tenurev1.Reply_Renewed{Renewed: &tenurev1.RenewManyResult{Codes: c.Codes, Notices: protoconv.Each(r.Notices, protoconv.Notice)}}
 	case *replica.Release:
 		reply.Result, reply.Cooldown = &tenurev1.Reply_Released{Released: ending.Ended}, protoconv.Cooldown(ending.Cooldown)
 	case *replica.Check:

@@ -6,8 +6,8 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
 	"github.com/tenure-lease/tenure/internal/server/protoconv"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
 	"github.com/tenure-lease/tenure/internal/server/service"
 )
@@ -32,7 +32,18 @@ func leaseOf(c *route.Call) *tenurev1.Lease { return protoconv.Lease(c.Core.Repl
 
 func (s leaseService) Renew(ctx context.Context, req *connect.Request[tenurev1.RenewRequest]) (*connect.Response[tenurev1.RenewResponse], error) {
 	c, err := s.service.Do(ctx, protoconv.Renew(req.Msg))
-	return respond(err, func() *tenurev1.RenewResponse { return &tenurev1.RenewResponse{Lease: leaseOf(c)} })
+	return respond(err, func() *tenurev1.RenewResponse {
+		return &tenurev1.RenewResponse{Lease: leaseOf(c), YieldRequested: c.Core.Reply.Yield}
+	})
+}
+
+func (s leaseService) Update(ctx context.Context, req *connect.Request[tenurev1.UpdateRequest]) (*connect.Response[tenurev1.UpdateResponse], error) {
+	update, err := protoconv.Update(req.Msg)
+	if err != nil {
+		return nil, refusal.Invalid(err)
+	}
+	c, err := s.service.Do(ctx, update)
+	return respond(err, func() *tenurev1.UpdateResponse { return &tenurev1.UpdateResponse{Lease: leaseOf(c)} })
 }
 
 func (s leaseService) RenewMany(ctx context.Context, req *connect.Request[tenurev1.RenewManyRequest]) (*connect.Response[tenurev1.RenewManyResponse], error) {
@@ -95,8 +106,4 @@ func (s leaseService) Poll(ctx context.Context, req *connect.Request[tenurev1.Po
 	return respond(err, func() *tenurev1.PollResponse {
 		return &tenurev1.PollResponse{Events: protoconv.Each(events, protoconv.Event), Cursor: cursor}
 	})
-}
-
-func (s leaseService) Update(ctx context.Context, req *connect.Request[tenurev1.UpdateRequest]) (*connect.Response[tenurev1.UpdateResponse], error) {
-	return tenurev1connect.UnimplementedLeaseServiceHandler{}.Update(ctx, req)
 }

@@ -145,7 +145,7 @@ func (b *Backup) coverHolders(t *lease.Table) {
 	// The cluster may itself have been restored, and still be holding off.
 	b.HoldOff = max(b.HoldOff, t.HoldOff().Sub(t.Stamp().Time))
 	t.Ascend("", "", func(l *lease.Lease) bool {
-		b.HoldOff = max(b.HoldOff, l.TTL)
+		b.HoldOff = max(b.HoldOff, t.LongestLeft(l))
 		return true
 	})
 }

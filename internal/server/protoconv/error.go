@@ -17,12 +17,16 @@ func Refusal(err error) *tenurev1.Refusal {
 	if r == nil {
 		return nil
 	}
-	return &tenurev1.Refusal{Code: uint32(r.Code), Message: r.Message, Held: Lease(r.Held), Cooldown: Cooldown(r.Cooldown), HoldOff: Duration(r.HoldOff)}
+	return &tenurev1.Refusal{
+		Code: uint32(r.Code), Message: r.Message, Held: Lease(r.Held), Cooldown: Cooldown(r.Cooldown), HoldOff: Duration(r.HoldOff),
+		Revocation: revocation(r.Revocation),
+	}
 }
 
 func parseRefusal(r *tenurev1.Refusal) error {
 	return &refusal.Error{
 		Code: refusal.Code(r.Code), Message: r.Message, Held: parseLease(r.Held), Cooldown: parseCooldown(r.Cooldown), HoldOff: r.HoldOff.AsDuration(),
+		Revocation: parseRevocation(r.Revocation),
 	}
 }
 

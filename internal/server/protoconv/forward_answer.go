@@ -22,13 +22,17 @@ func Answer(a *forwardv1.Answer, c *route.Call) {
 		return
 	}
 	a.Early = c.Core.Early
-	switch c.Core.Request.(type) {
+	switch r := c.Core.Request.(type) {
 	case *replica.Release:
 		if reply.Cooldown != nil {
 			a.Detail = &forwardv1.Detail{Cooldown: Cooldown(reply.Cooldown)}
 		}
 	case *replica.RenewMany:
-		a.Codes = c.Codes
+		a.Codes, a.Notices = c.Codes, Each(r.Notices, Notice)
+	case *replica.Renew:
+		if a.Lease = Lease(reply.LeaseStatus); reply.Yield {
+			a.Notices = []*tenurev1.RenewalNotice{{YieldRequested: true}}
+		}
 	case *replica.ShortenHoldOff:
 		a.HoldOff = int64(reply.HoldOff)
 	default:
@@ -41,7 +45,7 @@ func detail(c *replica.Call) *forwardv1.Detail {
 	case *replica.Get:
 		return &forwardv1.Detail{
 			Leases: Each(r.Result.Slots, Lease), Waiters: Each(r.Result.Waiters, waiter), Cooldown: Cooldown(c.Reply.Cooldown),
-			Term: r.Result.Cursor.Term, Seq: r.Result.Cursor.Seq,
+			Readers: Each(r.Result.Readers, Lease), Term: r.Result.Cursor.Term, Seq: r.Result.Cursor.Seq,
 		}
 	case *replica.List:
 		page := &r.Result
@@ -72,8 +76,14 @@ func (a answerBody) Fill(c *route.Call) {
 	c.Core.Reply = replica.Reply{LeaseStatus: parseLease(a.Lease), Stale: a.Stale, Cooldown: parseCooldown(d.GetCooldown()), HoldOff: time.Duration(a.HoldOff)}
 	cursor := replica.Cursor{Term: d.GetTerm(), Seq: d.GetSeq()}
 	switch r := c.Core.Request.(type) {
+	case *replica.Renew:
+		c.Core.Reply.Yield = len(a.Notices) > 0 && a.Notices[0].YieldRequested
+	case *replica.RenewMany:
+		r.Notices = Each(a.Notices, parseNotice)
 	case *replica.Get:
-		r.Result = replica.GetResult{Slots: Each(d.GetLeases(), parseLease), Waiters: Each(d.GetWaiters(), parseWaiter), Cursor: cursor}
+		r.Result = replica.GetResult{
+			Readers: Each(d.GetReaders(), parseLease), Slots: Each(d.GetLeases(), parseLease), Waiters: Each(d.GetWaiters(), parseWaiter), Cursor: cursor,
+		}
 	case *replica.List:
 		r.Result = replica.ListResult{Leases: Each(d.GetLeases(), parseLease), More: d.GetMore(), Cursor: cursor, Applied: d.GetApplied()}
 	case *replica.Poll:
@@ -88,11 +98,16 @@ func change(c replica.Change) *forwardv1.Change {
 }
 
 func parseChange(m *forwardv1.Change) replica.Change {
-	c := replica.Change{Seq: m.Seq, Effect: lease.Granted, LeaseStatus: parseLease(m.Event.GetLease())}
-	if c.Lease == nil { // An end has only the name.
-		c.Effect, c.End, c.Lease = lease.Ended, lease.EndNamed(m.Event.GetEnd()), lease.Reported(m.Event.GetName(), "", "")
-	} else if m.Event.Kind == tenurev1.WatchResponse_revoked {
+	c := replica.Change{Seq: m.Seq, Effect: lease.Granted, End: lease.EndNamed(m.Event.GetEnd()), LeaseStatus: parseLease(m.Event.GetLease())}
+	switch kind := m.Event.GetKind(); {
+	case c.Lease == nil: // The end of a name's last lease has only the name.
+		c.Effect, c.Lease = lease.Ended, lease.Reported(m.Event.GetName(), "", "")
+	case kind == tenurev1.WatchResponse_left:
+		c.Effect, c.ReadersRemain = lease.Ended, true
+	case kind == tenurev1.WatchResponse_revoked:
 		c.Effect = lease.WasRevoked
+	case kind == tenurev1.WatchResponse_updated:
+		c.Effect = lease.Updated
 	}
 	return c
 }
@@ -102,8 +117,14 @@ func lasting(l *lease.Lease) *tenurev1.Tenure { return Tenure(l.Tenure(0, 0, "")
 func parseLasting(m *tenurev1.Tenure) *lease.Lease {
 	t := ParseTenure(m)
 	l := lease.Reported(t.Name, t.Holder, t.Value)
-	if l.Token, l.AcquiredAt = t.Token, t.StartedAt; t.Revocation != (lease.Revocation{}) {
-		l.Revocation = new(t.Revocation)
+	l.Token, l.AcquiredAt = t.Token, t.StartedAt
+	var extras lease.Extras
+	if t.Revocation != (lease.Revocation{}) {
+		extras.Revocation = new(t.Revocation)
 	}
+	if t.Shared {
+		extras.Fence = t.Token // History shows only that it has one.
+	}
+	l.SetExtras(extras)
 	return l
 }

@@ -25,6 +25,7 @@ const (
 	opPoll           = 11
 	opHistory        = 12
 	opShortenHoldOff = 14
+	opUpdate         = 15
 )
 
 // Forwarded fills in f with c as it travels to a leader. Its actor is left out: the
@@ -41,7 +42,10 @@ func Forwarded(f *forwardv1.Call, c *replica.Call) {
 		f.Slots, f.Waited, f.KeepPlace = int32(r.Slots), int64(r.Waited), r.KeepPlace
 	case *replica.Renew:
 		f.Op, f.Token = opRenew, int64(r.Token)
+	case *replica.Update:
+		f.Op, f.Token = opUpdate, int64(r.Token)
 	case *replica.RenewMany:
+		f.IgnoresNotices = r.IgnoresNotices
 		f.Op, f.Names, f.Tokens = opRenewMany, make([]string, len(r.Renewals)), make([]int64, len(r.Renewals))
 		for i, renewal := range r.Renewals {
 			f.Names[i], f.Tokens[i] = renewal.Name, int64(renewal.Token)
@@ -94,8 +98,10 @@ func forwardedRequest(f *forwardv1.Call) (replica.Request, error) {
 		}}, nil
 	case opRenew:
 		return &replica.Renew{Name: f.Name, Token: token}, nil
+	case opUpdate:
+		return &replica.Update{Name: f.Name, Token: token}, nil
 	case opRenewMany:
-		return RenewMany(f.Names, f.Tokens)
+		return RenewMany(f.Names, f.Tokens, f.IgnoresNotices)
 	case opRelease:
 		return &replica.Release{Name: f.Name, Token: token, RequestID: f.RequestId, Note: f.Note, Cooldown: time.Duration(f.Cooldown)}, nil
 	case opRevoke:

@@ -27,11 +27,11 @@ func overTheWire[M proto.Message](t *testing.T, sent, received M) M {
 
 // The numbers are the first release's.
 func TestForwardedCallArrivesWhole(t *testing.T) {
-	claim := lease.Claim{Name: "job", RequestID: "id", TTL: 1, Holder: "h", Value: "v", Slots: 2, Waited: 3}
+	claim := lease.Claim{Name: "job", RequestID: "id", TTL: 1, Holder: "h", Value: "v", Slots: 2, Waited: 3, Shared: true, Priority: -2}
 	for op, request := range map[uint32]replica.Request{
 		1:  &replica.Acquire{Claim: claim, Wait: 4, KeepPlace: true},
 		2:  &replica.Renew{Name: "job", Token: 5},
-		3:  &replica.RenewMany{Renewals: []replica.Renewal{{Name: "a", Token: 1}, {Name: "b", Token: 2}}},
+		3:  &replica.RenewMany{Renewals: []replica.Renewal{{Name: "a", Token: 1}, {Name: "b", Token: 2}}, IgnoresNotices: true},
 		4:  &replica.Release{Name: "job", Token: 5, RequestID: "id", Note: "n", Cooldown: 6},
 		5:  &replica.Revoke{Name: "job", Token: 5, By: "b", Reason: "r", Force: true},
 		6:  &replica.Reset{Name: "job"},
@@ -42,6 +42,7 @@ func TestForwardedCallArrivesWhole(t *testing.T) {
 		11: &replica.Poll{Name: "job", Prefix: "p", Cursor: replica.Cursor{Term: 8, Seq: 9}, Wait: 4},
 		12: &replica.History{Name: "job"},
 		14: &replica.ShortenHoldOff{Within: time.Minute},
+		15: &replica.Update{Name: "job", Token: 5, Revision: 2, TTL: time.Second, SetValue: true, Value: "v"},
 	} {
 		sent, got := new(forwardv1.Call), new(replica.Call)
 		Forwarded(sent, &replica.Call{Request: request, Range: 3})
@@ -55,24 +56,30 @@ func TestForwardedCallArrivesWhole(t *testing.T) {
 func TestAnswerComesBackWhole(t *testing.T) {
 	l := lease.Reported("job", "holder", "value")
 	l.Token, l.TTL, l.AcquiredAt = 5, time.Minute, 1_700_000_000_123_456
-	revoked, explained := *l, *l
-	revoked.Revocation = new(lease.Revocation)
-	explained.TTL, explained.Revocation = 0, &lease.Revocation{By: "b", Reason: "r"}
+	revoked, explained, why := *l, *l, &lease.Revocation{By: "b", Reason: "r"}
+	revoked.SetExtras(lease.Extras{Revocation: why})
+	explained.SetExtras(lease.Extras{Revocation: why, Fence: l.Token})
+	explained.TTL = 0
+	l.SetExtras(lease.Extras{Fence: 4, Priority: -1, Revision: 3})
 	status, cursor := replica.LeaseStatus{Lease: l, Remaining: time.Second}, replica.Cursor{Term: 8, Seq: 9}
 	cooldown := &lease.Cooldown{Holder: "h", Token: 4, Until: l.AcquiredAt}
 	changes := []replica.Change{
 		{Seq: 1, Effect: lease.Granted, LeaseStatus: status},
 		{Seq: 2, Effect: lease.WasRevoked, LeaseStatus: replica.LeaseStatus{Lease: &revoked}},
 		{Seq: 3, Effect: lease.Ended, End: lease.EndForced, LeaseStatus: replica.LeaseStatus{Lease: lease.Reported("job", "", "")}},
+		{Seq: 4, Effect: lease.Updated, LeaseStatus: status},
+		{Seq: 5, Effect: lease.Ended, End: lease.EndExpired, ReadersRemain: true, LeaseStatus: status},
 	}
 	for _, c := range []struct {
 		asked, answered replica.Request
 		reply           replica.Reply
 	}{
 		{new(replica.Check), new(replica.Check), replica.Reply{LeaseStatus: status, Stale: true}},
+		{new(replica.Renew), new(replica.Renew), replica.Reply{LeaseStatus: status, Yield: true}},
+		{new(replica.RenewMany), &replica.RenewMany{Notices: []replica.Notice{{Index: 1, TTL: time.Second, Yield: true, Revocation: why}}}, replica.Reply{}},
 		{new(replica.Release), new(replica.Release), replica.Reply{Cooldown: cooldown}},
 		{new(replica.ShortenHoldOff), new(replica.ShortenHoldOff), replica.Reply{HoldOff: time.Hour}},
-		{new(replica.Get), &replica.Get{Result: replica.GetResult{Slots: []replica.LeaseStatus{status}, Waiters: []replica.Waiter{{Holder: "w", Waited: time.Second}}, Cursor: cursor}}, replica.Reply{Cooldown: cooldown}},
+		{new(replica.Get), &replica.Get{Result: replica.GetResult{Readers: []replica.LeaseStatus{status}, Slots: []replica.LeaseStatus{status}, Waiters: []replica.Waiter{{Holder: "w", Waited: time.Second, Shared: true, Priority: 2}}, Cursor: cursor}}, replica.Reply{Cooldown: cooldown}},
 		{new(replica.List), &replica.List{Result: replica.ListResult{Leases: []replica.LeaseStatus{status}, More: true, Cursor: cursor, Applied: 7}}, replica.Reply{}},
 		{new(replica.Poll), &replica.Poll{Result: replica.PollResult{Changes: changes, Cursor: cursor, Missed: true}}, replica.Reply{}},
 		{new(replica.History), &replica.History{Result: replica.HistoryResult{Lasting: []*lease.Lease{&explained}, Ended: 7}}, replica.Reply{}},
@@ -85,7 +92,7 @@ func TestAnswerComesBackWhole(t *testing.T) {
 		}
 	}
 
-	want := &refusal.Error{Code: refusal.Aborted, Message: "no", Held: status, Cooldown: cooldown, HoldOff: time.Hour}
+	want := &refusal.Error{Code: refusal.Aborted, Message: "no", Held: status, Cooldown: cooldown, HoldOff: time.Hour, Revocation: why}
 	refused, sent, got := new(route.Call), new(forwardv1.Answer), new(route.Call)
 	refused.Refuse(want)
 	Answer(sent, refused)

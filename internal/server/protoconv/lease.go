@@ -42,9 +42,12 @@ func Lease(s replica.LeaseStatus) *tenurev1.Lease {
 	setDuration(&all.remaining, s.Remaining.Truncate(time.Millisecond))
 	at := l.AcquiredAt.Time()
 	all.acquiredAt.Seconds, all.acquiredAt.Nanos = at.Unix(), int32(at.Nanosecond())
+	extras := l.Extras()
 	all.lease = tenurev1.Lease{
 		Name: l.Name(), Token: int64(l.Token), Holder: l.Holder(), Value: l.Value(),
-		Ttl: &all.ttl, Remaining: &all.remaining, AcquiredAt: &all.acquiredAt, Revoked: l.Revocation != nil,
+		Ttl: &all.ttl, Remaining: &all.remaining, AcquiredAt: &all.acquiredAt,
+		Revoked: extras.Revocation != nil, Revocation: revocation(extras.Revocation),
+		Shared: l.Shared(), FenceToken: int64(extras.Fence), Priority: int32(extras.Priority), Revision: int64(extras.Revision),
 	}
 	return &all.lease
 }
@@ -55,10 +58,35 @@ func parseLease(m *tenurev1.Lease) replica.LeaseStatus {
 	}
 	l := lease.Reported(m.Name, m.Holder, m.Value)
 	l.Token, l.TTL, l.AcquiredAt = lease.Token(m.Token), m.Ttl.AsDuration(), parseTimestamp(m.AcquiredAt)
-	if m.Revoked {
-		l.Revocation = new(lease.Revocation)
+	extras := lease.Extras{Fence: lease.Token(m.FenceToken), Priority: lease.Priority(m.Priority), Revision: lease.Revision(m.Revision)}
+	if m.Revoked { // An older node does not say by whom.
+		extras.Revocation = &lease.Revocation{By: m.Revocation.GetBy(), Reason: m.Revocation.GetReason()}
 	}
+	l.SetExtras(extras)
 	return replica.LeaseStatus{Lease: l, Remaining: m.Remaining.AsDuration()}
+}
+
+func revocation(r *lease.Revocation) *tenurev1.Revocation {
+	if r == nil {
+		return nil
+	}
+	return &tenurev1.Revocation{By: r.By, Reason: r.Reason}
+}
+
+func parseRevocation(m *tenurev1.Revocation) *lease.Revocation {
+	if m == nil {
+		return nil
+	}
+	return &lease.Revocation{By: m.By, Reason: m.Reason}
+}
+
+// Notice converts what a renewal of many says of one lease.
+func Notice(n replica.Notice) *tenurev1.RenewalNotice {
+	return &tenurev1.RenewalNotice{Index: uint32(n.Index), Ttl: Duration(n.TTL), YieldRequested: n.Yield, Revocation: revocation(n.Revocation)}
+}
+
+func parseNotice(m *tenurev1.RenewalNotice) replica.Notice {
+	return replica.Notice{Index: int(m.Index), TTL: m.Ttl.AsDuration(), Yield: m.YieldRequested, Revocation: parseRevocation(m.Revocation)}
 }
 
 func setDuration(into *durationpb.Duration, d time.Duration) {
@@ -99,18 +127,18 @@ func parseCooldown(m *tenurev1.Cooldown) *lease.Cooldown {
 }
 
 func waiter(w replica.Waiter) *tenurev1.Waiter {
-	return &tenurev1.Waiter{Holder: w.Holder, Waited: durationpb.New(w.Waited.Truncate(time.Millisecond))}
+	return &tenurev1.Waiter{Holder: w.Holder, Waited: durationpb.New(w.Waited.Truncate(time.Millisecond)), Shared: w.Shared, Priority: int32(w.Priority)}
 }
 
 func parseWaiter(m *tenurev1.Waiter) replica.Waiter {
-	return replica.Waiter{Holder: m.Holder, Waited: m.Waited.AsDuration()}
+	return replica.Waiter{Holder: m.Holder, Waited: m.Waited.AsDuration(), Shared: m.Shared, Priority: lease.Priority(m.Priority)}
 }
 
 // GetResponse converts the answer to a Get.
 func GetResponse(c *replica.Call) *tenurev1.GetResponse {
 	result := &c.Request.(*replica.Get).Result
 	return &tenurev1.GetResponse{
-		Lease: Lease(c.Reply.LeaseStatus), Waiters: Each(result.Waiters, waiter), Slots: Each(result.Slots, Lease),
+		Lease: Lease(c.Reply.LeaseStatus), Waiters: Each(result.Waiters, waiter), Slots: Each(result.Slots, Lease), Readers: Each(result.Readers, Lease),
 		Cooldown: Cooldown(c.Reply.Cooldown), Stale: c.Reply.Stale,
 	}
 }
@@ -122,7 +150,10 @@ func CheckResponse(c *replica.Call) *tenurev1.CheckResponse {
 
 // RenewOutcome converts what became of one lease of many.
 func RenewOutcome(o service.RenewOutcome) *tenurev1.RenewOutcome {
-	return &tenurev1.RenewOutcome{Name: o.Name, Token: int64(o.Token), Renewed: o.Code == refusal.OK, Code: o.Code.String(), Message: o.Message}
+	return &tenurev1.RenewOutcome{
+		Name: o.Name, Token: int64(o.Token), Renewed: o.Code == refusal.OK, Code: o.Code.String(), Message: o.Message,
+		Ttl: Duration(o.TTL), YieldRequested: o.Yield, Revocation: revocation(o.Revocation),
+	}
 }
 
 var eventKinds = [...]tenurev1.WatchResponse_Kind{
@@ -133,6 +164,8 @@ var eventKinds = [...]tenurev1.WatchResponse_Kind{
 	service.Revoked:  tenurev1.WatchResponse_revoked,
 	service.Vacant:   tenurev1.WatchResponse_vacant,
 	service.Alive:    tenurev1.WatchResponse_alive,
+	service.Updated:  tenurev1.WatchResponse_updated,
+	service.Left:     tenurev1.WatchResponse_left,
 }
 
 // Event converts what a watcher is told.
@@ -145,7 +178,7 @@ func Tenure(t lease.Tenure) *tenurev1.Tenure {
 	return &tenurev1.Tenure{
 		Name: t.Name, Token: int64(t.Token), Holder: t.Holder, Value: t.Value,
 		StartedAt: Timestamp(t.StartedAt), EndedAt: Timestamp(t.EndedAt), End: t.End.String(),
-		Note: t.Note, RevokedBy: t.Revocation.By, Reason: t.Revocation.Reason,
+		Note: t.Note, RevokedBy: t.Revocation.By, Reason: t.Revocation.Reason, Shared: t.Shared,
 	}
 }
 
@@ -154,6 +187,6 @@ func ParseTenure(m *tenurev1.Tenure) lease.Tenure {
 	return lease.Tenure{
 		Name: m.Name, Token: lease.Token(m.Token), Holder: m.Holder, Value: m.Value,
 		StartedAt: parseTimestamp(m.StartedAt), EndedAt: parseTimestamp(m.EndedAt), End: lease.EndNamed(m.End),
-		Note: m.Note, Revocation: lease.Revocation{By: m.RevokedBy, Reason: m.Reason},
+		Note: m.Note, Revocation: lease.Revocation{By: m.RevokedBy, Reason: m.Reason}, Shared: m.Shared,
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/service"
 )
@@ -17,7 +18,20 @@ func Acquire(r *tenurev1.AcquireRequest) replica.Request {
 	return &replica.Acquire{Wait: r.GetWait().AsDuration(), KeepPlace: r.GetKeepPlace(), Claim: lease.Claim{
 		Name: r.GetName(), RequestID: r.GetRequestId(), TTL: r.GetTtl().AsDuration(), Slots: int(r.GetSlots()),
 		Holder: r.GetHolder(), Value: r.GetValue(), Waited: r.GetWaited().AsDuration(),
+		Shared: r.GetShared(), Priority: lease.Priority(r.GetPriority()),
 	}}
+}
+
+// Update converts a change to a lease.
+func Update(r *tenurev1.UpdateRequest) (replica.Request, error) {
+	u := &replica.Update{
+		Name: r.GetName(), Token: lease.Token(r.GetToken()), Revision: lease.Revision(r.GetRevision()),
+		TTL: r.GetTtl().AsDuration(), SetValue: r.Value != nil, Value: r.GetValue(),
+	}
+	if r.Ttl != nil { // The core would take zero to mean that it was left out.
+		return u, valid.TTL(u.TTL)
+	}
+	return u, nil
 }
 
 // Renew converts a renewal of one lease.
@@ -26,11 +40,11 @@ func Renew(r *tenurev1.RenewRequest) replica.Request {
 }
 
 // RenewMany converts a renewal of many leases.
-func RenewMany(names []string, tokens []int64) (replica.Request, error) {
+func RenewMany(names []string, tokens []int64, ignoresNotices bool) (replica.Request, error) {
 	if len(names) != len(tokens) {
 		return &replica.RenewMany{}, fmt.Errorf("there are %d names and %d tokens: give a token for each name", len(names), len(tokens))
 	}
-	many := &replica.RenewMany{Renewals: make([]replica.Renewal, len(names))}
+	many := &replica.RenewMany{Renewals: make([]replica.Renewal, len(names)), IgnoresNotices: ignoresNotices}
 	for i, name := range names {
 		many.Renewals[i] = replica.Renewal{Name: name, Token: lease.Token(tokens[i])}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/core/valid"
 )
 
 // ForOutcome returns the code that stands for an outcome of the core.
@@ -12,13 +13,13 @@ func ForOutcome(outcome lease.Outcome) Code {
 	switch outcome {
 	case lease.OK:
 		return OK
-	case lease.Held:
+	case lease.Held, lease.Outdated:
 		return Aborted
 	case lease.InCooldown:
 		return AlreadyExists
 	case lease.NotCurrent, lease.Revoked, lease.Rejected, lease.Spent:
 		return FailedPrecondition
-	case lease.TermsChanged:
+	case lease.TermsChanged, replica.Unsuited:
 		return InvalidArgument
 	case replica.NeedsUpgrade:
 		return Unimplemented
@@ -44,7 +45,15 @@ func ForReply(request replica.Request, r *replica.Reply) error {
 			name, r.Cooldown.Until.Time().UTC().Format(time.RFC3339), r.Cooldown.Holder)
 		refusal.Cooldown = r.Cooldown
 		return refusal
+	case lease.Outdated:
+		refusal := newf(code, "revision is %d, and %s has had the update of revision %d: this one was not applied",
+			request.(*replica.Update).Revision, name, r.Lease.Extras().Revision)
+		refusal.Held = r.LeaseStatus
+		return refusal
 	case lease.NotCurrent:
+		if r.Revocation != nil {
+			return revoked(name, tokenOf(request), r.Revocation)
+		}
 		refusal := newf(code, "token %d does not hold %s: its tenure has ended, or never began", tokenOf(request), name)
 		refusal.Cooldown = r.Cooldown // A late release may have begun one.
 		return refusal
@@ -53,7 +62,7 @@ func ForReply(request replica.Request, r *replica.Reply) error {
 	case lease.TermsChanged:
 		return newf(code, "%s differs from that of the claim for %s that has this requestId: repeat a request unchanged, or give it a new requestId", r.Reason, name)
 	case lease.Revoked:
-		return newf(code, "%s was revoked from token %d by %q: %q", r.Lease.Name(), r.Lease.Token, r.Lease.Revocation.By, r.Lease.Revocation.Reason)
+		return revoked(r.Lease.Name(), r.Lease.Token, r.Lease.Revocation())
 	case lease.Denied:
 		return newf(code, "%s was acquired with another key: use that one, or an admin key", name)
 	case lease.HoldingOff:
@@ -70,9 +79,17 @@ func ForReply(request replica.Request, r *replica.Reply) error {
 	}
 }
 
+func revoked(name string, token lease.Token, r *lease.Revocation) *Error {
+	refusal := newf(FailedPrecondition, "%s was revoked from token %d by %q: %q", name, token, r.By, r.Reason)
+	refusal.Revocation = r
+	return refusal
+}
+
 func tokenOf(r replica.Request) lease.Token {
 	switch r := r.(type) {
 	case *replica.Renew:
+		return r.Token
+	case *replica.Update:
 		return r.Token
 	case *replica.Check:
 		return r.Token
@@ -88,10 +105,16 @@ func tokenOf(r replica.Request) lease.Token {
 func held(c *replica.Acquire, r *replica.Reply) *Error {
 	var refusal *Error
 	switch l := r.Lease; {
+	case r.Reason != "":
+		refusal = newf(Aborted, "%s takes no new reader: %s", c.Name, r.Reason)
 	case l == nil:
 		refusal = newf(Aborted, "%s is promised to an earlier waiter", c.Name)
 	case c.Slots > 0:
 		refusal = newf(Aborted, "all %d slots of %s are held, the last by %q with token %d", c.Slots, c.Name, l.Holder(), l.Token)
+	case l.Shared() && c.Shared:
+		refusal = newf(Aborted, "%s takes no new reader: it has %d, which is the limit", c.Name, valid.MaxReaders)
+	case l.Shared():
+		refusal = newf(Aborted, "%s is held by readers, the oldest %q with token %d", c.Name, l.Holder(), l.Token)
 	default:
 		refusal = newf(Aborted, "%s is held by %q with token %d", c.Name, l.Holder(), l.Token)
 	}

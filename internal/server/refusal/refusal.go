@@ -48,12 +48,14 @@ func (c Code) String() string {
 type Error struct {
 	Code    Code
 	Message string
-	// Held is the lease in the way, with Aborted.
+	// Held is the lease in the way, or the one that has had a later update, with Aborted.
 	Held replica.LeaseStatus
 	// Cooldown is the one in a claim's way, or the one that a late release began.
 	Cooldown *lease.Cooldown
 	// HoldOff is how much longer a restored cluster grants nothing, with Unavailable.
 	HoldOff time.Duration
+	// Revocation is set, with FailedPrecondition, if the lease is known to have been revoked.
+	Revocation *lease.Revocation
 }
 
 func (e *Error) Error() string { return e.Code.String() + ": " + e.Message }

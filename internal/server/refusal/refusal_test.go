@@ -20,7 +20,8 @@ func TestCodesAreGRPCs(t *testing.T) {
 
 func TestRepliesArePutIntoWords(t *testing.T) {
 	held := lease.Reported("job#1", "ann", "")
-	held.Token, held.Revocation = 7, &lease.Revocation{By: "bob", Reason: "stuck"}
+	held.Token = 7
+	held.SetExtras(lease.Extras{Revocation: &lease.Revocation{By: "bob", Reason: "stuck"}})
 	status, claim := replica.LeaseStatus{Lease: held}, &replica.Acquire{Claim: lease.Claim{Name: "job", Slots: 2}}
 	for _, c := range []struct {
 		request replica.Request

@@ -2,6 +2,7 @@ package route
 
 import (
 	"bytes"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,8 @@ func (a *account) letGo() {
 func (c *Call) weight() int {
 	switch r := c.Core.Request.(type) {
 	case *replica.Acquire:
+		return 1 + len(r.Value)/weightBytes
+	case *replica.Update:
 		return 1 + len(r.Value)/weightBytes
 	case *replica.RenewMany:
 		bytes := 0
@@ -173,18 +176,29 @@ func (r *Router) judge(c *Call, now time.Time) {
 // SizeOf is about how many bytes a lease takes in a message, and never fewer
 // than in protobuf. It is zero for nil.
 func SizeOf(l *lease.Lease) int {
-	const numbersAndTags = 80
+	const numbersAndTags, extraNumbers = 80, 48
 	if l == nil {
 		return 0
 	}
-	return numbersAndTags + len(l.Name()) + len(l.Holder()) + len(l.Value())
+	size := numbersAndTags + len(l.Name()) + len(l.Holder()) + len(l.Value())
+	if l.Extras() != (lease.Extras{}) {
+		size += extraNumbers + sizeOfRevocation(l.Revocation())
+	}
+	return size
+}
+
+func sizeOfRevocation(r *lease.Revocation) int {
+	if r == nil {
+		return 0
+	}
+	return len(r.By) + len(r.Reason)
 }
 
 // AnswerSize is at least the size of the encoded answer to a call that is done.
 func (c *Call) AnswerSize() int {
 	const framing, perItem = 160, 48
 	if r := refusal.As(c.Err()); r != nil {
-		return framing + len(r.Message) + SizeOf(r.Held.Lease) + valid.MaxLabelBytes
+		return framing + len(r.Message) + SizeOf(r.Held.Lease) + sizeOfRevocation(r.Revocation) + valid.MaxLabelBytes
 	}
 	size := framing + len(c.Codes) + SizeOf(c.Core.Reply.Lease)
 	if cooldown := c.Core.Reply.Cooldown; cooldown != nil {
@@ -192,8 +206,12 @@ func (c *Call) AnswerSize() int {
 	}
 	var listed []replica.LeaseStatus
 	switch r := c.Core.Request.(type) {
+	case *replica.RenewMany:
+		for _, n := range r.Notices {
+			size += perItem + sizeOfRevocation(n.Revocation)
+		}
 	case *replica.Get:
-		listed = r.Result.Slots
+		listed = slices.Concat(r.Result.Readers, r.Result.Slots)
 		for _, w := range r.Result.Waiters {
 			size += perItem + len(w.Holder)
 		}
@@ -205,7 +223,7 @@ func (c *Call) AnswerSize() int {
 		}
 	case *replica.History:
 		for _, l := range r.Result.Lasting {
-			size += perItem + SizeOf(l) + 2*valid.MaxLabelBytes // It may have a revocation.
+			size += perItem + SizeOf(l)
 		}
 	}
 	for _, status := range listed {

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -111,6 +112,11 @@ func endsSomething(c *replica.Call) bool {
 	}
 }
 
+func isUnnumberedUpdate(c *replica.Call) bool {
+	u, ok := c.Request.(*replica.Update)
+	return ok && u.Revision == 0
+}
+
 // noteWait records what the call first asked for.
 func (c *Call) noteWait(now time.Time) {
 	c.wait, c.began = replica.WaitOf(c.Core.Request), now
@@ -169,19 +175,22 @@ func (c *Call) split(ranges int) (parts []*Call) {
 	}
 	c.settled, c.Codes = true, make([]byte, len(whole.Renewals))
 	var unanswered, early atomic.Int32
+	notices := make([][]replica.Notice, ranges)
 	for id, places := range places {
 		if places == nil {
 			continue
 		}
-		some := &replica.RenewMany{Actor: whole.Actor}
+		some := &replica.RenewMany{Actor: whole.Actor, IgnoresNotices: whole.IgnoresNotices}
 		part := &Call{Caller: c.Caller, Party: c.Party, Lane: c.Lane, Forwarded: c.Forwarded, Core: replica.Call{Request: some, Range: id}}
 		for _, i := range places {
 			some.Renewals = append(some.Renewals, whole.Renewals[i])
 		}
 		part.Done = func(part *Call) {
 			mergeCodes(c.Codes, places, part)
+			notices[id] = renumbered(some.Notices, places)
 			if early.Add(part.Core.Early); unanswered.Add(-1) == 0 {
-				c.Core.Early = early.Load()
+				c.Core.Early, whole.Notices = early.Load(), slices.Concat(notices...)
+				whole.SortNotices()
 				c.finish()
 			}
 		}
@@ -189,6 +198,14 @@ func (c *Call) split(ranges int) (parts []*Call) {
 	}
 	unanswered.Store(int32(len(parts)))
 	return parts
+}
+
+// renumbered gives a part's notices their places in the whole.
+func renumbered(notices []replica.Notice, places []int) []replica.Notice {
+	for i := range notices {
+		notices[i].Index = places[notices[i].Index]
+	}
+	return notices
 }
 
 func mergeCodes(into []byte, places []int, part *Call) {

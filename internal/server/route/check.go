@@ -33,7 +33,10 @@ func check(c *replica.Call) error {
 	switch r := c.Request.(type) {
 	case *replica.Acquire:
 		return cmp.Or(valid.ClaimName(r.Name), checkTTL(r.TTL), valid.Label("holder", r.Holder), valid.Value(r.Value),
-			valid.Label("requestId", r.RequestID), valid.Slots(r.Slots), checkWait("wait", r.Wait), checkWait("waited", r.Waited))
+			valid.Label("requestId", r.RequestID), valid.Slots(r.Slots), valid.Shared(r.Shared, r.Slots, 0),
+			checkWait("wait", r.Wait), checkWait("waited", r.Waited))
+	case *replica.Update:
+		return checkUpdate(r)
 	case *replica.Renew:
 		return cmp.Or(valid.Name(r.Name), valid.Token(int64(r.Token)))
 	case *replica.Check:
@@ -85,6 +88,20 @@ func checkWait(field string, d time.Duration) error {
 		return fmt.Errorf("%s is %v: give 0 to 10 years, such as 30s", field, d)
 	}
 	return nil
+}
+
+func checkUpdate(u *replica.Update) error {
+	err := cmp.Or(valid.Name(u.Name), valid.Token(int64(u.Token)), valid.Value(u.Value))
+	switch {
+	case err != nil:
+		return err
+	case u.Revision > valid.MaxToken:
+		return fmt.Errorf("revision is %d: give 1 to 2^53-1, or leave it out", int64(u.Revision))
+	case u.TTL != 0:
+		return valid.TTL(u.TTL)
+	default:
+		return nil
+	}
 }
 
 func checkReason(reason string) error {

@@ -93,6 +93,9 @@ func (r *Router) retry(view *engine.View, now time.Time, pauseOver bool) {
 		switch leader := view.Leaders[c.Core.Range]; {
 		case c.cancelled:
 			c.fail(cancelled)
+		case c.uncertain && isUnnumberedUpdate(&c.Core):
+			// Were a second attempt to succeed, the first could yet undo the caller's next update.
+			c.fail(refusal.Newf(refusal.Unavailable, "the leader changed during the update, which may yet take effect: give a revision to make it safe to repeat"))
 		case now.After(c.giveUpAt):
 			r.leaderless.Add(1)
 			c.fail(refusal.Newf(refusal.Unavailable, "this node can reach no leader for range %d: a majority of the nodes must be up and connected", c.Core.Range))

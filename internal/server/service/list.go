@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
@@ -89,7 +88,7 @@ type ListPage struct {
 // List pages through the leases that the caller may read, over all ranges.
 func (s *Service) List(ctx context.Context, q ListQuery) (*ListPage, error) {
 	size, sizeErr := pageSize(q.PageSize)
-	after, tokenErr := nameInToken(q.PageToken)
+	after, tokenErr := positionInToken(q.PageToken)
 	if err := refusal.Invalid(sizeErr, tokenErr, valid.After(q.After)); err != nil {
 		return nil, err
 	}
@@ -101,7 +100,7 @@ func (s *Service) List(ctx context.Context, q ListQuery) (*ListPage, error) {
 	each := min(size, 2*size/len(s.engine.View().Leaders)+16)
 	calls := make([]*route.Call, len(partitions))
 	for i, p := range partitions {
-		calls[i] = p.list(callerOf(ctx), &replica.List{After: max(after, q.After), Limit: each, Consistency: q.Consistency})
+		calls[i] = p.list(callerOf(ctx), &replica.List{After: max(after, lease.PositionPast(q.After)), Limit: each, Consistency: q.Consistency})
 	}
 	if err := s.do(ctx, calls...); err != nil {
 		return nil, err
@@ -109,12 +108,12 @@ func (s *Service) List(ctx context.Context, q ListQuery) (*ListPage, error) {
 	return mergePages(calls, size), nil
 }
 
-func nameInToken(token string) (string, error) {
-	name, err := base64.RawURLEncoding.DecodeString(token)
-	if token != "" && (err != nil || valid.Name(string(name)) != nil) {
+func positionInToken(token string) (string, error) {
+	position, err := base64.RawURLEncoding.DecodeString(token)
+	if token != "" && (err != nil || !lease.IsPosition(string(position))) {
 		return "", errPageToken
 	}
-	return string(name), nil
+	return string(position), nil
 }
 
 func mergePages(calls []*route.Call, size int) *ListPage {
@@ -126,19 +125,19 @@ func mergePages(calls []*route.Call, size int) *ListPage {
 		page := pageOf(c)
 		all, merged.Stale = append(all, page.Leases...), merged.Stale || c.Core.Reply.Stale
 		if page.More {
-			if last := page.Leases[len(page.Leases)-1].Lease.Name(); horizon == "" || last < horizon {
+			if last := page.Leases[len(page.Leases)-1].Lease.Position(); horizon == "" || last < horizon {
 				horizon = last
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b replica.LeaseStatus) int { return strings.Compare(a.Lease.Name(), b.Lease.Name()) })
+	slices.SortFunc(all, func(a, b replica.LeaseStatus) int { return lease.Compare(a.Lease, b.Lease) })
 	n, bytes := 0, 0
-	for n < min(len(all), size) && bytes < FullMessageBytes && (horizon == "" || all[n].Lease.Name() <= horizon) {
+	for n < min(len(all), size) && bytes < FullMessageBytes && (horizon == "" || all[n].Lease.Position() <= horizon) {
 		bytes += SizeOf(all[n].Lease)
 		n++
 	}
 	if n < len(all) || horizon != "" {
-		merged.NextPageToken = base64.RawURLEncoding.EncodeToString([]byte(all[n-1].Lease.Name()))
+		merged.NextPageToken = base64.RawURLEncoding.EncodeToString([]byte(all[n-1].Lease.Position()))
 	}
 	merged.Leases = all[:n]
 	return merged

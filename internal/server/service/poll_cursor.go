@@ -7,8 +7,8 @@ import (
 	"hash/crc32"
 	"strings"
 
+	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
-	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/server/feed"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
@@ -79,7 +79,7 @@ func (w *watcher) resume(subject Subject, cursor string) error {
 		return errCursor
 	case saved.Scope != w.scope():
 		return feed.ErrMissed
-	case len(saved.Feeds) != len(w.places) || saved.Listed < 0 || saved.Listed > len(w.places) || saved.After != "" && valid.Name(saved.After) != nil:
+	case len(saved.Feeds) != len(w.places) || saved.Listed < 0 || saved.Listed > len(w.places) || saved.After != "" && !lease.IsPosition(saved.After):
 		return errCursor
 	}
 	w.listed, w.after = saved.Listed, saved.After

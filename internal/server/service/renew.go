@@ -21,6 +21,7 @@ type RenewOutcome struct {
 	Code  refusal.Code
 	// Message says why it was not renewed.
 	Message string
+	replica.Notice
 }
 
 // RenewEach renews leases as if each were alone: one that is malformed, or that
@@ -54,10 +55,14 @@ func (s *Service) RenewEach(ctx context.Context, renewals []replica.Renewal) ([]
 			return nil, refusal.Newf(refusal.Internal, "the leader answered for %d of %d leases", len(codes), len(sound.Renewals))
 		}
 	}
+	sent, notices := 0, sound.Notices
 	for i := range outcomes {
 		o := &outcomes[i]
 		if o.Code == refusal.OK {
-			o.Code, codes = refusal.Code(codes[0]), codes[1:]
+			if len(notices) > 0 && notices[0].Index == sent {
+				o.Notice, notices = notices[0], notices[1:]
+			}
+			o.Code, sent = refusal.Code(codes[sent]), sent+1
 		}
 		o.Message = cmp.Or(o.Message, whyNotRenewed(o.Code))
 	}

@@ -114,7 +114,9 @@ func (w *watcher) concerns(p *place, name string) bool {
 	return name == w.subject.Name || names.Base(name) == w.subject.Name
 }
 
-// wasListed reports whether the present state was read after the change.
+// wasListed reports whether the present state was read after the change. A name's
+// readers may span pages. They count as in the first, so that a change which
+// empties the name is followed by all that came after it.
 func (p *place) wasListed(change *replica.Change) bool {
 	next, _ := slices.BinarySearchFunc(p.pages, change.Lease.Name(), func(p page, name string) int { return strings.Compare(p.after, name) })
 	return next > 0 && change.Seq <= p.pages[next-1].seq

@@ -33,6 +33,9 @@ const (
 	Vacant
 	// Alive: nothing has changed.
 	Alive
+	Updated
+	// Left: a reader's lease has ended, and others still hold the name.
+	Left
 )
 
 // Event is one thing that a watcher is told.
@@ -40,7 +43,7 @@ type Event struct {
 	Kind EventKind
 	Name string
 	replica.LeaseStatus
-	// End says why a name is vacant.
+	// End says why a name is vacant, or a reader has left.
 	End lease.End
 	// shared is the change that it tells of, if any.
 	shared *feed.Change
@@ -49,7 +52,12 @@ type Event struct {
 // EventOf returns the event that tells of a change.
 func EventOf(c replica.Change) Event {
 	switch name := c.Lease.Name(); c.Effect {
+	case lease.Updated:
+		return Event{Kind: Updated, Name: name, LeaseStatus: c.LeaseStatus}
 	case lease.Ended:
+		if c.ReadersRemain {
+			return Event{Kind: Left, Name: name, LeaseStatus: c.LeaseStatus, End: c.End}
+		}
 		return Event{Kind: Vacant, Name: name, End: c.End}
 	case lease.WasRevoked:
 		return Event{Kind: Revoked, Name: name, LeaseStatus: c.LeaseStatus}
@@ -94,7 +102,7 @@ type place struct {
 	pages []page
 }
 
-// page is a run of the present state that starts after a name.
+// page is a run of the present state that starts after a position.
 type page struct {
 	after string
 	seq   uint64
@@ -167,12 +175,12 @@ func (w *watcher) readName(ctx context.Context, p *place, room int) (events []Ev
 	if err := w.service.do(ctx, c); err != nil {
 		return nil, err
 	}
-	slots := get.Result.Slots
-	if own := c.Core.Reply.LeaseStatus; w.after == "" && (own.Lease != nil || len(slots) == 0) {
+	several := slices.Concat(get.Result.Readers, get.Result.Slots)
+	if own := c.Core.Reply.LeaseStatus; w.after == "" && (own.Lease != nil && !own.Lease.Shared() || len(several) == 0) {
 		events = append(events, Event{Kind: Present, Name: w.subject.Name, LeaseStatus: own})
 	}
-	slots = slices.DeleteFunc(slots, func(s replica.LeaseStatus) bool { return s.Lease.Name() <= w.after })
-	more, err := w.takePage(p, &replica.ListResult{Leases: slots, Cursor: get.Result.Cursor}, room)
+	several = slices.DeleteFunc(several, func(s replica.LeaseStatus) bool { return s.Lease.Position() <= w.after })
+	more, err := w.takePage(p, &replica.ListResult{Leases: several, Cursor: get.Result.Cursor}, room)
 	return append(events, more...), err
 }
 
@@ -195,7 +203,7 @@ func (w *watcher) takePage(p *place, read *replica.ListResult, room int) (events
 	}
 	for _, status := range read.Leases {
 		e := Event{Kind: Present, Name: status.Lease.Name(), LeaseStatus: status}
-		events, w.after = append(events, e), e.Name
+		events, w.after = append(events, e), status.Lease.Position()
 		if room -= e.size(); room <= 0 {
 			break
 		}

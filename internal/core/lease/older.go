@@ -1,0 +1,36 @@
+package lease
+
+import (
+	"slices"
+
+	"github.com/tenure-lease/tenure/internal/core/version"
+)
+
+// AtMost returns the image without what code that knows only v could not read.
+// A restore of it still holds off for long enough.
+func (im *Image) AtMost(v version.Number) *Image {
+	if v >= im.version {
+		return im
+	}
+	older, empty := &Image{im.state}, newTable()
+	older.version, older.spent, older.expired, older.leases = version.First, empty.spent, empty.expired, empty.leases
+	reg := *im.registry
+	reg.Keys, older.registry = slices.Clone(reg.Keys), &reg
+	for i := range reg.Keys {
+		reg.Keys[i].RotatedAt, reg.Keys[i].OldSecrets = 0, nil
+	}
+	im.leases.Ascend(func(l *Lease) bool {
+		if l.slots != 0 || l.extras != nil {
+			plain := *l
+			plain.slots, plain.TTL = 0, im.LongestLeft(l)
+			plain.SetExtras(Extras{Revocation: l.Revocation()})
+			l = &plain
+		}
+		// A name had one holder then, so the reader with the longest TTL stands for all.
+		if other, replaced := older.leases.ReplaceOrInsert(l); replaced && other.TTL > l.TTL {
+			older.leases.ReplaceOrInsert(other)
+		}
+		return true
+	})
+	return older
+}
