@@ -55,7 +55,7 @@ func (c *Call) size() int {
 		}
 		return size
 	case *tenurev1.Call_Acquire:
-		return framing + len(c.Name) + len(r.Acquire.Holder) + len(r.Acquire.Value) + len(r.Acquire.RequestId)
+		return framing + len(c.Name) + len(r.Acquire.Holder) + len(r.Acquire.Value) + len(r.Acquire.RequestId) + r.Acquire.Schedule.SizeVT()
 	case *tenurev1.Call_Release:
 		return framing + len(c.Name) + len(r.Release.Note) + len(r.Release.RequestId)
 	default:

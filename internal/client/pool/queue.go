@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
@@ -115,7 +116,7 @@ func (q *queue) got(answer *tenurev1.GetResponse, now tick) {
 	for _, waiter := range answer.Waiters {
 		size += perItem + len(waiter.Holder)
 	}
-	for _, slot := range answer.Slots {
+	for _, slot := range slices.Concat(answer.Slots, answer.Readers) {
 		size += 2*perItem + len(slot.Name) + len(slot.Holder) + len(slot.Value)
 	}
 	q.answerSize, q.gotAt = max(size, q.answerSize-q.answerSize/16), now
