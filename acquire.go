@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/holder"
 )
 
@@ -29,14 +30,14 @@ const (
 // it is in line it outlasts any outage. It waits for a restored cluster to grant
 // again, but not for a cooldown to end.
 func (c *Client) Acquire(ctx context.Context, claim Claim) (*Lease, error) {
-	ctx, cancel := withMaxWait(ctx, claim.MaxWait)
+	ctx, cancel := c.withMaxWait(ctx, claim.MaxWait)
 	defer cancel()
 	return c.acquire(ctx, claim, queue)
 }
 
 // TryAcquire is like [Client.Acquire], but returns [ErrHeld] rather than wait.
 func (c *Client) TryAcquire(ctx context.Context, claim Claim) (*Lease, error) {
-	ctx, cancel := withMaxWait(ctx, claim.MaxWait)
+	ctx, cancel := c.withMaxWait(ctx, claim.MaxWait)
 	defer cancel()
 	return c.acquire(ctx, claim, giveUp)
 }
@@ -44,11 +45,11 @@ func (c *Client) TryAcquire(ctx context.Context, claim Claim) (*Lease, error) {
 // errMaxWait is the cause with which withMaxWait ends a context.
 var errMaxWait = errors.New("the longest wait has run out")
 
-func withMaxWait(ctx context.Context, maxWait time.Duration) (context.Context, context.CancelFunc) {
+func (c *Client) withMaxWait(ctx context.Context, maxWait time.Duration) (context.Context, context.CancelFunc) {
 	if maxWait <= 0 {
 		return ctx, func() {}
 	}
-	return context.WithTimeoutCause(ctx, maxWait, errMaxWait)
+	return c.withTimeout(ctx, maxWait, errMaxWait)
 }
 
 func outwaited(ctx context.Context) bool { return errors.Is(context.Cause(ctx), errMaxWait) }
@@ -89,7 +90,7 @@ func (c *Client) acquire(ctx context.Context, claim Claim, p patience) (*Lease, 
 	err = c.drive(ctx, &d, now)
 	switch {
 	case d.core.Phase() == holder.Holding:
-		return c.show(&d)
+		return c.show(&d, now)
 	case err != nil && outwaited(ctx):
 		return nil, c.afterMaxWait(&d)
 	case err != nil:
@@ -102,12 +103,12 @@ func (c *Client) acquire(ctx context.Context, claim Claim, p patience) (*Lease, 
 }
 
 // show makes a lease of a grant, and hands it to the renewer.
-func (c *Client) show(d *driver) (*Lease, error) {
+func (c *Client) show(d *driver, began clock.Instant) (*Lease, error) {
 	if err := d.claim.checkGrant(d.grant); err != nil {
 		return nil, err
 	}
 	l := c.newLease(d)
-	if d.shown = c.renewer.add(l); !d.shown {
+	if d.shown = c.renewer.add(l, l.granted.Sub(began)); !d.shown {
 		return nil, ErrClosed
 	}
 	return l, nil

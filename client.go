@@ -31,7 +31,7 @@ const (
 	// maxLateReleases bounds the releases that go on after their callers have
 	// returned. Beyond it, a lease is left to expire.
 	maxLateReleases = 1 << 14
-	// closeLimit is how long Close waits for those releases.
+	// closeLimit is how long Close waits for those releases, and then for the hooks.
 	closeLimit = time.Second
 )
 
@@ -51,13 +51,22 @@ type Config struct {
 	// of each TTL.
 	GuardBand time.Duration
 	// OnOutage, if set, is told why as soon as no server can be reached, and is
-	// called with nil when one can be again. It must not call Close.
+	// called with nil when one can be again.
 	OnOutage func(err error)
 	// OnWarning is told of what an operator should mend, though calls may go on:
 	// a node of another cluster, a credential that is refused or unreadable, a
 	// watch that no node has room for, or a claim that waits for a restored cluster
-	// to grant again. The default logs it with [slog.Warn]. It must not call Close.
+	// to grant again. The default logs it with Logger, or else with [slog.Warn].
 	OnWarning func(err error)
+	// OnEvent, if set, is told what happens to the client's leases, for metrics.
+	//
+	// Each hook, and Logger, is called in order on a goroutine of its own, so one
+	// that blocks or panics costs no lease. If it falls far behind it misses calls,
+	// renewals and retries first. That and a panic go to OnWarning.
+	OnEvent func(LeaseEvent)
+	// Logger, if set, logs the same events, and outages. Renewals and retries are
+	// at level Debug.
+	Logger *slog.Logger
 }
 
 // Files names files of credentials, which are read again for each new
@@ -79,7 +88,8 @@ type Client struct {
 	rpc       *rpc.Client
 	pool      *pool.Pool
 	renewer   *renewer
-	now       func() clock.Instant
+	observers *observers
+	timeSource
 	guardBand time.Duration
 	holder    string
 	// claiming ends when Close begins, and open when it is done.
@@ -89,6 +99,8 @@ type Client struct {
 	acquires atomic.Int64
 	// acquiresEnded is signalled when none is left, once Close has begun.
 	acquiresEnded chan struct{}
+	// calling counts the acquires that are not in line, and the releases.
+	calling atomic.Int64
 
 	closeOnce sync.Once
 	// mu makes sure that no late release starts once Close waits for them.
@@ -97,39 +109,52 @@ type Client struct {
 	lateReleases errgroup.Group
 }
 
+// timeSource is the machine's time, unless a test moves it on.
+type timeSource struct {
+	now         func() clock.Instant
+	withTimeout func(ctx context.Context, d time.Duration, cause error) (context.Context, context.CancelFunc)
+}
+
 // New checks cfg and starts connecting. It does not wait for a server, so the
 // only error is [ErrInvalid].
 func New(cfg Config) (*Client, error) {
-	return newClient(cfg, clock.Now, nil)
+	server, inTest := testServer(cfg.Endpoints)
+	if !inTest {
+		return newClient(cfg, timeSource{clock.Now, context.WithTimeoutCause}, nil)
+	}
+	c, err := newClient(cfg, timeSource{server.Now, server.WithTimeoutCause}, nil)
+	if err == nil {
+		context.AfterFunc(c.claiming, server.Join(testClient{c.pool, c}))
+	}
+	return c, err
 }
 
-func newClient(cfg Config, now func() clock.Instant, network pool.Network) (*Client, error) {
+func newClient(cfg Config, source timeSource, network pool.Network) (*Client, error) {
 	if cfg.GuardBand < 0 {
 		return nil, invalid(fmt.Errorf("guard band is %v: give a positive duration, or leave it out", cfg.GuardBand))
 	}
-	if cfg.OnWarning == nil {
-		cfg.OnWarning = func(err error) { slog.Warn("tenure client", "error", err) }
-	}
+	observers := newObservers(cfg)
 	calls, err := rpc.New(rpc.Config{
 		Endpoints: cfg.Endpoints, TLS: cfg.TLS, Key: cfg.Key, Files: credentials.Files(cfg.Files),
-		Batches: true, OnOutage: cfg.OnOutage, OnWarning: cfg.OnWarning, Network: network, Now: now,
+		Batches: true, OnOutage: observers.outage, OnWarning: observers.warn, Network: network, Now: source.now,
 	})
 	if err != nil {
 		return nil, invalid(err)
 	}
 	host, _ := os.Hostname() // A label without it still serves.
 	c := &Client{
-		rpc:       calls,
-		pool:      calls.Pool,
-		now:       now,
-		guardBand: cfg.GuardBand,
-		holder:    fmt.Sprintf("%.200s:%d", host, os.Getpid()),
+		rpc:        calls,
+		pool:       calls.Pool,
+		observers:  observers,
+		timeSource: source,
+		guardBand:  cfg.GuardBand,
+		holder:     fmt.Sprintf("%.200s:%d", host, os.Getpid()),
 	}
 	c.open, c.shutDown = context.WithCancel(context.Background())
 	c.claiming, c.stopClaiming = context.WithCancel(context.Background())
 	c.acquiresEnded = make(chan struct{}, 1)
 	c.lateReleases.SetLimit(maxLateReleases)
-	c.renewer = startRenewer(c.pool, now)
+	c.renewer = startRenewer(c.pool, c.now)
 	return c, nil
 }
 
@@ -137,7 +162,7 @@ func newClient(cfg Config, now func() clock.Instant, network pool.Network) (*Cli
 // and left to expire: their work may still be running, so releasing them could
 // let a successor start too soon. Claims that are being acquired are withdrawn.
 // Close waits up to a second for that, and for releases that are already under
-// way, and up to another for a call of OnOutage or OnWarning. It returns nil.
+// way, and up to another for the hooks and Logger to catch up. It returns nil.
 func (c *Client) Close() error {
 	c.closeOnce.Do(func() {
 		c.renewer.stop()
@@ -161,6 +186,7 @@ func (c *Client) Close() error {
 		impatience.Stop()
 		c.shutDown()
 		c.rpc.Close()
+		c.observers.flush(closeLimit)
 	})
 	return nil
 }
@@ -181,6 +207,18 @@ func (c *Client) releaseLater(d *driver) {
 	if !c.closing && d.core.Phase() == holder.Releasing {
 		late := *d
 		c.lateReleases.TryGo(func() error { return c.drive(c.open, &late, c.now()) })
+	}
+}
+
+// pause waits for d between two claims, unless ctx ends or Close begins.
+func (c *Client) pause(ctx context.Context, d time.Duration) error {
+	timer, cancel := c.withTimeout(ctx, d, nil)
+	defer cancel()
+	select {
+	case <-timer.Done():
+		return ctx.Err()
+	case <-c.claiming.Done():
+		return pool.ErrClosed
 	}
 }
 

@@ -1,6 +1,7 @@
 package tenure
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"time"
@@ -33,6 +34,8 @@ type driver struct {
 	held *tenurev1.Refusal
 	// inTheWay is the token of the lease that OnWait last heard of.
 	inTheWay Token
+	// calling means that it is counted in the client's field of that name.
+	calling bool
 	// toldOfHoldOff keeps a long wait to one warning.
 	toldOfHoldOff bool
 }
@@ -40,6 +43,8 @@ type driver struct {
 // drive makes the calls that the core asks for, until it leaves its present
 // phase. The error is ctx's, or that the client is closed.
 func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error {
+	c.setCalling(d, true)
+	defer c.setCalling(d, false)
 	for phase, failed := d.core.Phase(), false; ; {
 		if d.core.Observe(now); d.core.Phase() != phase {
 			return nil
@@ -66,10 +71,31 @@ func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error 
 		gist := decode(reply)
 		now, failed = call.Answered, gist.Verdict == holder.Unknown || gist.Verdict == holder.AtLimit
 		d.core.Answer(now, req.Attempt, gist, rand.Uint32())
+		c.setCalling(d, gist.Verdict != holder.Held)
+		if failed && d.core.Phase() == phase && c.observers.wantEvents() {
+			c.observers.tell(LeaseEvent{Kind: LeaseRetried, Name: req.Name, Token: req.Token, Err: retryError(req.Op, reply)})
+		}
 		if d.reply, d.answered = reply, now; phase == holder.Acquiring && c.hear(d, gist.Verdict) {
 			now = c.now()
 		}
 	}
+}
+
+func (c *Client) setCalling(d *driver, calling bool) {
+	switch {
+	case calling && !d.calling:
+		c.calling.Add(1)
+	case !calling && d.calling:
+		c.calling.Add(-1)
+	}
+	d.calling = calling
+}
+
+// retryError says why a call is to be made again. reply is nil if there has been none.
+func retryError(op holder.Op, reply *tenurev1.Reply) error {
+	call := [...]string{holder.Acquire: "acquire", holder.Renew: "renew", holder.Release: "release"}[op]
+	why := cmp.Or(reply.GetRefusal().GetMessage(), "no server has accepted it yet")
+	return &failure{ErrUnavailable, call + ": " + why}
 }
 
 // hear takes what a reply to an acquiring claim says beyond its gist. It reports

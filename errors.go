@@ -35,6 +35,8 @@ var (
 	ErrYielded = errors.New("yielded to a claim of higher priority")
 	// ErrSettled means that a scheduled time is not to be run. See [SettledError].
 	ErrSettled = errors.New("the scheduled time is settled")
+	// ErrTrimmed means that history may no longer go back as far as was asked.
+	ErrTrimmed = errors.New("history has been trimmed")
 	// ErrInvalid means that an argument or the configuration is wrong, or the
 	// server too old for it, so that trying again will not help.
 	ErrInvalid = errors.New("invalid argument")

@@ -81,7 +81,7 @@ func (f *fakeCluster) client(cfg Config) *Client {
 	now := func() clock.Instant {
 		return clock.Instant(time.Hour + time.Since(f.epoch) + time.Duration(f.suspended.Load()))
 	}
-	c, err := newClient(cfg, now, f)
+	c, err := newClient(cfg, timeSource{now, context.WithTimeoutCause}, f)
 	if err != nil {
 		f.t.Fatal(err)
 	}

@@ -60,7 +60,7 @@ func (c *Client) Lead(ctx context.Context, claim Claim, work func(context.Contex
 // campaign acquires a lease, through outages and cooldowns.
 func (c *Client) campaign(ctx context.Context, claim Claim, p patience) (*Lease, error) {
 	const retryPause, cooldownPoll = 250 * time.Millisecond, time.Second
-	ctx, cancel := withMaxWait(ctx, claim.MaxWait)
+	ctx, cancel := c.withMaxWait(ctx, claim.MaxWait)
 	defer cancel()
 	for {
 		l, err := c.acquire(ctx, claim, p)
@@ -71,7 +71,7 @@ func (c *Client) campaign(ctx context.Context, claim Claim, p patience) (*Lease,
 		case !errors.Is(err, ErrUnavailable) || errors.Is(err, ErrClosed):
 			return l, err
 		}
-		if stopped := sleep(ctx, c.claiming, pause); stopped != nil && outwaited(ctx) {
+		if stopped := c.pause(ctx, pause); stopped != nil && outwaited(ctx) {
 			return nil, err
 		} else if stopped != nil {
 			return nil, c.interrupted(stopped)

@@ -74,7 +74,7 @@ func (c *Client) acquireAll(ctx context.Context, claims []Claim, p patience) ([]
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := withMaxWait(ctx, maxWait)
+	ctx, cancel := c.withMaxWait(ctx, maxWait)
 	defer cancel()
 	for {
 		leases, again, err := s.round(ctx)
@@ -120,7 +120,7 @@ func (s *claimSet) round(ctx context.Context) (_ []*Lease, again bool, err error
 	if leases[s.first], err = s.client.acquire(ctx, s.claims[s.first], s.patience); err != nil {
 		return nil, s.outlasts(ctx, err), err
 	}
-	partial, cancel := withMaxWait(ctx, s.partialWait)
+	partial, cancel := s.client.withMaxWait(ctx, s.partialWait)
 	defer cancel()
 	for _, i := range s.byName {
 		if i == s.first {
@@ -163,7 +163,7 @@ func (s *claimSet) outlasts(ctx context.Context, err error) bool {
 	case s.patience == giveUp:
 		return false
 	case errors.Is(err, ErrUnavailable):
-		return s.inLine && !errors.Is(err, ErrClosed) && sleep(ctx, s.client.claiming, firstPartialWait) == nil
+		return s.inLine && !errors.Is(err, ErrClosed) && s.client.pause(ctx, firstPartialWait) == nil
 	default:
 		return errors.Is(err, ErrHeld)
 	}

@@ -3,6 +3,7 @@ package tenure
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/tenure-lease/tenure/internal/core/holder"
@@ -73,14 +74,25 @@ func notCurrent(name string, token Token, revocation *tenurev1.Revocation, messa
 	return &LostError{Name: name, Token: token, Reason: LostExpired, message: cmp.Or(message, "lease lost: it expired, or it was revoked, or ended by another")}
 }
 
+// aboutLease fills in which lease err is about, if it is a server's refusal of a token.
+func aboutLease(err error, name string, token Token) error {
+	if lost, ok := errors.AsType[*LostError](err); ok {
+		lost.Name, lost.Token = name, token
+	}
+	return err
+}
+
 // Err returns a [*LostError] once the lease has been lost, and otherwise nil.
 func (l *Lease) Err() error {
 	l.lock()
 	defer l.unlock()
-	if l.loss == nil {
-		return nil
+	if l.loss != nil {
+		return l.loss
 	}
-	return l.loss
+	if lost, ok := errors.AsType[*LostError](l.outcome); ok {
+		return lost // Only the release found out.
+	}
+	return nil
 }
 
 // lose gives the reason, if the core has just been lost.
@@ -100,7 +112,9 @@ func (l *Lease) refuse(revocation *tenurev1.Revocation) {
 // end ends the lease's contexts. loss is nil for a release.
 func (l *Lease) end(loss *LostError) {
 	if l.ended, l.loss = true, loss; loss != nil {
-		l.outcome = loss
+		if l.outcome = loss; l.client.observers.wantEvents() {
+			l.tell(LeaseEvent{Kind: LeaseLost, Held: l.client.now().Sub(l.granted), Err: loss})
+		}
 	}
 	if w := l.watchers; w != nil {
 		if w.cancel != nil {

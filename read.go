@@ -14,8 +14,8 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
-// listPageSize is the most that a server allows.
-const listPageSize = 1000
+// pageSize is the most that a server allows.
+const pageSize = 1000
 
 // Consistency says how a read is answered. A read takes one at most; with none,
 // or the zero value, the server's default applies.
@@ -65,10 +65,7 @@ func (c *Client) Check(ctx context.Context, name string, token Token, consistenc
 	_, err = c.read(ctx, name, func(call *tenurev1.Call) {
 		call.Request = &tenurev1.Call_Check{Check: &tenurev1.CheckRequest{Name: name, Token: token, Consistency: level}}
 	})
-	if lost, ok := errors.AsType[*LostError](err); ok {
-		lost.Token = token
-	}
-	return err
+	return aboutLease(err, name, token)
 }
 
 // read repeats a call until it is answered, or patience runs out.
@@ -101,7 +98,7 @@ func (c *Client) List(ctx context.Context, prefix string, consistency ...Consist
 		}
 		ctx, cancel := c.whileOpen(ctx)
 		defer cancel()
-		req := &tenurev1.ListRequest{Prefix: prefix, PageSize: listPageSize, Consistency: level}
+		req := &tenurev1.ListRequest{Prefix: prefix, PageSize: pageSize, Consistency: level}
 		for {
 			page, err := rpc.Call(ctx, c.rpc, rpc.Server.List, req)
 			if err != nil {

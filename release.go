@@ -103,8 +103,11 @@ func (l *Lease) release(ctx context.Context, end ending) error {
 		ctx = context.WithoutCancel(ctx) // It is the lease's own, which we have just ended.
 	}
 	err := l.sendRelease(ctx, &d, now)
-	l.lock()
+	done := l.lock()
 	defer l.unlock()
+	if earlier == nil {
+		l.tell(LeaseEvent{Kind: LeaseReleased, Latency: done.Sub(now), Held: now.Sub(l.granted), Err: err})
+	}
 	if l.outcome, l.releasing = err, false; l.watchers != nil && l.watchers.released != nil {
 		close(l.watchers.released)
 	}

@@ -39,11 +39,14 @@ type renewer struct {
 	stopped bool
 	// credit is what is left for repeats.
 	credit int
+	// unanswered counts the calls that are out.
+	unanswered int
 }
 
 // renewal is one call, for leases of one range.
 type renewal struct {
 	call     pool.Call
+	sent     clock.Instant
 	request  tenurev1.RenewMany
 	leases   []*Lease
 	attempts []holder.Attempt
@@ -57,11 +60,12 @@ func startRenewer(nodes *pool.Pool, now func() clock.Instant) *renewer {
 	return r
 }
 
-// add starts renewing l, unless the renewer has stopped.
-func (r *renewer) add(l *Lease) bool {
+// add starts renewing l, which was waited for that long, unless the renewer has stopped.
+func (r *renewer) add(l *Lease, waited time.Duration) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.stopped {
+		l.tell(LeaseEvent{Kind: LeaseGranted, Latency: waited})
 		r.settle(l)
 	}
 	return !r.stopped
@@ -97,7 +101,7 @@ func (r *renewer) settle(l *Lease) {
 	case l.ended:
 	case phase != holder.Lost:
 		l.end(nil)
-	case l.core.Unanswered():
+	case l.core.Unanswered() || r.pool.Outage() != nil:
 		l.lose(LostNoServer)
 	default:
 		l.lose(LostExpired)
@@ -112,22 +116,9 @@ func (r *renewer) run() {
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for {
-		ranges := r.pool.Ranges()
-		r.mu.Lock()
-		now := r.now()
-		r.wakesAt = now
-		renewals := r.collect(now, ranges)
-		next, _ := r.timers.first()
-		pause, stopped := clock.Step(now, next), r.stopped
-		r.wakesAt = now.Add(pause)
-		r.mu.Unlock()
+		pause, stopped := r.renewDue()
 		if stopped {
 			return
-		}
-		for _, batch := range renewals {
-			if batch != nil {
-				r.send(batch)
-			}
 		}
 		if pause <= 0 {
 			continue // Timers that are due at once can also crash the race detector under synctest.
@@ -138,6 +129,25 @@ func (r *renewer) run() {
 		case <-r.wake:
 		}
 	}
+}
+
+// renewDue sends renewals that are due, and returns how soon to look again.
+func (r *renewer) renewDue() (pause time.Duration, stopped bool) {
+	ranges := r.pool.Ranges()
+	r.mu.Lock()
+	now := r.now()
+	r.wakesAt = now
+	renewals := r.collect(now, ranges)
+	next, _ := r.timers.first()
+	pause, stopped = clock.Step(now, next), r.stopped
+	r.wakesAt = now.Add(pause)
+	r.mu.Unlock()
+	for _, batch := range renewals {
+		if batch != nil {
+			r.send(batch)
+		}
+	}
+	return pause, stopped
 }
 
 // collect steps the leases that are due, up to one call's worth so that others
@@ -157,6 +167,11 @@ func (r *renewer) collect(now clock.Instant, ranges int) []*renewal {
 			batch := &renewals[names.Range(req.Name, ranges)]
 			if *batch == nil {
 				*batch = newRenewal(min(len(l.due.leases), pool.MaxRenewals)/ranges + 1)
+				(*batch).sent = now
+				r.unanswered++
+			}
+			if l.renewal != nil && l.client.observers.wantEvents() {
+				l.tell(LeaseEvent{Kind: LeaseRetried, Err: retryError(holder.Renew, nil)})
 			}
 			(*batch).add(l, req)
 		}
@@ -207,25 +222,40 @@ func (r *renewer) send(batch *renewal) {
 	r.pool.Go(call, func(reply *tenurev1.Reply) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
+		r.unanswered--
 		now := r.now()
-		for i, l := range batch.leases {
-			before := l.core.SafeUntil()
-			gist, revocation := decodeRenewal(reply, i, len(batch.leases))
-			verdict := gist.Verdict
-			l.core.Answer(now, batch.attempts[i], gist, rand.Uint32())
-			// The claim awaits the attempt that was skipped, so it must hear of a failure
-			// under that one. Never of a success, which would count from too late.
-			if attempt, ok := batch.skipped[l]; ok && verdict != holder.OK {
-				l.core.Answer(now, attempt, holder.Reply{Verdict: verdict}, rand.Uint32())
-			}
-			if l.renewal == batch || l.repeated && verdict == holder.OK {
-				l.renewal = nil
-			}
-			if verdict == holder.NotCurrent {
-				l.refuse(revocation)
-			}
-			r.settle(l)
-			l.announce(before)
+		for i := range batch.leases {
+			r.answer(now, batch, i, reply)
 		}
 	})
+}
+
+// answer hands the i-th lease of a call its part of the reply.
+func (r *renewer) answer(now clock.Instant, batch *renewal, i int, reply *tenurev1.Reply) {
+	l := batch.leases[i]
+	before, wasAsked, awaited := l.core.SafeUntil(), l.core.YieldRequested(), l.renewal == batch
+	gist, revocation := decodeRenewal(reply, i, len(batch.leases))
+	l.core.Answer(now, batch.attempts[i], gist, rand.Uint32())
+	// The claim awaits the attempt that was skipped, so it must hear of a failure
+	// under that one. Never of a success, which would count from too late.
+	if attempt, ok := batch.skipped[l]; ok && gist.Verdict != holder.OK {
+		l.core.Answer(now, attempt, gist, rand.Uint32())
+	}
+	if awaited || l.repeated && gist.Verdict == holder.OK {
+		l.renewal = nil
+	}
+	switch {
+	case gist.Verdict == holder.NotCurrent:
+		l.refuse(revocation)
+	case l.core.Phase() != holder.Holding || !l.client.observers.wantEvents():
+	case gist.Verdict == holder.OK:
+		l.tell(LeaseEvent{Kind: LeaseRenewed, Latency: now.Sub(batch.sent)})
+		if l.core.YieldRequested() && !wasAsked {
+			l.tell(LeaseEvent{Kind: LeaseAskedToYield})
+		}
+	case awaited:
+		l.tell(LeaseEvent{Kind: LeaseRetried, Err: retryError(holder.Renew, reply)})
+	}
+	r.settle(l)
+	l.announce(before)
 }

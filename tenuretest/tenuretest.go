@@ -1,34 +1,46 @@
-// Package tenuretest gives a test a real Tenure node and a client of it.
+// Package tenuretest gives a test a real Tenure node and a client of it. The test
+// can take leases away, cut the node off, and move time on.
 package tenuretest
 
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/tenure-lease/tenure"
-	"github.com/tenure-lease/tenure/embedded"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
+	"github.com/tenure-lease/tenure/internal/client/testhook"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/server/daemon"
 )
 
 // patience is long because only a failing test waits all of it.
 const patience = time.Minute
 
-// Server is a node in the test's process, on a free loopback port.
+// Server is a node in the test's process, on a free loopback port. Its methods may
+// be called from any goroutine.
 type Server struct {
 	// Client is ready for use. It is closed when the test ends.
 	Client *tenure.Client
 
-	t    testing.TB
-	node *embedded.Node
+	t     testing.TB
+	relay *relay
+	clock *sharedClock
+	// admin reaches the node even in an outage.
+	admin *rpc.Client
+	// changing keeps an outage from starting or ending while time is moved on.
+	changing sync.Mutex
 }
 
 // New starts a server with no leases, which is stopped when the test ends.
 func New(t testing.TB) *Server {
 	t.Helper()
-	node, err := embedded.Start(embedded.Config{Data: t.TempDir()})
+	s := &Server{t: t, clock: newSharedClock()}
+	config := daemon.Defaults()
+	config.Data, config.Listen, config.Clock = t.TempDir(), "127.0.0.1:0", s.clock.read
+	node, err := daemon.Start(config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -42,13 +54,21 @@ func New(t testing.TB) *Server {
 	if err := node.Ready(ctx); err != nil {
 		t.Fatal(err)
 	}
-	s := &Server{t: t, node: node}
+	if s.admin, err = rpc.New(rpc.Config{Endpoints: []string{node.Endpoint()}}); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.admin.Close)
+	if s.relay, err = startRelay(node.Endpoint()); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.relay.close)
+	t.Cleanup(testhook.Register(s.Endpoint(), s.clock))
 	s.Client = s.NewClient()
 	return s
 }
 
 // Endpoint returns the server's address, for code that makes its own client.
-func (s *Server) Endpoint() string { return s.node.Endpoint() }
+func (s *Server) Endpoint() string { return s.relay.listener.Addr().String() }
 
 // NewClient returns another client, which is closed when the test ends.
 func (s *Server) NewClient() *tenure.Client {
@@ -61,12 +81,12 @@ func (s *Server) NewClient() *tenure.Client {
 	return client
 }
 
-// Lose takes a name from its holder, and frees it at once, as if the holder had
+// Lose takes a name from its holder or its readers, and frees it at once, as if the holder had
 // been paused until its lease expired. The holder finds out at its next
 // renewal, within 0.3 TTL, and its context then ends with [tenure.ErrLost].
-// For a long TTL, follow Lose with [tenure.Lease.Abandon], which ends it at once.
+// Follow Lose with [Server.Advance] to bring that on.
 //
-// If nobody holds the name, Lose fails the test. It may be called from any goroutine.
+// If nobody holds the name, Lose fails the test.
 func (s *Server) Lose(name string) {
 	s.t.Helper()
 	if err := s.revoke(name); err != nil {
@@ -77,20 +97,22 @@ func (s *Server) Lose(name string) {
 func (s *Server) revoke(name string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	admin, err := rpc.New(rpc.Config{Endpoints: []string{s.Endpoint()}})
+	status, err := rpc.Call(ctx, s.admin, rpc.Server.Get, &tenurev1.GetRequest{Name: name})
 	if err != nil {
 		return err
 	}
-	defer admin.Close()
-	status, err := rpc.Call(ctx, admin, rpc.Server.Get, &tenurev1.GetRequest{Name: name})
-	if err != nil {
-		return err
-	}
-	if status.GetLease() == nil {
+	if status.Lease == nil {
 		return errors.New("nobody holds it")
 	}
-	_, err = rpc.Call(ctx, admin, rpc.Server.Revoke, &tenurev1.RevokeRequest{
-		Name: name, Token: status.GetLease().GetToken(), Reason: "tenuretest", Force: true,
-	})
-	return err
+	leases := status.Readers
+	if len(leases) == 0 {
+		leases = append(leases, status.Lease)
+	}
+	for _, l := range leases {
+		req := &tenurev1.RevokeRequest{Name: name, Token: l.Token, Reason: "tenuretest", Force: true}
+		if _, err := rpc.Call(ctx, s.admin, rpc.Server.Revoke, req); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -168,6 +168,16 @@ func (p *Pool) dial(urgent bool) {
 	}
 }
 
+// Redial cuts short the pauses between dials, for one who knows that an outage is over.
+func (p *Pool) Redial() {
+	p.mu.Lock()
+	defer p.unlock()
+	for _, t := range p.targets {
+		t.misses = 0
+	}
+	p.reconcile()
+}
+
 // resolve looks t's name up, and returns the endpoint to dial if there still is one.
 func (p *Pool) resolve(t *target) (e Endpoint, ok bool, err error) {
 	addrs, err := p.network.Resolve(p.ctx, Endpoint{Addr: t.Addr, TLS: t.TLS})

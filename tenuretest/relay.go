@@ -1,0 +1,77 @@
+package tenuretest
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync"
+)
+
+// relay stands between the clients and the node, so that a test can cut them off.
+type relay struct {
+	listener net.Listener
+	node     string
+	running  sync.WaitGroup
+
+	mu sync.Mutex
+	// up ends, and closes every connection, when an outage begins.
+	up  context.Context
+	cut context.CancelFunc
+}
+
+func startRelay(node string) (*relay, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	r := &relay{listener: listener, node: node}
+	r.up, r.cut = context.WithCancel(context.Background())
+	r.running.Go(func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			r.running.Go(func() { r.carry(conn) })
+		}
+	})
+	return r, nil
+}
+
+func (r *relay) carry(client net.Conn) {
+	defer client.Close()
+	r.mu.Lock()
+	ctx, hangUp := context.WithCancel(r.up)
+	r.mu.Unlock()
+	defer hangUp()
+	node, err := new(net.Dialer).DialContext(ctx, "tcp", r.node)
+	if err != nil {
+		return
+	}
+	defer node.Close()
+	pass := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from) // However it ends, both sides are closed.
+		hangUp()
+	}
+	r.running.Go(func() { pass(node, client) })
+	r.running.Go(func() { pass(client, node) })
+	<-ctx.Done()
+}
+
+func (r *relay) isDown() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.up.Err() != nil
+}
+
+func (r *relay) setDown(down bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if down {
+		r.cut()
+	} else if r.up.Err() != nil {
+		r.up, r.cut = context.WithCancel(context.Background())
+	}
+}
+
+func (r *relay) close() {
+	r.listener.Close()
+	r.setDown(true)
+	r.running.Wait()
+}
