@@ -143,6 +143,9 @@ func TestACallThatIsTooNewNamesWhoStandsInTheWay(t *testing.T) {
 	if reply := s.Lacking(version.Second); reply.Outcome != replica.NeedsUpgrade || !strings.HasSuffix(reply.Reason, "upgrade a (which is down), c") {
 		t.Errorf("got %+v", reply)
 	}
+	if cutOff := (Status{Version: s.Version, Members: s.Members, OutOfTouch: true}); cutOff.Lacking(version.Second).Outcome != replica.Upgrading {
+		t.Errorf("out of touch, got %+v", cutOff.Lacking(version.Second))
+	}
 	if s.Members = s.Members[1:2]; s.Lacking(version.Second).Outcome != replica.Upgrading {
 		t.Errorf("with no old member, got %+v", s.Lacking(version.Second))
 	}

@@ -16,6 +16,8 @@ type Status struct {
 	Self    registry.NodeID
 	// Version is the cluster's.
 	Version version.Number
+	// OutOfTouch says that the version may have risen without this node's hearing.
+	OutOfTouch bool
 	// RangesUpgraded says that every range follows the rules of that version.
 	RangesUpgraded bool
 	// HoldOff is how much longer a restored cluster grants nothing.
@@ -65,6 +67,7 @@ func (n *Node) Status() *Status {
 		Cluster: n.identity.Cluster, Self: n.host.ID, Version: n.version(), Registry: n.registry(), Own: n.ownReport(),
 		Usage: n.host.Usage, Counters: n.host.Counters, Dropped: n.dropped,
 	}
+	s.OutOfTouch = !n.replicas[0].Serving()
 	s.RangesUpgraded = !slices.ContainsFunc(n.replicas, func(r *replica.Replica) bool { return r.Table().Version() < s.Version })
 	for _, r := range n.replicas {
 		s.Leaders, s.HoldOff = append(s.Leaders, r.Leader()), max(s.HoldOff, r.HoldOff())

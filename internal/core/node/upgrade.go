@@ -75,6 +75,10 @@ func (n *Node) refuseIfTooNew(c *replica.Call) bool {
 // Lacking returns the reply to a call that needs a version which its range does
 // not have. It names the members that stand in the way, if any do.
 func (s *Status) Lacking(needs version.Number) replica.Reply {
+	if s.OutOfTouch && s.Version < needs { // A final refusal would drop a waiter that another node has accepted.
+		return replica.Reply{Outcome: replica.Upgrading, Reason: fmt.Sprintf(
+			"this call needs cluster version %d, and this node is out of touch with its cluster, which was at %d: try again", needs, s.Version)}
+	}
 	var old []string
 	for _, m := range s.Members {
 		switch {
