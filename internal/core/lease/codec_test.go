@@ -30,6 +30,8 @@ var storedCommands = []struct {
 	{&Upgrade{To: 2, Revision: 4}, 2, "09000102000204"},
 	{&ShortenHoldOff{}, 2, "0a"},
 	{&ShortenHoldOff{Within: 7}, 2, "0a000107"},
+	{&Claim{Name: "n", TTL: 300, Shared: true, Priority: -2}, 2, "010000016e00000000ac0200000001010002feffffff0f"},
+	{&Update{Name: "n", Token: 5, Revision: 3, TTL: 300, SetValue: true, Value: "v", Actor: Actor{Key: "k"}}, 2, "0b0005016e016b0001030002ac0200030100040176"},
 }
 
 func TestCommandsAreStoredAsTheyAlwaysWere(t *testing.T) {

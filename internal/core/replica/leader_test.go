@@ -61,7 +61,7 @@ func TestASlotGoesToTheFirstWaiterThatCanUseIt(t *testing.T) {
 }
 
 func TestFindingTheNextWaiterDoesNotLookAtEach(t *testing.T) {
-	q, looks := &line{}, 0
+	q, looks := &line{key: lineKey{slots: true}}, 0
 	for i := range 5000 {
 		q.enqueue(&waiter{line: q, timeout: timeout{order: uint64(i)}, claim: lease.Claim{Slots: 1 + i%1024}})
 	}
