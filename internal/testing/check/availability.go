@@ -95,26 +95,6 @@ func (h *History) cooldownStart(release Call, from time.Duration) (began time.Du
 	return began, holder != "" && (!late || began >= from)
 }
 
-// Wait is a claim's time in line, from when a server first said that it was there.
-type Wait struct {
-	Name, Holder string
-	From, Until  time.Duration
-	// Dropped says that it ended with no grant, though the name was not in
-	// cooldown and its client lived and still wanted it. Why says how.
-	Dropped bool
-	Why     string
-}
-
-// NoWaiterDropped checks that a live waiter outlasts every fault.
-func (h *History) NoWaiterDropped() error {
-	for _, w := range h.Waits {
-		if w.Dropped {
-			return broken("P8", w.Name, "%s waited from %v, and was dropped at %v: %s", w.Holder, w.From, w.Until, w.Why)
-		}
-	}
-	return nil
-}
-
 // Owned checks that between two times, none of the names, such as a group's
 // shards, is without a holder for longer than patience.
 func (h *History) Owned(names []string, from, until, patience time.Duration) error {

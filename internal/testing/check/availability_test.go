@@ -37,9 +37,9 @@ func TestNamesGoToThoseWhoShouldHaveThem(t *testing.T) {
 		"a waiter is dropped": {(&History{Waits: []Wait{{Dropped: true}}}).NoWaiterDropped(), true},
 		"a waiter is served":  {(&History{Waits: []Wait{{}}}).NoWaiterDropped(), false},
 
-		"a shard changes hands":    {owned(Belief{"x", "A", 5, 0, 150}, Belief{"x", "B", 6, 190, 260}), false},
-		"a shard waits too long":   {owned(Belief{"x", "A", 5, 0, 150}, Belief{"x", "B", 6, 210, 300}), true},
-		"a shard is left for good": {owned(Belief{"x", "A", 5, 0, 200}, Belief{"y", "B", 6, 0, 300}), true},
+		"a shard changes hands":    {owned(belief("x", "A", 5, 0, 150), belief("x", "B", 6, 190, 260)), false},
+		"a shard waits too long":   {owned(belief("x", "A", 5, 0, 150), belief("x", "B", 6, 210, 300)), true},
+		"a shard is left for good": {owned(belief("x", "A", 5, 0, 200), belief("y", "B", 6, 0, 300)), true},
 	} {
 		if (c.err != nil) != c.broken {
 			t.Errorf("%s: got %v", name, c.err)

@@ -6,6 +6,7 @@ import "time"
 type promise struct {
 	token  int64
 	holder string
+	shared bool
 	// shownAt is when the tenure had certainly begun.
 	shownAt time.Duration
 	// by is the grant or renewal that reaches furthest, which is to until.
@@ -46,7 +47,7 @@ func promises(calls []Call, drift float64) (all []*promise) {
 		}
 		p := byToken[c.Token]
 		if p == nil {
-			p = &promise{token: c.Token, shownAt: c.End}
+			p = &promise{token: c.Token, shared: c.Shared, shownAt: c.End}
 			byToken[c.Token], all = p, append(all, p)
 		}
 		p.shownAt = min(p.shownAt, c.End)
@@ -54,7 +55,7 @@ func promises(calls []Call, drift float64) (all []*promise) {
 			p.holder = c.Holder
 		}
 		until := c.Start + time.Duration(float64(c.TTL)/(1+drift))
-		if (c.Op == Acquire || c.Op == Renew) && c.Outcome == OK && until > p.until {
+		if c.renews() && c.Outcome == OK && until > p.until {
 			p.by, p.until = c, until
 		}
 	}
@@ -63,7 +64,7 @@ func promises(calls []Call, drift float64) (all []*promise) {
 
 func (p *promise) overBy(c Call) bool {
 	if c.shows() {
-		return c.Token > p.token
+		return c.Token > p.token && !(c.Shared && p.shared)
 	}
 	return c.Start > p.shownAt && (c.vacant() || c.Outcome == NotCurrent && c.Token == p.token)
 }

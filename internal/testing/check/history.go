@@ -37,10 +37,12 @@ const (
 	Read
 	// Reset may have ended a cooldown. Its outcome is always Unknown.
 	Reset
+	// Update renews too, with the TTL that it returns.
+	Update
 )
 
 func (o Op) String() string {
-	return [...]string{"call", "acquire", "renew", "release", "revoke", "forced revoke", "read", "reset"}[o]
+	return [...]string{"call", "acquire", "renew", "release", "revoke", "forced revoke", "read", "reset", "update"}[o]
 }
 
 // Outcome is what a call was told.
@@ -77,8 +79,13 @@ type Call struct {
 	Holder string
 	// Request is the request id of an Acquire, or the one that a Release names.
 	Request string
-	// TTL is what an Acquire or Renew that is OK was promised, from Start.
+	// TTL is what an Acquire, Renew or Update that is OK was promised, from Start.
 	TTL time.Duration
+	// Shared says that Token is a reader's. One call for each reader is enough.
+	Shared bool
+	// Edition is which of the lease's values the answer showed: 1 for its grant's,
+	// and more for each later update's. It is zero if the answer showed none.
+	Edition int64
 	// Cooldown is the one that a Release asks for.
 	Cooldown   time.Duration
 	Start, End time.Duration
@@ -91,6 +98,8 @@ func (c Call) String() string {
 // shows reports whether the answer says that Token held the name during the call.
 func (c Call) shows() bool { return c.Token != 0 && (c.Outcome == OK || c.Outcome == Revoked) }
 
+func (c Call) renews() bool { return c.Op == Acquire || c.Op == Renew || c.Op == Update }
+
 func (c Call) vacant() bool { return c.Op == Read && c.Outcome == OK && c.Token == 0 }
 
 // Belief is a period in which a client would have acted as a name's holder.
@@ -98,6 +107,7 @@ type Belief struct {
 	Name, Holder string
 	Token        int64
 	From, Until  time.Duration
+	Shared       bool
 }
 
 // Access is a visit to the fenced register of a name. The register is a counter
@@ -127,18 +137,26 @@ func broken(promise, name, format string, args ...any) error {
 	return &Violation{Promise: promise, Name: name, Detail: fmt.Sprintf(format, args...)}
 }
 
-// Judge checks P1 to P5, and returns a *Violation for one that is broken.
+// Judge checks P1 to P5 and P12, and returns a *Violation for one that is broken.
 // No server's elapsed clock may have run faster than true time by more than
 // drift: 0.01 is 1%.
 func (h *History) Judge(drift float64) error {
-	return cmp.Or(h.OneHolder(), h.TokensRise(), h.Fenced(), h.Linearizable(), h.NothingLost(drift))
+	return cmp.Or(h.OneHolder(), h.TokensRise(), h.Fenced(), h.Linearizable(), h.NothingLost(drift), h.UpdatesKept())
 }
 
-// eachName judges the answered calls of one name after another, in order of Start.
+// eachName judges the answered calls of one name after another, in order of
+// Start, with Shared set on all that are about a reader.
 func (h *History) eachName(judge func(name string, calls []Call) error) error {
+	readers := map[tenure]bool{}
+	for _, c := range h.Calls {
+		if c.Shared && c.Token != 0 {
+			readers[tenure{name: c.Name, token: c.Token}] = true
+		}
+	}
 	byName := map[string][]Call{}
 	for _, c := range h.Calls {
 		if c.Outcome != Unknown {
+			c.Shared = readers[tenure{name: c.Name, token: c.Token}]
 			byName[c.Name] = append(byName[c.Name], c)
 		}
 	}

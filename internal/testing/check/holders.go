@@ -5,13 +5,18 @@ import (
 	"slices"
 )
 
-// OneHolder checks P1: beliefs in different tenures of a name never overlap. A
-// belief is excused from the moment that somebody tried to end it by force.
+// OneHolder checks P1: beliefs in different tenures of a name never overlap,
+// unless both are readers'. A belief is excused from the moment that somebody
+// tried to end it by force.
 func (h *History) OneHolder() error {
 	forced := h.firstAttempts(ForceRevoke)
 	beliefs := slices.Clone(h.Beliefs)
 	slices.SortFunc(beliefs, func(a, b Belief) int { return cmp.Compare(a.From, b.From) })
-	longest := map[string]Belief{}
+	type kind struct {
+		name   string
+		shared bool
+	}
+	longest := map[kind]Belief{}
 	for _, b := range beliefs {
 		if at, ok := forced[tenure{name: b.Name, token: b.Token}]; ok {
 			b.Until = min(b.Until, at)
@@ -19,13 +24,15 @@ func (h *History) OneHolder() error {
 		if b.Until <= b.From {
 			continue
 		}
-		other, ok := longest[b.Name]
-		if ok && b.From < other.Until && (b.Token != other.Token || b.Holder != other.Holder) {
-			return broken("P1", b.Name, "%s believed in token %d from %v until %v, and %s in token %d from %v",
-				other.Holder, other.Token, other.From, other.Until, b.Holder, b.Token, b.From)
+		for _, shared := range [...]bool{false, true} {
+			other, ok := longest[kind{b.Name, shared}]
+			if ok && !(shared && b.Shared) && b.From < other.Until && (b.Token != other.Token || b.Holder != other.Holder) {
+				return broken("P1", b.Name, "%s believed in token %d from %v until %v, and %s in token %d from %v",
+					other.Holder, other.Token, other.From, other.Until, b.Holder, b.Token, b.From)
+			}
 		}
-		if !ok || b.Until > other.Until {
-			longest[b.Name] = b
+		if own := (kind{b.Name, b.Shared}); b.Until > longest[own].Until {
+			longest[own] = b
 		}
 	}
 	return nil

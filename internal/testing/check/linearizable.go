@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,9 @@ const searchLimit = 5 * time.Minute
 // a call with an unknown outcome could have done, so none has to be guessed at.
 // What it leaves open is checked apart: here that somebody had asked for each
 // tenure, and by NothingLost that none ended too soon.
+//
+// Readers are independent of each other, so each is searched as if it had a name
+// to itself. The name's own search sees only that some reader was there.
 func (h *History) Linearizable() error {
 	asked := h.firstAttempts(Acquire)
 	return h.eachName(func(name string, calls []Call) error {
@@ -27,22 +31,40 @@ func (h *History) Linearizable() error {
 				return broken("P5", name, "%v shows %s, who had not asked or had been refused", c, c.Holder)
 			}
 		}
-		calls = withoutImplied(calls)
-		switch search(calls) {
-		case porcupine.Ok:
-			return nil
-		case porcupine.Illegal:
-			return broken("P5", name, "no order explains these answers:%s", witness(calls))
-		default:
-			return fmt.Errorf("P5 is undecided for %q after %v: record fewer calls at once", name, searchLimit)
+		byReader := map[int64][]Call{}
+		for _, c := range calls {
+			if c.Shared {
+				c.Shared = false
+				byReader[c.Token] = append(byReader[c.Token], c)
+			}
 		}
+		for _, token := range slices.Sorted(maps.Keys(byReader)) {
+			if err := inSomeOrder(name, byReader[token]); err != nil {
+				return err
+			}
+		}
+		return inSomeOrder(name, slices.DeleteFunc(calls, func(c Call) bool { return c.Shared && !c.shows() }))
 	})
 }
 
-// state is one name. token is its latest, whether or not that still holds it.
+func inSomeOrder(name string, calls []Call) error {
+	calls = withoutImplied(calls)
+	switch search(calls) {
+	case porcupine.Ok:
+		return nil
+	case porcupine.Illegal:
+		return broken("P5", name, "no order explains these answers:%s", witness(calls))
+	default:
+		return fmt.Errorf("P5 is undecided for %q after %v: record fewer calls at once", name, searchLimit)
+	}
+}
+
+// state is one name. token is its latest writer's, whether or not that still holds it.
 type state struct {
 	token         int64
 	held, revoked bool
+	// reader is the latest that was seen. Those up to gone have all ended.
+	reader, gone int64
 }
 
 // claim is what an answer says, with all else about its call left out.
@@ -60,6 +82,7 @@ const (
 	isRenewable
 	isRevoked
 	isEndedNow
+	isRead
 )
 
 func (c Call) claim() claim {
@@ -69,22 +92,30 @@ func (c Call) claim() claim {
 		says = isVacant
 	case !c.shows():
 		says = isNotCurrent
+	case c.Shared:
+		says = isRead
 	case c.Outcome == Revoked || c.Op == Revoke:
 		says = isRevoked
 	case c.Op == Release || c.Op == ForceRevoke:
 		says = isEndedNow
-	case c.Op == Acquire || c.Op == Renew:
+	case c.renews():
 		says = isRenewable
 	}
 	return claim{says, c.Token}
 }
 
 func (s state) after(c claim) (possible bool, next state) {
-	if c.says == isVacant || c.says == isNotCurrent {
-		s.held = s.held && c.says == isNotCurrent && c.token != s.token
+	switch {
+	case c.says == isVacant:
+		s.held, s.gone = false, s.reader
 		return true, s
-	}
-	if c.token > s.token {
+	case c.says == isNotCurrent:
+		s.held = s.held && c.token != s.token
+		return true, s
+	case c.says == isRead:
+		s.held, s.reader = false, max(s.reader, c.token)
+		return c.token > max(s.token, s.gone), s
+	case c.token > max(s.token, s.reader):
 		s = state{token: c.token, held: true}
 	}
 	possible = s.held && s.token == c.token && (c.says != isRenewable || !s.revoked)

@@ -10,6 +10,7 @@ import (
 // TokensRise checks P2: a token goes to one claim only, and no Acquire is given
 // one below a token of its name that had been shown before it began.
 func (h *History) TokensRise() error {
+	began := h.firstAttempts(Acquire)
 	return h.eachName(func(name string, calls []Call) error {
 		holders, shown := map[int64]string{}, newestShown(calls)
 		for _, c := range calls {
@@ -20,7 +21,11 @@ func (h *History) TokensRise() error {
 				return broken("P2", name, "token %d went to both %s and %s", c.Token, other, c.Holder)
 			}
 			holders[c.Token] = c.Holder
-			if earlier := shown.before(c.Start); c.Op == Acquire && c.Token < earlier.Token {
+			since := c.Start
+			if c.Shared { // A repeat gets its token again, though later readers have come.
+				since = began[tenure{holder: c.Holder}]
+			}
+			if earlier := shown.before(since); c.Op == Acquire && c.Token < earlier.Token {
 				return broken("P2", name, "%v came after %v", c, earlier)
 			}
 		}

@@ -1,12 +1,10 @@
 package sim
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/tenure-lease/tenure/fence"
 	"github.com/tenure-lease/tenure/internal/core/holder"
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
@@ -20,6 +18,8 @@ type want struct {
 	wait, probe bool
 	slots       int
 	cooldown    time.Duration
+	shared      bool
+	priority    lease.Priority
 }
 
 // claim drives a holder.Claim, and tells the judge what that believes.
@@ -42,6 +42,10 @@ type claim struct {
 	// verdict is the latest on its Acquire.
 	verdict   holder.Verdict
 	abandoned bool
+	// fence is what a reader shows to a register.
+	fence lease.Token
+	// updates counts those that it has asked for.
+	updates lease.Revision
 }
 
 func (c *client) claim(wanted want) *claim {
@@ -95,7 +99,7 @@ func (c *claim) observe() {
 	c.phase = c.state.Phase()
 	if c.holds() && !c.hasHeld() {
 		c.heldAt, c.belief, c.holding = c.now, len(c.history.Beliefs), append(c.holding, c)
-		c.history.Beliefs = append(c.history.Beliefs, check.Belief{Name: c.state.Name(), Holder: c.label, Token: c.state.Token(), From: c.now})
+		c.history.Beliefs = append(c.history.Beliefs, check.Belief{Name: c.state.Name(), Holder: c.label, Token: c.state.Token(), From: c.now, Shared: c.want.shared})
 	}
 	if c.hasHeld() {
 		if b := &c.history.Beliefs[c.belief]; c.state.SafeUntil() != 0 {
@@ -126,7 +130,8 @@ func (c *claim) recordWait() {
 	result := c.state.Result()
 	dropped := result == holder.Unanswered || result == holder.Refused && c.verdict != holder.InCooldown
 	c.history.Waits = append(c.history.Waits, check.Wait{
-		Name: c.want.name, Holder: c.label, From: c.inLineAt, Until: c.now, Dropped: dropped, Why: fmt.Sprint("verdict ", c.verdict),
+		Name: c.want.name, Holder: c.label, From: c.inLineAt, Until: c.now, Token: c.state.Token(), Priority: int32(c.want.priority),
+		Shared: c.want.shared, Dropped: dropped, Why: fmt.Sprint("verdict ", c.verdict),
 	})
 }
 
@@ -146,6 +151,9 @@ func (c *claim) request(req holder.Request) {
 			if c.verdict = reply.Verdict; c.verdict == holder.Held && c.want.wait && c.inLineAt == 0 {
 				c.inLineAt = c.now
 			}
+			if c.verdict == holder.OK {
+				c.fence = answer.Reply.Lease.Extras().Fence
+			}
 		}
 		c.state.Answer(c.elapsed(), req.Attempt, reply, c.rand.Uint32())
 		c.step()
@@ -153,11 +161,24 @@ func (c *claim) request(req holder.Request) {
 	c.last = latest
 }
 
+// update makes one attempt to change a held lease. Its value is its revision, for
+// the judge to read. A ttl of zero leaves that as it is.
+func (c *claim) update(ttl time.Duration) {
+	c.updates++
+	sent, name := c.elapsed(), c.state.Name()
+	request := &replica.Update{Name: name, Token: c.token(), Revision: c.updates, TTL: ttl, SetValue: true, Value: fmt.Sprint(c.updates)}
+	c.call(replica.Call{Range: c.rangeOf(name), Request: request}, func(answer *replica.Call) {
+		c.state.Updated(c.elapsed(), sent, verdict(answer), c.rand.Uint32())
+		c.step()
+	})
+}
+
 func (c *claim) requestFor(req holder.Request) replica.Request {
 	switch {
 	case req.Op == holder.Acquire:
 		return &replica.Acquire{Wait: req.Wait, KeepPlace: req.Wait > 0, Claim: lease.Claim{
 			Name: req.Name, RequestID: req.RequestID, Holder: c.label, TTL: c.want.ttl, Slots: c.want.slots, Waited: req.Waited,
+			Shared: c.want.shared, Priority: c.want.priority,
 		}}
 	case req.Op == holder.Release:
 		release := &replica.Release{Name: req.Name, Token: lease.Token(req.Token), RequestID: req.RequestID}
@@ -186,48 +207,25 @@ func (c *claim) renewals() []replica.Renewal {
 var verdicts = map[lease.Outcome]holder.Verdict{
 	lease.OK: holder.OK, lease.Held: holder.Held, lease.InCooldown: holder.InCooldown,
 	lease.NotCurrent: holder.NotCurrent, lease.Revoked: holder.NotCurrent, lease.Spent: holder.NotCurrent,
-	lease.TermsChanged: holder.Rejected, replica.Exhausted: holder.AtLimit,
+	lease.TermsChanged: holder.Rejected, replica.Exhausted: holder.AtLimit, replica.NeedsUpgrade: holder.Rejected,
 }
 
 func verdict(answer *replica.Call) holder.Reply {
 	outcome := answer.Reply.Outcome
 	if many, ok := answer.Request.(*replica.RenewMany); ok && outcome == lease.OK {
-		outcome = many.Renewals[0].Outcome
+		notice := noticeOf(many, 0)
+		return holder.Reply{Verdict: verdicts[many.Renewals[0].Outcome], TTL: notice.TTL, Yield: notice.Yield}
 	}
-	reply := holder.Reply{Verdict: verdicts[outcome]}
+	reply := holder.Reply{Verdict: verdicts[outcome], Yield: answer.Reply.Yield}
 	if l := answer.Reply.Lease; l != nil && outcome == lease.OK {
-		reply.Name, reply.Token = l.Name(), int64(l.Token)
+		reply.Name, reply.Token, reply.TTL = l.Name(), int64(l.Token), l.TTL
 	}
 	return reply
 }
 
-// register is the resource that a name protects: a counter behind a fence.
-type register struct {
-	guard *fence.Guard
-	value int64
-}
-
-// visit reads the claim's register, or with write set stores value in it. It
-// does not ask whether the claim still holds: a paused process would not either.
-func (c *claim) visit(write bool, value int64) (read int64, accepted bool) {
-	name := c.state.Name()
-	r := c.registers[name]
-	if r == nil {
-		r = &register{guard: fence.New(0, func(int64) error { return nil })}
-		c.registers[name] = r
+func noticeOf(many *replica.RenewMany, index int) replica.Notice {
+	if at := slices.IndexFunc(many.Notices, func(n replica.Notice) bool { return n.Index == index }); at >= 0 {
+		return many.Notices[at]
 	}
-	accepted = nil == r.guard.Do(context.Background(), c.state.Token(), func() error {
-		if write {
-			r.value = value
-		}
-		value = r.value
-		return nil
-	})
-	if !accepted {
-		c.say("%s is fenced off from %s", c.label, name)
-		c.reached["FencedOff"]++
-	}
-	c.history.Accesses = append(c.history.Accesses,
-		check.Access{Name: name, Holder: c.label, Token: c.state.Token(), Write: write, Value: value, Accepted: accepted})
-	return value, accepted
+	return replica.Notice{}
 }

@@ -12,7 +12,7 @@ import (
 var outcomeNames = map[lease.Outcome]string{
 	lease.OK: "ok", lease.Held: "held", lease.InCooldown: "in cooldown", lease.NotCurrent: "not current",
 	lease.Revoked: "revoked", lease.Denied: "denied", lease.HoldingOff: "holding off", lease.Rejected: "rejected",
-	lease.Spent: "spent", lease.TermsChanged: "terms changed",
+	lease.Spent: "spent", lease.TermsChanged: "terms changed", lease.Outdated: "outdated",
 	replica.NotLeader: "not leader", replica.ClockUnsafe: "clock unsafe", replica.Exhausted: "exhausted",
 	replica.Cancelled: "cancelled", replica.Behind: "behind", replica.NeedsUpgrade: "needs an upgrade", replica.Upgrading: "upgrading",
 }
@@ -34,6 +34,11 @@ func describe(c *replica.Call) string {
 		note(true, " ttl=%v", r.TTL)
 		note(r.Slots != 0, " slots=%d", r.Slots)
 		note(r.Wait != 0, " wait=%v", r.Wait)
+		note(r.Shared, " shared")
+		note(r.Priority != 0, " priority=%d", r.Priority)
+	case *replica.Update:
+		note(true, " revision=%d", r.Revision)
+		note(r.TTL != 0, " ttl=%v", r.TTL)
 	case *replica.Release:
 		note(r.Cooldown != 0, " cooldown=%v", r.Cooldown)
 	case *replica.Revoke:
@@ -47,6 +52,7 @@ func describe(c *replica.Call) string {
 	note(replica.ConsistencyOf(c.Request) == replica.ByIndex, " by index")
 	text += " -> " + outcomeNames[c.Reply.Outcome]
 	note(c.Reply.Uncertain, ", in doubt")
+	note(c.Reply.Yield, ", yield")
 	note(c.Reply.Stale, ", stale")
 	note(c.Reply.Reason != "", " (%s)", c.Reply.Reason)
 	if l := c.Reply.Lease; l != nil {

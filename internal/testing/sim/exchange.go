@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -87,7 +89,7 @@ var judgedOutcomes = map[lease.Outcome]check.Outcome{
 	lease.OK: check.OK, lease.NotCurrent: check.NotCurrent, lease.Revoked: check.Revoked,
 }
 
-var notedOutcomes = map[lease.Outcome]string{lease.Spent: "SpentClaims", replica.NeedsUpgrade: "CallsTooNew"}
+var notedOutcomes = map[lease.Outcome]string{lease.Spent: "SpentClaims", replica.NeedsUpgrade: "CallsTooNew", lease.Outdated: "UpdatesOutdated"}
 
 // asked returns what a request asks in the judge's terms, with no Op if it has none.
 func asked(request replica.Request) check.Call {
@@ -97,6 +99,8 @@ func asked(request replica.Request) check.Call {
 		call.Op, call.Holder, call.Request = check.Acquire, r.Holder, r.RequestID
 	case *replica.Renew:
 		call.Op, call.Token = check.Renew, int64(r.Token)
+	case *replica.Update:
+		call.Op, call.Token = check.Update, int64(r.Token)
 	case *replica.Check:
 		call.Op, call.Token = check.Read, int64(r.Token)
 	case *replica.Release:
@@ -124,8 +128,11 @@ func (w *world) record(x *exchange) {
 		call.Outcome, call.Start, call.End = outcome, x.arrived, w.now
 		if shown != nil {
 			call.Name, call.Token, call.Holder, call.TTL = shown.Name(), int64(shown.Token), shown.Holder(), shown.TTL
+			updates, _ := strconv.ParseInt(shown.Value(), 10, 64) // A grant's is empty.
+			call.Shared, call.Edition = shown.Shared(), 1+updates
 		}
-		logged := call.Op != check.Read && call.Op != check.Renew && outcome != check.Revoked
+		logged := call.Op != check.Read && call.Op != check.Renew && outcome != check.Revoked &&
+			(call.Op != check.Update || outcome == check.OK)
 		w.history.Calls = append(w.history.Calls, call)
 		w.local = append(w.local, !logged && replica.ConsistencyOf(c.Request) != replica.ByIndex)
 	}
@@ -142,7 +149,7 @@ func (w *world) record(x *exchange) {
 		add(call, check.Unknown, nil)
 	case call.Op != 0 && definite:
 		add(call, outcome, r.Lease)
-	case r.Outcome == lease.Held && r.Lease != nil:
+	case (r.Outcome == lease.Held || r.Outcome == lease.Outdated) && r.Lease != nil:
 		add(read, check.OK, r.Lease)
 	}
 	if r.Outcome != lease.OK {
@@ -151,9 +158,16 @@ func (w *world) record(x *exchange) {
 	switch request := c.Request.(type) {
 	case *replica.Acquire:
 		w.granted[grant{r.Lease.Name(), r.Lease.Token}] = r.Lease.TTL
+		if r.Lease.Shared() && r.Lease.Extras().Fence != r.Lease.Token {
+			w.reached["ReadersJoined"]++
+		}
+	case *replica.Update:
+		if r.Lease.Shortened() {
+			w.reached["TTLsShortened"]++
+		}
 	case *replica.RenewMany:
-		for _, renewal := range request.Renewals {
-			ttl := w.granted[grant{renewal.Name, renewal.Token}]
+		for i, renewal := range request.Renewals {
+			ttl := cmp.Or(noticeOf(request, i).TTL, w.granted[grant{renewal.Name, renewal.Token}])
 			add(check.Call{Op: check.Renew, Name: renewal.Name, Token: int64(renewal.Token), TTL: ttl}, judgedOutcomes[renewal.Outcome], nil)
 		}
 	case *replica.Get, *replica.History, *replica.List:
@@ -174,7 +188,7 @@ func leasesShown(c *replica.Call) (all []*lease.Lease) {
 	case *replica.History:
 		return r.Result.Lasting
 	case *replica.Get:
-		listed = append([]replica.LeaseStatus{c.Reply.LeaseStatus}, r.Result.Slots...)
+		listed = slices.Concat([]replica.LeaseStatus{c.Reply.LeaseStatus}, r.Result.Readers, r.Result.Slots)
 	case *replica.List:
 		listed = r.Result.Leases
 	}

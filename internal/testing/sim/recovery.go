@@ -3,6 +3,7 @@ package sim
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/lease"
@@ -58,6 +59,37 @@ func (w *world) probeLine() {
 	w.require(third.heldAt-first.heldAt <= 2*ttl+slack, "P8: dead waiters held the line up for %v", third.heldAt-first.heldAt)
 }
 
+// probeTurns checks P8 for a line of readers and writers with priorities, and
+// that the holder is asked to yield if and only if it is outranked.
+func (w *world) probeTurns() {
+	if w.upgradedAt > w.now {
+		return
+	}
+	const name, ttl = "turns", sec
+	before, holder, outranked := w.count(takeovers), w.newClient("H").claim(want{name: name, ttl: ttl}), false
+	w.await(5*sec, "H is granted "+name, holder.holds)
+	var line []*claim
+	for i := range 4 {
+		wanted := want{name: name, ttl: ttl, wait: true, probe: true, shared: w.chance(0.5), priority: oneOf[lease.Priority](w, -1, 0, 0, 1)}
+		line, outranked = append(line, w.newClient(fmt.Sprint("T", i+1)).claim(wanted)), outranked || wanted.priority > 0
+		w.advance(100 * ms)
+	}
+	w.advance(ttl / 2)
+	asked := holder.state.YieldRequested()
+	holder.release()
+	for len(line) > 0 {
+		w.await(10*sec, "P8: a waiter is served", func() bool { return slices.ContainsFunc(line, (*claim).holds) })
+		at := slices.IndexFunc(line, (*claim).holds)
+		line[at].release()
+		line = slices.Delete(line, at, at+1)
+	}
+	if w.count(takeovers) == before {
+		w.reached["TurnsJudged"]++
+		w.must(w.history.ServedInTurn(name, slack))
+		w.require(asked == outranked, "P8: the holder was asked to yield: %t. It was outranked: %t", asked, outranked)
+	}
+}
+
 // probeFailover checks P7 and P6 through one fault of a leader.
 func (w *world) probeFailover() {
 	const liveTTL, deadTTL = 7 * sec, sec
@@ -96,11 +128,15 @@ func (w *world) leases() (all []*lease.Lease) {
 	return all
 }
 
+func (w *world) left(l *lease.Lease) time.Duration {
+	return w.askLeader(replica.Call{Request: &replica.Check{Name: l.Name(), Token: l.Token}}).Remaining
+}
+
 // awaitVacancy requires every lease to end, by force only if it would take too long.
 func (w *world) awaitVacancy() {
 	w.eventually(20*sec, func() (lacking string) {
 		for _, l := range w.leases() {
-			if lacking = fmt.Sprintf("P6: %s still has %s", l.Holder(), l.Name()); l.TTL == longTTL {
+			if lacking = fmt.Sprintf("P6: %s still has %s", l.Holder(), l.Name()); l.TTL == longTTL || l.Retimed() && w.left(l) > 10*sec {
 				w.askLeader(replica.Call{Request: &replica.Revoke{Name: l.Name(), Token: l.Token, Force: true}})
 			}
 		}
@@ -176,15 +212,22 @@ func (w *world) commonImage(rangeID int) (image *lease.Image) {
 }
 
 func (w *world) readHistory(chunks []lease.Chunk, recorded map[grant]bool) {
-	latest := map[string]lease.Tenure{}
+	// Each has the greatest token and the last end so far: of a name's writers, and of all its holders.
+	writers, all := map[string]lease.Tenure{}, map[string]lease.Tenure{}
 	for _, chunk := range chunks {
 		tenures, err := lease.DecodeTenures(chunk.Data)
 		w.must(err)
 		for _, t := range tenures {
-			if before := latest[t.Name]; t.Token <= before.Token || t.StartedAt < before.EndedAt || t.EndedAt < t.StartedAt {
+			before := all[t.Name]
+			if t.Shared {
+				before = writers[t.Name]
+			} else {
+				writers[t.Name] = t
+			}
+			if t.Token <= before.Token || t.StartedAt < before.EndedAt || t.EndedAt < t.StartedAt {
 				w.fail("history is out of order: %+v follows %+v", t, before)
 			}
-			latest[t.Name], recorded[grant{t.Name, t.Token}] = t, true
+			all[t.Name], recorded[grant{t.Name, t.Token}] = lease.Tenure{Token: max(t.Token, all[t.Name].Token), EndedAt: t.EndedAt}, true
 			w.reached["Ended: "+t.End.String()]++
 		}
 	}

@@ -33,6 +33,7 @@ func runSeed(seed uint64, tracing bool) (*world, error) {
 			w.awaitVacancy()
 		} else {
 			w.probeLine()
+			w.probeTurns()
 		}
 		w.probeFailover()
 		w.eventually(10*sec, w.unready)
@@ -97,7 +98,7 @@ func (w *world) judge(wild bool) error {
 			sound.Calls = append(sound.Calls, c)
 		}
 	}
-	return cmp.Or(sound.TokensRise(), sound.Fenced(), sound.Linearizable())
+	return cmp.Or(sound.TokensRise(), sound.Fenced(), sound.Linearizable(), sound.UpdatesKept())
 }
 
 // openCallsInDoubt returns the history of a run that may have been cut short.

@@ -71,6 +71,7 @@ func requireRarePaths(t *testing.T, reached map[string]uint64) {
 	paths := []string{
 		"Ambushes", "ChangesWatched", "ClockVerdicts", "DeposedLeadersAsked", "FencedOff", "LeasesLost", "LinesTimed", "ToldRemoved", "WatchRestarts",
 		"CallsRepeatedLate", "CallsTooNew", "LateCooldowns", "LeasesAbandoned", "MixedClustersUpgraded", "Moves", "RollBacksOfCode", "SpentClaims", "ToldOutdated", "ToldTwin",
+		"ReadersJoined", "TTLsShortened", "TurnsJudged", "UpdatesOutdated", "Yields",
 		"Wipes", "WritesLost", "Ended: expired", "Ended: forced", "Ended: released", "Ended: revoked",
 	}
 	for counter := range reflect.TypeFor[replica.Counters]().Fields() {

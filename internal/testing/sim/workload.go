@@ -23,8 +23,8 @@ type storm struct {
 	over  bool
 	names []string
 	ttls  []time.Duration
-	// cooldowns is the share of claims that have one.
-	cooldowns float64
+	// These are the shares of claims that have a cooldown, are shared, have a priority, and make updates.
+	cooldowns, readers, priorities, updaters float64
 	// Faults last up to this long.
 	longestFault time.Duration
 }
@@ -35,6 +35,7 @@ func (s *storm) startClients() {
 		s.names = []string{"a"}
 	}
 	s.cooldowns = oneOf(s.world, 0, 0.1, 0.1, 0.6)
+	s.readers, s.priorities, s.updaters = oneOf(s.world, 0, 0, 0.3, 0.7), oneOf(s.world, 0, 0.5), oneOf(s.world, 0, 0.2, 0.8)
 	for range 1 + s.rand.IntN(3) {
 		s.ttls = append(s.ttls, oneOf(s.world, 300*ms, sec, sec, 2*sec, 2*sec, 4*sec, 4*sec, longTTL))
 	}
@@ -62,8 +63,11 @@ func (s *storm) work(c *client) {
 	wanted := want{name: oneOf(s.world, s.names...), ttl: oneOf(s.world, s.ttls...), wait: s.chance(0.7), probe: s.chance(0.5)}
 	if wanted.name == pool {
 		wanted.slots = 1 + s.rand.IntN(3)
-	} else if s.chance(s.cooldowns) {
+	} else if wanted.shared = s.chance(s.readers); !wanted.shared && s.chance(s.cooldowns) {
 		wanted.cooldown = s.between(100*ms, oneOf(s.world, 2*sec, 6*sec))
+	}
+	if s.chance(s.priorities) {
+		wanted.priority = oneOf[lease.Priority](s.world, -1, 1, 2)
 	}
 	claim, dies := c.claim(wanted), s.chance(0.2) && wanted.ttl != longTTL
 	next := func() { c.later(s.between(0, 500*ms), func() { s.work(c) }) }
@@ -76,7 +80,9 @@ func (s *storm) work(c *client) {
 	claim.onPhase = func(phase holder.Phase) {
 		switch phase {
 		case holder.Holding:
-			s.increment(claim)
+			if s.increment(claim); s.chance(s.updaters) {
+				s.keepUpdating(claim)
+			}
 			c.later(s.between(0, oneOf(s.world, 100*ms, sec, 5*sec)), func() {
 				if !dies {
 					if wanted.cooldown > 0 && !s.over && s.chance(0.2) {
@@ -103,14 +109,30 @@ func (s *storm) work(c *client) {
 	}
 }
 
-// increment adds to the claim's register for as long as it holds.
+// keepUpdating does not wait for answers, so that updates overtake each other.
+func (s *storm) keepUpdating(c *claim) {
+	c.later(s.between(0, oneOf(s.world, 5*ms, sec)), func() {
+		if c.step(); c.holds() && !s.over {
+			c.update(oneOf(s.world, 0, 300*ms, oneOf(s.world, s.ttls...), c.want.ttl))
+			s.keepUpdating(c)
+		}
+	})
+}
+
+// increment adds to the claim's register for as long as it holds, or until it
+// chooses to yield. A reader only reads.
 func (s *storm) increment(c *claim) {
 	if c.step(); !c.holds() {
 		return
 	}
+	if c.state.YieldRequested() && s.chance(0.5) {
+		s.reached["Yields"]++
+		c.release()
+		return
+	}
 	if value, ok := c.visit(false, 0); ok {
 		c.later(s.between(0, 700*ms), func() {
-			c.visit(true, value+1)
+			c.visit(!c.want.shared, value+1)
 			s.increment(c)
 		})
 	}
@@ -175,75 +197,4 @@ func (s *storm) contradict(elected *server, rangeID int) {
 			}
 		})
 	})
-}
-
-// watcher follows one name, or with none a whole range, and requires that the
-// changes which it is told of fit together with none missing.
-type watcher struct {
-	storm   *storm
-	client  *client
-	rangeID int
-	name    string
-	// held is nil until it has been listed, as of cursor.
-	held   map[string]lease.Token
-	cursor replica.Cursor
-}
-
-func (w *watcher) next() {
-	if w.storm.over {
-		return
-	}
-	call := replica.Call{Range: w.rangeID, Request: &replica.List{Prefix: w.name, Limit: 100, Watching: true}}
-	if w.held != nil {
-		call.Request = &replica.Poll{Name: w.name, Wait: sec, Cursor: w.cursor}
-	}
-	r := w.client.call(call, func(answer *replica.Call) {
-		if answer.Reply.Outcome == lease.OK {
-			switch r := answer.Request.(type) {
-			case *replica.List:
-				w.start(r.Result)
-			case *replica.Poll:
-				w.take(r.Result)
-			}
-		}
-		w.client.later(w.storm.between(0, 200*ms), w.next)
-	})
-	w.client.later(w.storm.between(sec/2, 3*sec), func() {
-		if !r.answered {
-			r.hangUp()
-			r.moveOn()
-			r.answered = true
-			w.next()
-		}
-	})
-}
-
-func (w *watcher) start(present replica.ListResult) {
-	w.held, w.cursor = map[string]lease.Token{}, present.Cursor
-	for _, listed := range present.Leases {
-		w.held[listed.Lease.Name()] = listed.Lease.Token
-	}
-}
-
-func (w *watcher) take(since replica.PollResult) {
-	if since.Missed {
-		w.held = nil
-		w.storm.reached["WatchRestarts"]++
-		return
-	}
-	for _, change := range since.Changes {
-		name, before, after := change.Lease.Name(), change.Lease.Token, change.Lease.Token
-		switch change.Effect {
-		case lease.Granted:
-			before = 0
-		case lease.Ended:
-			after = 0
-		}
-		if w.held[name] != before {
-			w.storm.fail("a watcher of %s, who knew of token %d, was told of a change from %d to %d", name, w.held[name], before, after)
-		}
-		w.held[name] = after
-		w.storm.reached["ChangesWatched"]++
-	}
-	w.cursor = since.Cursor
 }
