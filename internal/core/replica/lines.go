@@ -169,7 +169,7 @@ func (f *frozenLines) list() (list []Waiter) {
 			if w.line != q || len(list) == MaxWaitersListed {
 				return false
 			}
-			list = append(list, Waiter{Holder: w.claim.Holder, Waited: f.at.Sub(w.since), Shared: w.claim.Shared, Priority: w.claim.Priority})
+			list = append(list, Waiter{Holder: w.claim.Holder, Waited: f.at.Sub(w.since), Shared: w.claim.Shared, Priority: w.claim.Priority, Slots: w.claim.Slots})
 			return true
 		})
 	}

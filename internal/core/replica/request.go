@@ -106,6 +106,7 @@ type Waiter struct {
 	Waited   time.Duration
 	Shared   bool
 	Priority lease.Priority
+	Slots    int
 }
 
 // List reads a page of a range's leases, in order of position.

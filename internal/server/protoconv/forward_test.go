@@ -79,7 +79,7 @@ func TestAnswerComesBackWhole(t *testing.T) {
 		{new(replica.RenewMany), &replica.RenewMany{Notices: []replica.Notice{{Index: 1, TTL: time.Second, Yield: true, Revocation: why}}}, replica.Reply{}},
 		{new(replica.Release), new(replica.Release), replica.Reply{Cooldown: cooldown}},
 		{new(replica.ShortenHoldOff), new(replica.ShortenHoldOff), replica.Reply{HoldOff: time.Hour}},
-		{new(replica.Get), &replica.Get{Result: replica.GetResult{Readers: []replica.LeaseStatus{status}, Slots: []replica.LeaseStatus{status}, Waiters: []replica.Waiter{{Holder: "w", Waited: time.Second, Shared: true, Priority: 2}}, Cursor: cursor}}, replica.Reply{Cooldown: cooldown}},
+		{new(replica.Get), &replica.Get{Result: replica.GetResult{Readers: []replica.LeaseStatus{status}, Slots: []replica.LeaseStatus{status}, Waiters: []replica.Waiter{{Holder: "w", Waited: time.Second, Shared: true, Priority: 2, Slots: 3}}, Cursor: cursor}}, replica.Reply{Cooldown: cooldown}},
 		{new(replica.List), &replica.List{Result: replica.ListResult{Leases: []replica.LeaseStatus{status}, More: true, Cursor: cursor, Applied: 7}}, replica.Reply{}},
 		{new(replica.Poll), &replica.Poll{Result: replica.PollResult{Changes: changes, Cursor: cursor, Missed: true}}, replica.Reply{}},
 		{new(replica.History), &replica.History{Result: replica.HistoryResult{Lasting: []*lease.Lease{&explained}, Ended: 7}}, replica.Reply{}},

@@ -127,11 +127,13 @@ func parseCooldown(m *tenurev1.Cooldown) *lease.Cooldown {
 }
 
 func waiter(w replica.Waiter) *tenurev1.Waiter {
-	return &tenurev1.Waiter{Holder: w.Holder, Waited: durationpb.New(w.Waited.Truncate(time.Millisecond)), Shared: w.Shared, Priority: int32(w.Priority)}
+	return &tenurev1.Waiter{
+		Holder: w.Holder, Waited: durationpb.New(w.Waited.Truncate(time.Millisecond)), Shared: w.Shared, Priority: int32(w.Priority), Slots: int32(w.Slots),
+	}
 }
 
 func parseWaiter(m *tenurev1.Waiter) replica.Waiter {
-	return replica.Waiter{Holder: m.Holder, Waited: m.Waited.AsDuration(), Shared: m.Shared, Priority: lease.Priority(m.Priority)}
+	return replica.Waiter{Holder: m.Holder, Waited: m.Waited.AsDuration(), Shared: m.Shared, Priority: lease.Priority(m.Priority), Slots: int(m.Slots)}
 }
 
 // GetResponse converts the answer to a Get.
