@@ -89,11 +89,11 @@ func (m mutation) try(seeds int) (catchers []string, err error) {
 	return runTests([]string{"-overlay", overlay}, seeds)
 }
 
-// runTests runs the scenarios and the seeds, and the node's and the table's own tests if those find nothing.
+// runTests runs the scenarios and the seeds, and the core's own tests if those find nothing.
 func runTests(buildFlags []string, seeds int) ([]string, error) {
 	for _, args := range [][]string{
 		{"./internal/testing/sim", "-skip=Replays", "-steps=0", fmt.Sprint("-seeds=", seeds)},
-		{"./internal/core/node"},
+		{"./internal/core/node", "./internal/core/replica"},
 		{"./internal/core/lease", "-skip=Fuzz", "-rapid.nofailfile"},
 	} {
 		if catchers, err := goTest(slices.Concat(buildFlags, args)); err != nil || len(catchers) > 0 {
