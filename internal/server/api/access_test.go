@@ -91,8 +91,7 @@ func guardedCalls(t *testing.T) []guardedCall {
 		unary("LeaseService/Poll", `{"name":"in/x"}`, readers),
 		unary("LeaseService/RenewMany", `{"leases":[{"name":"in/x","token":1}]}`, anyKey), // Each lease has its own outcome.
 		unary("LeaseService/Get", `{"name":"in/x","consistency":"stale"}`, readers),
-		unary("LeaseService/Poll", `{"name":"in/x"}`, readers),
-		unary("LeaseService/RenewMany", `{"leases":[{"name":"in/x","token":1}]}`, anyKey), // Each lease has its own outcome.
+		unary("LeaseService/Update", `{"name":"in/x","token":1,"value":"v"}`, holders),
 		unary("LeaseService/List", `{"prefix":"in/"}`, readers),
 		unary("LeaseService/History", `{"name":"in/x"}`, readers),
 		unary("LeaseService/Revoke", `{"name":"in/x","token":1,"reason":"r"}`, admins),
