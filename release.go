@@ -16,6 +16,9 @@ type Outcome struct {
 	// Failed is recorded in history. The claim's cooldown is then not started, and
 	// its scheduled time stays open.
 	Failed bool
+	// Unfinished, in place of Failed, is for work that stopped when it was asked to.
+	// History then records neither a success nor a failure.
+	Unfinished bool
 	// InTime means that the work succeeded before the lease's context ended. The
 	// success then counts even if the lease has been lost since, as it may be
 	// during a long clean-up.
@@ -65,6 +68,8 @@ func (l *Lease) ReleaseWith(ctx context.Context, outcome Outcome) error {
 	end := ending{note: outcome.Note, outcome: succeeded, inTime: outcome.InTime}
 	if outcome.Failed {
 		end.outcome = failed
+	} else if outcome.Unfinished {
+		end.outcome = unknown
 	}
 	return l.release(ctx, end)
 }
