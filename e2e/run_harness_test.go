@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -34,9 +35,10 @@ func newRunStage(t *testing.T, nodes int) *runStage {
 // HOLDER.exit gives it a status.
 const runJob = `
 exec 9>"$TENURE_NAME.lock"
-flock -n 9 || { echo overlap >"$TENURE_HOLDER.started"; exit 99; }
+flock -n $LOCK 9 || { echo overlap >"$TENURE_HOLDER.started"; exit 99; }
 (trap '' TERM HUP; setsid sleep 120 &)
 trap 'echo >"$TENURE_HOLDER.termed"; [ -e drain ] || exit 0' TERM
+env >"$TENURE_HOLDER.env"
 echo "$TENURE_NAME $TENURE_TOKEN" >"$TENURE_HOLDER.started"
 until [ -s "$TENURE_HOLDER.exit" ]; do sleep 0.05; done
 exit $(cat "$TENURE_HOLDER.exit")`
@@ -59,6 +61,9 @@ func (s *runStage) start(holder string, flags ...string) *runner {
 	s.must(err)
 	defer stderr.Close()
 	r.cmd.Dir, r.cmd.Stderr = s.dir, stderr
+	if slices.Contains(flags, "--shared") {
+		r.cmd.Env = append(r.cmd.Env, "LOCK=--shared")
+	}
 	r.cmd.SysProcAttr.Setsid = true // away from any terminal that the tests run in
 	s.must(r.cmd.Start())
 	go func() {
@@ -125,6 +130,15 @@ func (r *runner) token() int64 {
 	r.t.Helper()
 	_, token := r.grant()
 	return token
+}
+
+// variable waits for the job to start, and returns a variable of its environment.
+func (r *runner) variable(name string) string {
+	r.t.Helper()
+	r.token()
+	_, rest, _ := strings.Cut("\n"+r.read("env"), "\n"+name+"=")
+	value, _, _ := strings.Cut(rest, "\n")
+	return value
 }
 
 func (r *runner) wantAfter(earlier *runner) {

@@ -38,7 +38,8 @@ The lease is yours for at least 0.65 TTL after the token is printed, and for
   ./deploy.sh "$token"
   tenure release deploy "$token"
 
-  tenure acquire deploy --ttl 5m --wait 1h    # waits in line`,
+  tenure acquire deploy --ttl 5m --wait 1h    # waits in line
+  tenure acquire db --shared --json           # has the token for a fence too`,
 		Args: needArgs("NAME"),
 	}
 	f := addClientFlags(cmd)
@@ -46,6 +47,7 @@ The lease is yours for at least 0.65 TTL after the token is printed, and for
 	durationVar(cmd.Flags(), &a.wait, "wait", 0, "how long to wait in line if it is held")
 	cmd.Flags().StringVar(&a.holder, "holder", "", "a label for people; this host and process unless set")
 	cmd.Flags().StringVar(&a.value, "value", "", "text for others to read, such as an address")
+	sharingFlags(cmd.Flags(), &a.shared, &a.priority)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		a.name, a.holder = args[0], cmp.Or(a.holder, defaultHolder())
 		if err := invalid(valid.ClaimName(a.name), valid.TTL(a.ttl), valid.Label("holder", a.holder), valid.Value(a.value)); err != nil {
@@ -100,6 +102,8 @@ func untilSignal(parent context.Context, which ...os.Signal) (ctx context.Contex
 type acquisition struct {
 	name, holder, value string
 	ttl, wait           time.Duration
+	shared              bool
+	priority            int32
 	client              *rpc.Client
 	onWait              func(held error)
 
@@ -132,6 +136,10 @@ func (a *acquisition) obtain(ctx context.Context) (*tenurev1.Lease, error) {
 		if err != nil {
 			return nil, err
 		}
+		// The first release ignores the terms that it does not know.
+		if lease.GetShared() != a.shared || lease.GetPriority() != a.priority {
+			return nil, usagef("the server is too old for --shared and --priority: upgrade every node")
+		}
 		lease, err = a.freshen(ctx, lease, sent)
 		// A grant that was lost before anyone saw it may be asked for again.
 		if connect.CodeOf(err) != connect.CodeFailedPrecondition || a.waited() >= a.wait {
@@ -153,6 +161,7 @@ func (a *acquisition) queue(ctx context.Context) (*tenurev1.Lease, clock.Instant
 		reply, err := rpc.Call(ctx, a.client, rpc.Server.Acquire, &tenurev1.AcquireRequest{
 			Name: a.name, Ttl: durationpb.New(a.ttl), Holder: a.holder, Value: a.value, RequestId: a.requestID,
 			Wait: durationpb.New(min(left, step)), Waited: durationpb.New(waited), KeepPlace: left > step,
+			Shared: a.shared, Priority: a.priority,
 		})
 		a.granted = err == nil
 		switch code := connect.CodeOf(err); {

@@ -30,6 +30,8 @@ func init() { rpc.Caller = dial.Command }
 // clientFlags are the flags of every command that calls a server.
 type clientFlags struct {
 	json bool
+	// sparse leaves empty fields out of the JSON.
+	sparse bool
 
 	cmd                                        *cobra.Command
 	endpoints, keyFile, tlsCA, tlsCert, tlsKey setting
@@ -150,7 +152,7 @@ func (f *clientFlags) print(reply proto.Message, text func(io.Writer) error) err
 		return text(f.cmd.OutOrStdout())
 	}
 	// Scripts can then count on false and [] being there.
-	wire, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(reply)
+	wire, err := protojson.MarshalOptions{EmitDefaultValues: !f.sparse}.Marshal(reply)
 	if err != nil {
 		return err
 	}

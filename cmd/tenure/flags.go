@@ -103,6 +103,24 @@ func needArgs(names ...string) cobra.PositionalArgs {
 	}
 }
 
+// sharingFlags are a claim's terms with the name's other claims.
+func sharingFlags(flags *pflag.FlagSet, shared *bool, priority *int32) {
+	flags.BoolVar(shared, "shared", false, "hold the name beside other shared claims, and never beside an exclusive one")
+	flags.Var((*priorityValue)(priority), "priority", "go ahead of waiters with a lower `number`, and have such a holder asked to yield")
+}
+
+// priorityValue is decimal, where pflag's own integers would read 010 as 8.
+type priorityValue int32
+
+func (p *priorityValue) Type() string   { return "int32" }
+func (p *priorityValue) String() string { return strconv.Itoa(int(*p)) }
+
+func (p *priorityValue) Set(s string) error {
+	n, err := strconv.ParseInt(strings.TrimSpace(s), 10, 32)
+	*p = priorityValue(n)
+	return err
+}
+
 func jsonFlag(cmd *cobra.Command, p *bool) {
 	cmd.Flags().BoolVar(p, "json", false, "print the result as JSON")
 }

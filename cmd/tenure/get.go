@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -19,8 +20,8 @@ func newGet() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get NAME",
 		Short: "Show who holds a name and who waits for it",
-		Long: `Show who holds a name or its slots, who waits for it, and any cooldown. A free
-name is no error.`,
+		Long: `Show a name's holder, readers or slots, its waiters in the order of the line,
+and any cooldown. A free name is no error.`,
 		Example: `  tenure get backup
   tenure get leader --json | jq -r .lease.value
   tenure get backup --consistency stale    # works without a majority`,
@@ -50,19 +51,10 @@ func noteIfStale(cmd *cobra.Command, stale bool) {
 func nameTables(name string, got *tenurev1.GetResponse) [][][]string {
 	var tables [][][]string
 	switch lease, cooldown := got.GetLease(), got.GetCooldown(); {
+	case len(got.GetReaders()) > 0:
+		tables = append(tables, [][]string{{fmt.Sprintf("%s is shared, with fence token %d", name, lease.GetFenceToken())}}, readerTable(got.GetReaders()))
 	case lease != nil:
-		facts := [][]string{
-			{"name", lease.GetName()},
-			{"holder", lease.GetHolder()},
-			{"token", fmt.Sprint(lease.GetToken())},
-			{"since", localTime(lease.GetAcquiredAt())},
-			{"ttl", roughly(lease.GetTtl())},
-			{"left", timeLeft(lease)},
-		}
-		if lease.GetValue() != "" {
-			facts = append(facts, []string{"value", lease.GetValue()})
-		}
-		tables = append(tables, facts)
+		tables = append(tables, leaseFacts(lease))
 	case cooldown != nil:
 		tables = append(tables, [][]string{{fmt.Sprintf("%s is in cooldown until %s, after %s (token %d)",
 			name, localTime(cooldown.GetUntil()), cmp.Or(cooldown.GetHolder(), "its holder"), cooldown.GetToken())}})
@@ -73,13 +65,56 @@ func nameTables(name string, got *tenurev1.GetResponse) [][][]string {
 		tables = append(tables, leaseTable(got.GetSlots()))
 	}
 	if len(got.GetWaiters()) > 0 {
-		line := [][]string{{"WAITING", "FOR"}}
+		line := [][]string{{"WAITING", "FOR", "TERMS"}}
 		for _, waiter := range got.GetWaiters() {
-			line = append(line, []string{waiter.GetHolder(), roughly(waiter.GetWaited())})
+			line = append(line, []string{waiter.GetHolder(), roughly(waiter.GetWaited()), terms(waiter.GetShared(), waiter.GetPriority())})
 		}
-		tables = append(tables, line)
+		tables = append(tables, withoutUnused(line, "TERMS"))
 	}
 	return tables
+}
+
+func leaseFacts(lease *tenurev1.Lease) [][]string {
+	optional := [][]string{
+		{"value", lease.GetValue()},
+		{"priority", unlessZero(int64(lease.GetPriority()))},
+		{"revision", unlessZero(lease.GetRevision())},
+		{"scheduled", localTime(lease.GetScheduledAt())},
+		{"revoked", revokedBy(lease.GetRevocation().GetBy(), lease.GetRevocation().GetReason())},
+	}
+	return append([][]string{
+		{"name", lease.GetName()},
+		{"holder", lease.GetHolder()},
+		{"token", fmt.Sprint(lease.GetToken())},
+		{"since", localTime(lease.GetAcquiredAt())},
+		{"ttl", roughly(lease.GetTtl())},
+		{"left", timeLeft(lease)},
+	}, slices.DeleteFunc(optional, func(fact []string) bool { return fact[1] == "" })...)
+}
+
+func readerTable(readers []*tenurev1.Lease) [][]string {
+	rows := [][]string{{"READER", "TOKEN", "SINCE", "TTL", "LEFT", "PRIORITY", "VALUE"}}
+	for _, l := range readers {
+		rows = append(rows, []string{
+			l.GetHolder(), fmt.Sprint(l.GetToken()), localTime(l.GetAcquiredAt()), roughly(l.GetTtl()), timeLeft(l), unlessZero(int64(l.GetPriority())), l.GetValue(),
+		})
+	}
+	return withoutUnused(rows, "PRIORITY", "VALUE")
+}
+
+func unlessZero(n int64) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprint(n)
+}
+
+// revokedBy is empty if there is no reason, which every revocation has.
+func revokedBy(by, reason string) string {
+	if reason == "" {
+		return ""
+	}
+	return fmt.Sprintf("by %s: %s", cmp.Or(by, "someone"), reason)
 }
 
 func timeLeft(lease *tenurev1.Lease) string {

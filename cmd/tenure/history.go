@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tenure-lease/tenure/internal/cli/humantime"
@@ -23,10 +24,11 @@ func newHistory() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history NAME",
 		Short: "Show who held a name, and why each tenure ended",
-		Long: `Show the tenures of a name and its slots, newest first, in this host's time zone.
+		Long: `Show the tenures of a name, its readers and its slots, newest first, in this
+host's time zone.
 
-With --at, show only those that cover that time. A time with no zone is in this
-host's, and one with no date is its latest occurrence.`,
+With --at, show only those that cover any part of that second. A time with no
+zone is in this host's, and one with no date is its latest occurrence.`,
 		Example: `  tenure history backup
   tenure history backup --at 02:14
   tenure history backup --at '2026-03-01 02:14 UTC'
@@ -43,6 +45,10 @@ host's, and one with no date is its latest occurrence.`,
 		req := &tenurev1.HistoryRequest{Name: args[0], At: at, PageSize: largestPage}
 		if err := invalid(valid.Name(req.Name)); err != nil {
 			return err
+		}
+		if at != nil && at.GetNanos() == 0 {
+			// Times are shown in whole seconds, so a tenure's own start must find it.
+			req.Span = durationpb.New(time.Second)
 		}
 		if at.AsTime().After(time.Now()) {
 			return usagef("--at: %s is in the future: give a time that has passed", localTime(at))
@@ -89,17 +95,20 @@ func tenureTable(tenures []*tenurev1.Tenure) [][]string {
 	if len(tenures) == 0 {
 		return nil
 	}
-	rows := [][]string{{"NAME", "HOLDER", "TOKEN", "FROM", "UNTIL", "END"}}
+	rows := [][]string{{"NAME", "HOLDER", "TOKEN", "FROM", "UNTIL", "TERMS", "SCHEDULED", "OUTCOME", "END"}}
 	for _, t := range tenures {
 		end := cmp.Or(t.GetEnd(), "still held")
 		if t.GetReason() != "" {
 			end = strings.TrimPrefix(end+"; ", "revoked; ")
-			end += fmt.Sprintf("revoked by %s: %s", cmp.Or(t.GetRevokedBy(), "someone"), t.GetReason())
+			end += "revoked " + revokedBy(t.GetRevokedBy(), t.GetReason())
 		}
 		if t.GetNote() != "" {
 			end += "; note: " + t.GetNote()
 		}
-		rows = append(rows, []string{t.GetName(), t.GetHolder(), fmt.Sprint(t.GetToken()), localTime(t.GetStartedAt()), localTime(t.GetEndedAt()), end})
+		rows = append(rows, []string{
+			t.GetName(), t.GetHolder(), fmt.Sprint(t.GetToken()), localTime(t.GetStartedAt()), localTime(t.GetEndedAt()),
+			terms(t.GetShared(), 0), localTime(t.GetScheduledAt()), t.GetOutcome(), end,
+		})
 	}
-	return rows
+	return withoutUnused(rows, "TERMS", "SCHEDULED", "OUTCOME")
 }

@@ -21,6 +21,7 @@ func newList() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list [PREFIX]",
 		Short: "List the leases that are held",
+		Long:  "List the leases that are held, in order of name. Each slot and each reader has a row.",
 		Example: `  tenure list
   tenure list jobs/ --json | jq -r '.leases[].name'`,
 		Args: needArgs("[PREFIX]"),
@@ -62,9 +63,9 @@ func newList() *cobra.Command {
 }
 
 func leaseTable(leases []*tenurev1.Lease) [][]string {
-	rows := [][]string{{"NAME", "HOLDER", "TOKEN", "SINCE", "TTL", "LEFT"}}
+	rows := [][]string{{"NAME", "HOLDER", "TOKEN", "SINCE", "TTL", "LEFT", "TERMS"}}
 	for _, l := range leases {
-		rows = append(rows, []string{l.GetName(), l.GetHolder(), fmt.Sprint(l.GetToken()), localTime(l.GetAcquiredAt()), roughly(l.GetTtl()), timeLeft(l)})
+		rows = append(rows, []string{l.GetName(), l.GetHolder(), fmt.Sprint(l.GetToken()), localTime(l.GetAcquiredAt()), roughly(l.GetTtl()), timeLeft(l), terms(l.GetShared(), l.GetPriority())})
 	}
-	return rows
+	return withoutUnused(rows, "TERMS")
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -82,6 +83,31 @@ func localTime(t *timestamppb.Timestamp) string {
 		return ""
 	}
 	return t.AsTime().Local().Format(humantime.Layout)
+}
+
+// withoutUnused drops those of the named columns that are empty in every row below the heading.
+func withoutUnused(rows [][]string, optional ...string) [][]string {
+	for _, heading := range optional {
+		column := slices.Index(rows[0], heading)
+		if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != "" }) {
+			for i := range rows {
+				rows[i] = slices.Delete(rows[i], column, column+1)
+			}
+		}
+	}
+	return rows
+}
+
+// terms words what sets a claim apart from a plain one, and is empty if nothing does.
+func terms(shared bool, priority int32) string {
+	var words []string
+	if shared {
+		words = append(words, "shared")
+	}
+	if priority != 0 {
+		words = append(words, fmt.Sprintf("priority %d", priority))
+	}
+	return strings.Join(words, ", ")
 }
 
 // printTables prints tables with a blank line between them.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,18 +24,19 @@ func init() {
 	register(groupLeases, newRun)
 }
 
-const runUsage = "tenure run NAME [flags] -- COMMAND [ARG...]"
+const runUsage = "tenure run NAME... [flags] -- COMMAND [ARG...]"
 
-// A run is one command under one lease.
+// A run is one command under the leases of its names.
 type run struct {
 	cmd     *cobra.Command
 	client  *clientFlags
-	claim   tenure.Claim
+	names   []string
+	claim   tenure.Claim // the terms of every name
 	signals <-chan os.Signal
 	stops   supervise.Stops
 
 	wait, maxRuntime, guardBand time.Duration
-	noWait                      bool
+	noWait, yield               bool
 }
 
 func newRun() *cobra.Command {
@@ -47,6 +49,8 @@ command and everything that it started have ended.
 If the lease is lost, or this process is killed or stopped, those processes get
 SIGTERM and then SIGKILL before the lease can expire. The command finds
 TENURE_NAME, TENURE_TOKEN and TENURE_HOLDER in its environment.
+
+With several names it holds all or none, and stops the command if any is lost.
 
 Exit status is the command's own (128 + the signal if one ended it), or:
   0    skipped, because the name is in cooldown
@@ -61,7 +65,10 @@ Exit status is the command's own (128 + the signal if one ended it), or:
 		Example: `  tenure run backup -- ./job.sh                     # waits its turn
   tenure run report --cooldown 12h -- ./report.sh   # from cron on many hosts, runs once
   tenure run encode --slots 4 -- ./encode.sh        # at most four at a time
-  tenure run api --ttl 30s --grace 10s -- ./daemon  # active here, standby elsewhere`,
+  tenure run api --ttl 30s --grace 10s -- ./daemon  # active here, standby elsewhere
+  tenure run db --shared -- ./backup.sh             # beside other --shared runs only
+  tenure run db cache -- ./rebuild.sh               # holds both
+  tenure run api --yield -- ./daemon                # steps down for a higher --priority`,
 		Args: runArgs,
 	}
 	r := &run{cmd: cmd, client: addClientFlags(cmd)}
@@ -77,7 +84,12 @@ Exit status is the command's own (128 + the signal if one ended it), or:
 	durationVar(flags, &r.maxRuntime, "max-runtime", 0, "stop the command after this long, and exit 124")
 	flags.IntVar(&r.claim.Slots, "slots", 0, "let up to `N` commands run at once, as NAME#0 to NAME#N-1")
 	durationVar(flags, &r.guardBand, "guard-band", 0, "how long before the lease expires the command must be dead; 0.05 TTL unless set")
-	cmd.RunE = func(_ *cobra.Command, args []string) error { return r.main(args[0], args[1:]) }
+	sharingFlags(flags, &r.claim.Shared, &r.claim.Priority)
+	flags.BoolVar(&r.yield, "yield", false, "when a higher priority waits, send the command SIGTERM, release once it has ended, and queue again")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		r.names = args[:cmd.ArgsLenAtDash()]
+		return r.main(args[len(r.names):])
+	}
 	return cmd
 }
 
@@ -87,12 +99,16 @@ func runArgs(cmd *cobra.Command, args []string) error {
 	switch dash := cmd.ArgsLenAtDash(); {
 	case len(args) == 0 || dash == 0:
 		return usagef("NAME is missing: use '%s'", runUsage)
-	case len(args) == 1:
+	case len(args) == 1 || len(args) == dash:
 		return usagef("COMMAND is missing: use '%s'", runUsage)
 	case dash < 0:
 		return usagef("-- is missing before the command: use '%s'", runUsage)
-	case dash > 1:
-		return usagef("unexpected argument %q: use '%s'", args[1], runUsage)
+	}
+	// As a second name, what was meant for a flag would be held without a word.
+	for _, name := range args[1:cmd.ArgsLenAtDash()] {
+		if d, err := humantime.ParseDuration(name); err == nil && d > 0 || name == "true" || name == "false" {
+			return usagef("unexpected argument %q: join it to its flag with =, or give it first if it is a name", name)
+		}
 	}
 	return nil
 }
@@ -106,6 +122,10 @@ func (r *run) settleFlags() error {
 		return usagef("--wait and --no-wait contradict each other: give one")
 	case typed("slots") && r.claim.Slots == 0:
 		return usagef("--slots is 0: give 1 or more, or leave it out")
+	case r.claim.Shared && r.claim.Slots != 0:
+		return clash("shared", "slots")
+	case r.claim.Shared && r.claim.Cooldown != 0:
+		return clash("shared", "cooldown")
 	case typed("guard-band") && r.guardBand == 0:
 		return usagef("--guard-band is 0: give enough for clock drift and for SIGKILL to work, such as 500ms")
 	}
@@ -119,17 +139,25 @@ func (r *run) settleFlags() error {
 	return invalid(err)
 }
 
-func (r *run) main(name string, command []string) error {
+func clash(flag, other string) error {
+	return usagef("--%s and --%s cannot go together: leave one out", flag, other)
+}
+
+func (r *run) main(command []string) error {
 	if err := r.settleFlags(); err != nil {
 		return err
 	}
 	// Arguments stay out of the label: they may hold secrets.
 	program := strings.ToValidUTF8(filepath.Base(command[0]), "?")
-	r.claim.Name = name
 	r.claim.Holder = cmp.Or(r.claim.Holder, fmt.Sprintf("%s %.32s", defaultHolder(), program))
 	// The client checks this too, but may have reported an outage by then.
-	if err := valid.Claim(name, r.claim.Holder, r.claim.Value, r.claim.Slots, r.claim.Cooldown); err != nil {
-		return invalid(err)
+	for i, name := range r.names {
+		if err := valid.Claim(name, r.claim.Holder, r.claim.Value, r.claim.Slots, r.claim.Cooldown); err != nil {
+			return invalid(err)
+		}
+		if slices.Contains(r.names[:i], name) {
+			return usagef("name %q is given twice: give it once", name)
+		}
 	}
 	config, err := r.client.config()
 	if err != nil {
@@ -156,16 +184,26 @@ func (r *run) main(name string, command []string) error {
 	}
 	defer client.Close()
 
-	lease, err := line.acquire(client)
+	for leases, err := line.acquire(client); ; leases, err = line.requeue(client) {
+		if err != nil {
+			return r.notRun(err)
+		}
+		if err = r.hold(leases, path, command); !errors.Is(err, tenure.ErrYielded) || r.noWait {
+			return err
+		}
+		r.stops = supervise.WatchStops()
+		notef(r.cmd, "%s; waiting", errorLine(err))
+	}
+}
+
+// notRun returns the error of a run that got no lease, which is none if the work is done already.
+func (r *run) notRun(err error) error {
 	if cooling, ok := errors.AsType[*tenure.CooldownError](err); ok {
 		notef(r.cmd, "skipped: %s was run by %q, and is in cooldown until %s",
-			name, cooling.Holder, cooling.Until.Local().Format(humantime.Layout))
+			cooling.Name, cooling.Holder, cooling.Until.Local().Format(humantime.Layout))
 		return nil
 	}
-	if err != nil {
-		return err
-	}
-	return r.hold(lease, path, command)
+	return err
 }
 
 func withStartStatus(err error) error {

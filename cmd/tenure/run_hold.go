@@ -7,120 +7,142 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/internal/cli/humantime"
 	"github.com/tenure-lease/tenure/internal/cli/supervise"
-	"github.com/tenure-lease/tenure/internal/core/clock"
 )
 
-var errMaxRuntime = errors.New("--max-runtime reached")
+var (
+	errMaxRuntime = errors.New("--max-runtime reached")
+	// A command that is told to stop may well exit 0 with its work half done.
+	errToldToStop = errors.New("told to stop")
+)
 
-// hold runs the command under lease, and releases that once the command's whole
-// tree is dead.
-func (r *run) hold(lease *tenure.Lease, path string, command []string) error {
-	ctx := lease.Context()
+// hold runs the command under leases, and releases them once the command's whole
+// tree is dead. It returns tenure.ErrYielded if the run is to queue again.
+func (r *run) hold(leases leaseSet, path string, command []string) error {
+	ctx := r.cmd.Context()
 	if r.maxRuntime > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, r.maxRuntime, errMaxRuntime)
+		ctx, cancel = context.WithTimeoutCause(ctx, r.maxRuntime, fmt.Errorf("%w after %s", errMaxRuntime, humantime.FormatDuration(r.maxRuntime)))
 		defer cancel()
 	}
-	result, err := supervise.Run(ctx, supervise.Job{
-		Path: path,
-		Args: command,
-		Env: []string{
-			"TENURE_NAME=" + lease.Name(),
-			fmt.Sprintf("TENURE_TOKEN=%d", lease.Token()),
-			"TENURE_HOLDER=" + lease.Holder(),
-		},
-		Deadline: func() clock.Instant {
-			// The clock is read first, so that a pause between the two readings
-			// makes the deadline early and not late.
-			now := clock.Now()
-			return now.Add(lease.Remaining())
-		},
-		Moved:   lease.DeadlineMoved(),
-		Grace:   r.claim.Grace,
-		Signals: r.signals,
+	result, cancelled, err := leases.supervise(ctx, supervise.Run, supervise.Job{
+		Path: path, Args: command, Grace: r.claim.Grace, Signals: r.signals,
 		Stuck: func(processes string) {
-			notef(r.cmd, "cannot kill %s; %s will not be released while that lives", processes, lease.Name())
+			notef(r.cmd, "cannot kill %s; %s will not be released while that lives", processes, leases)
 		},
-	})
+	}, r.yield)
 	if err != nil {
-		return r.giveBack(lease, withStartStatus(err))
+		return r.giveBack(leases, withStartStatus(err))
 	}
 	if result.Abandoned {
-		lease.Abandon()
-		return withStatus(exitLost, fmt.Errorf("%s: lease lost with processes still running: another copy may start beside them", lease.Name()))
+		leases.abandon()
+		return withStatus(exitLost, fmt.Errorf("%s: lease lost with processes still running: another copy may start beside them", leases))
 	}
 
-	status, why := r.judge(result, context.Cause(ctx))
-	return r.release(lease, status, why)
+	status, why := judge(result, cancelled)
+	stops := r.stops.Received()
+	if result.Yielded && why == nil && len(stops) == 0 {
+		return r.stepDown(leases, status)
+	}
+	return r.release(leases, status, why, stops)
 }
 
-// judge returns the run's exit status, and why the command was stopped if it was.
-func (r *run) judge(result supervise.Result, cancelled error) (status int, why error) {
+// judge returns a command's exit status, and why it was stopped if it was.
+func judge(result supervise.Result, cancelled error) (status int, why error) {
 	switch {
 	case result.Cause == supervise.Exited:
 		return result.Status, nil
 	case result.Cause == supervise.GuardKilled:
 		return result.Status, errors.New("the guard process was killed")
-	case result.Cause == supervise.Cancelled && errors.Is(cancelled, errMaxRuntime):
-		return exitMaxRuntime, fmt.Errorf("%w after %s", errMaxRuntime, humantime.FormatDuration(r.maxRuntime))
-	default:
+	case result.Cause == supervise.Overdue, errors.Is(cancelled, tenure.ErrLost):
 		return exitLost, tenure.ErrLost
+	case errors.Is(cancelled, errMaxRuntime):
+		return exitMaxRuntime, cancelled
+	default:
+		return result.Status, cancelled
 	}
 }
 
-// release ends the tenure of a command that ran, and returns the run's error. A
-// failure to release leaves the status alone: the lease will expire.
-func (r *run) release(lease *tenure.Lease, status int, why error) error {
-	// A command that is told to stop may well exit 0 with its work half done.
-	stops := r.stops.Received()
-	outcome := tenure.Outcome{Note: fmt.Sprintf("exit status %d", status), Failed: status != 0 || why != nil || len(stops) > 0}
-	outcome.InTime = !outcome.Failed // The guard has seen to that.
+// outcomeOf is what history keeps of a command that ran.
+func outcomeOf(status int, why error) tenure.Outcome {
 	if why != nil {
-		outcome.Note += ": " + why.Error()
-	} else if len(stops) > 0 {
-		outcome.Note += ": told to stop"
+		// Fifty characters fit a note whatever their size.
+		return tenure.Outcome{Note: fmt.Sprintf("exit status %d: %.50s", status, strings.ToValidUTF8(why.Error(), "?")), Failed: true}
 	}
+	// The guard has seen to it that a success was in time.
+	return tenure.Outcome{Note: fmt.Sprintf("exit status %d", status), Failed: status != 0, InTime: status == 0}
+}
+
+// explainLoss adds how a lease was lost, if that is why its command was stopped.
+func explainLoss(why, released error) error {
+	switch {
+	case !errors.Is(why, tenure.ErrLost):
+		return why
+	case errors.Is(released, tenure.ErrLost):
+		return released
+	default: // The guard's clock was ahead of the client's.
+		return fmt.Errorf("%w: it was not renewed in time", why)
+	}
+}
+
+// releaseUntilSignal gives up on a release at SIGTERM or Ctrl-C, and returns that as ended.
+func (r *run) releaseUntilSignal(leases leaseSet, outcome tenure.Outcome) (ended, err error) {
 	giveUpOn := []os.Signal{syscall.SIGTERM}
 	if !signal.Ignored(os.Interrupt) { // A script's background job is not meant to hear Ctrl-C.
 		giveUpOn = append(giveUpOn, os.Interrupt)
 	}
 	ctx, stop := untilSignal(r.cmd.Context(), giveUpOn...)
 	defer stop()
-	err := lease.ReleaseWith(ctx, outcome)
-	if errors.Is(err, context.Canceled) {
+	if err = leases.release(ctx, outcome); errors.Is(err, context.Canceled) {
 		err = errors.New("a signal came before a server answered")
 	}
-	if errors.Is(why, tenure.ErrLost) && errors.Is(err, tenure.ErrLost) {
-		why = err // It tells how the lease was lost.
+	return context.Cause(ctx), err
+}
+
+// stepDown ends the tenure of a command that has stopped for a higher priority.
+func (r *run) stepDown(leases leaseSet, status int) error {
+	outcome := tenure.Outcome{Note: fmt.Sprintf("exit status %d: yielded", status), Unfinished: true}
+	if ended, _ := r.releaseUntilSignal(leases, outcome); ended != nil { // Unreleased, they expire.
+		return ended
 	}
+	return withStatus(exitHeld, fmt.Errorf("%s: %w", leases, tenure.ErrYielded))
+}
+
+// release ends the tenure of a command that ran, and returns the run's error. A
+// failure to release leaves the status alone: the lease will expire.
+func (r *run) release(leases leaseSet, status int, why error, stops []os.Signal) error {
+	outcome := outcomeOf(status, why)
+	if why == nil && len(stops) > 0 {
+		outcome = outcomeOf(status, errToldToStop)
+	}
+	ended, err := r.releaseUntilSignal(leases, outcome)
 	switch {
 	case why != nil:
-		return withStatus(status, fmt.Errorf("%s: %w; the command was stopped", lease.Name(), why))
+		return withStatus(status, fmt.Errorf("%s: %w; the command was stopped", leases, explainLoss(why, err)))
 	case status == signalStatus(os.Interrupt) && slices.Contains(stops, os.Interrupt):
 		return endedBy(os.Interrupt)
 	case status != 0:
 		return withStatus(status, nil)
 	case outcome.Failed && r.claim.Cooldown > 0:
-		notef(r.cmd, "the command was told to stop, so %s has no cooldown and may be run again", lease.Name())
+		notef(r.cmd, "the command was told to stop, so %s has no cooldown and may be run again", leases)
 	case err != nil && r.claim.Cooldown > 0:
-		notef(r.cmd, "the command succeeded, but may be run again: cannot confirm the cooldown of %s: %s", lease.Name(), errorLine(err))
+		notef(r.cmd, "the command succeeded, but may be run again: cannot confirm the cooldown of %s: %s", leases, errorLine(err))
 	case err != nil:
-		notef(r.cmd, "the command succeeded, but %s was not released: %s", lease.Name(), errorLine(err))
+		notef(r.cmd, "the command succeeded, but %s was not released: %s", leases, errorLine(err))
 	}
-	if end := context.Cause(ctx); statusOf(end) == signalStatus(os.Interrupt) {
-		return end
+	if statusOf(ended) == signalStatus(os.Interrupt) {
+		return ended
 	}
 	return nil
 }
 
-// giveBack releases a lease under which nothing ran, and returns why.
-func (r *run) giveBack(lease *tenure.Lease, why error) error {
-	note := fmt.Sprintf("exit status %d: not started", statusOf(why))
-	_ = lease.ReleaseWith(r.cmd.Context(), tenure.Outcome{Note: note, Failed: true}) // Else it expires.
+// giveBack releases leases under which nothing ran, and returns why.
+func (r *run) giveBack(leases leaseSet, why error) error {
+	_ = leases.release(r.cmd.Context(), outcomeOf(statusOf(why), errors.New("not started"))) // Else they expire.
 	return why
 }

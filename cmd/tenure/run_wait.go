@@ -13,7 +13,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/client/pool"
 )
 
-// A queuer gets a run its lease. It says what it is waiting for, and gives up on
+// A queuer gets a run its leases. It says what it is waiting for, and gives up on
 // a signal or when --wait runs out.
 type queuer struct {
 	*run
@@ -21,15 +21,16 @@ type queuer struct {
 
 	mu      sync.Mutex
 	done    bool
-	held    error // who was last in the way
-	outage  error // why no server answers, while none does
-	holdOff error // why a restored cluster granted nothing, if it did not
+	said    string // the last obstacle that was printed
+	held    error  // who was last in the way
+	outage  error  // why no server answers, while none does
+	holdOff error  // why a restored cluster granted nothing, if it did not
 }
 
 func newQueuer(r *run) *queuer { return &queuer{run: r, hindered: make(chan struct{}, 1)} }
 
 func (q *queuer) onWait(by tenure.Info) {
-	q.hinder(&q.held, &tenure.HeldError{Name: q.claim.Name, By: by}, "waiting")
+	q.hinder(&q.held, &tenure.HeldError{Name: by.Name, By: by}, "waiting")
 }
 
 func (q *queuer) onOutage(err error) { q.hinder(&q.outage, err, "still trying") }
@@ -53,18 +54,57 @@ func (q *queuer) hinder(obstacle *error, err error, response string) {
 	if *obstacle = err; err == nil || q.done {
 		return
 	}
-	notef(q.cmd, "%s; %s", errorLine(err), response)
-	select {
-	case q.hindered <- struct{}{}:
-	default:
+	// A set of names comes back to the same obstacle in each of its rounds.
+	if line := errorLine(err); line != q.said || obstacle != &q.held {
+		q.said = line
+		notef(q.cmd, "%s; %s", line, response)
 	}
+	nudge(q.hindered)
 }
 
-func (q *queuer) acquire(client *tenure.Client) (*tenure.Lease, error) {
-	claim, acquire := q.claim, client.TryAcquire
-	if !q.noWait {
-		claim.OnWait, acquire = q.onWait, client.Acquire
+func (q *queuer) claims(onWait func(tenure.Info)) []tenure.Claim {
+	claims := make([]tenure.Claim, len(q.names))
+	for i, name := range q.names {
+		claims[i] = q.claim
+		claims[i].Name, claims[i].OnWait = name, onWait
 	}
+	return claims
+}
+
+func (q *queuer) acquire(client *tenure.Client) (leaseSet, error) {
+	return q.await(func(ctx context.Context) (leaseSet, error) {
+		if q.noWait {
+			return client.TryAcquireAll(ctx, q.claims(nil))
+		}
+		return client.AcquireAll(ctx, q.claims(q.onWait))
+	})
+}
+
+// requeue goes back in line after a yield, and outlasts an outage as any waiter does.
+func (q *queuer) requeue(client *tenure.Client) (leaseSet, error) {
+	q.mu.Lock()
+	q.done, q.held = false, tenure.ErrYielded
+	q.mu.Unlock()
+	nudge(q.hindered)
+	return q.await(func(ctx context.Context) (leaseSet, error) {
+		for {
+			// With an OnWait, the first call would not wait its turn. It could take the
+			// name back just before the claim that it was given up for is granted it.
+			leases, err := client.AcquireAll(ctx, q.claims(nil))
+			if !errors.Is(err, tenure.ErrUnavailable) {
+				return leases, err
+			}
+			select {
+			case <-time.After(limitPause):
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+		}
+	})
+}
+
+// await calls acquire, and ends its context once the run loses patience.
+func (q *queuer) await(acquire func(context.Context) (leaseSet, error)) (leaseSet, error) {
 	ctx, cancel := context.WithCancel(q.cmd.Context())
 	gaveUp := make(chan error)
 	go func() {
@@ -72,7 +112,7 @@ func (q *queuer) acquire(client *tenure.Client) (*tenure.Lease, error) {
 		cancel()
 		gaveUp <- err
 	}()
-	lease, err := acquire(ctx, claim)
+	leases, err := acquire(ctx)
 	cancel()
 	why := <-gaveUp
 	q.mu.Lock()
@@ -81,9 +121,9 @@ func (q *queuer) acquire(client *tenure.Client) (*tenure.Lease, error) {
 
 	switch {
 	case why == nil, err != nil && !errors.Is(err, context.Canceled):
-		return lease, err
-	case lease != nil:
-		return nil, q.giveBack(lease, why)
+		return leases, err
+	case leases != nil:
+		return nil, q.giveBack(leases, why)
 	}
 	return nil, why
 }

@@ -42,7 +42,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": scriptExits, "save": scriptSave, "until": scriptUntil,
-			"start": scriptStart, "await": scriptAwait, "try": scriptTry,
+			"start": scriptStart, "await": scriptAwait, "try": scriptTry, "capture": scriptCapture,
 		},
 	})
 }
@@ -62,6 +62,15 @@ func scriptExits(ts *testscript.TestScript, _ bool, args []string) {
 // save VARIABLE keeps the last command's output.
 func scriptSave(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+}
+
+// capture VARIABLE PATTERN keeps what PATTERN's group matches in the last command's output.
+func scriptCapture(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile("(?m)" + args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+	if match == nil {
+		ts.Fatalf("no match for %q", args[1])
+	}
+	ts.Setenv(args[0], match[1])
 }
 
 // try ARG... runs tenure, whose exit status may depend on the machine.

@@ -21,7 +21,8 @@ func newWatch() *cobra.Command {
 		Use:   "watch NAME | --prefix PREFIX",
 		Short: "Print the present holders, then each change",
 		Long: `Print a line for each present holder, the word "synced", and then a line for each
-change (acquired, revoked or vacant), until interrupted.
+change, until interrupted: acquired, updated, revoked, left (a reader has gone,
+and others remain) or vacant.
 
 After a failover or an outage it prints "reset", and the present state afresh.
 Changes in between are not replayed; 'tenure history' has them.`,
@@ -78,6 +79,18 @@ func describeEvent(event *tenurev1.WatchResponse) string {
 	}
 	if lease.GetValue() != "" {
 		details = append(details, fmt.Sprintf("value=%q", lease.GetValue()))
+	}
+	if lease.GetShared() {
+		details = append(details, "shared")
+	}
+	if lease.GetPriority() != 0 {
+		details = append(details, fmt.Sprintf("priority=%d", lease.GetPriority()))
+	}
+	if event.GetKind() == tenurev1.WatchResponse_updated {
+		details = append(details, "ttl="+roughly(lease.GetTtl()))
+	}
+	if why := lease.GetRevocation(); why != nil && event.GetKind() == tenurev1.WatchResponse_revoked {
+		details = append(details, fmt.Sprintf("by=%q reason=%q", why.GetBy(), why.GetReason()))
 	}
 	if lease.GetRevoked() && event.GetKind() == tenurev1.WatchResponse_present {
 		details = append(details, "(revoked)")

@@ -41,6 +41,7 @@ func GuardMain() {
 		reports:  gob.NewEncoder(socket),
 		signals:  make(chan syscall.Signal, 2*len(passedOn)),
 		stop:     make(chan struct{}, 1),
+		yield:    make(chan struct{}, 1),
 		children: make(chan os.Signal, 1),
 		stderr:   logqueue.NewWriter(os.Stderr),
 	}
@@ -56,6 +57,8 @@ type guard struct {
 	deadline atomic.Int64        // a clock.Instant
 	signals  chan syscall.Signal // for the command; dropped when full
 	stop     chan struct{}
+	yield    chan struct{}
+	yielded  bool
 	children chan os.Signal
 	stderr   *logqueue.Writer
 	alarm    alarm
@@ -99,7 +102,7 @@ func (g *guard) run() (last report) {
 	g.tell(report{Started: &g.tree})
 	cause := g.watch()
 	g.end()
-	return report{Result: &Result{Cause: cause, Status: g.tree.status}}
+	return report{Result: &Result{Cause: cause, Status: g.tree.status, Yielded: g.yielded}}
 }
 
 func (g *guard) start(p plan) error {
@@ -126,6 +129,8 @@ func (g *guard) listen() {
 		switch {
 		case err != nil || o.Stop:
 			offer(g.stop, struct{}{})
+		case o.Yield:
+			offer(g.yield, struct{}{})
 		case o.Signal != 0:
 			offer(g.signals, o.Signal)
 		default:
@@ -146,7 +151,7 @@ func offer[T any](to chan<- T, value T) {
 
 // watch returns when it is time to end the tree.
 func (g *guard) watch() Cause {
-	for stopped := false; ; {
+	for stopped, asked := false, false; ; {
 		g.tree.reap()
 		// The clock is read after reaping and judged first. If the machine slept
 		// through the deadline, a command that then exits 0 did not have the
@@ -159,6 +164,9 @@ func (g *guard) watch() Cause {
 			return Exited
 		case stopped:
 			return Cancelled
+		case asked && !g.yielded:
+			g.yielded = true
+			_ = syscall.Kill(g.tree.Command, syscall.SIGTERM)
 		}
 		g.alarm.set(termAt)
 		select {
@@ -166,6 +174,8 @@ func (g *guard) watch() Cause {
 		case <-g.children:
 		case <-g.stop:
 			stopped = true
+		case <-g.yield:
+			asked = true // A command that has just ended by itself must not count as stopped.
 		case sig := <-g.signals:
 			// Not yet reaped, so the pid is still the command's.
 			_ = syscall.Kill(g.tree.Command, sig)

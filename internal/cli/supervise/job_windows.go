@@ -57,12 +57,12 @@ func Run(ctx context.Context, job Job) (Result, error) {
 		}
 	}()
 
-	cause := watch(ctx, exited, func() time.Duration { return left() - job.Grace })
+	cause, yielded := watch(ctx, exited, job.Yield, func() time.Duration { return left() - job.Grace })
 	if !terminate(tree, job.Stuck, left) {
 		return Result{Cause: Overdue, Abandoned: true}, nil
 	}
 	<-exited
-	result.Cause = cause
+	result.Cause, result.Yielded = cause, yielded
 	return result, nil
 }
 
@@ -73,19 +73,21 @@ func RunApart(ctx context.Context, job Job) (Result, error) { return Run(ctx, jo
 func ReapOrphans() {}
 
 // watch returns when it is time to end the tree.
-func watch(ctx context.Context, exited <-chan struct{}, left func() time.Duration) Cause {
+func watch(ctx context.Context, exited, yield <-chan struct{}, left func() time.Duration) (_ Cause, yielded bool) {
 	for left() > 0 {
 		select {
 		case <-time.After(clock.Step(0, clock.Instant(left()))):
 		case <-ctx.Done():
-			return Cancelled
+			return Cancelled, false
+		case <-yield:
+			return Exited, true
 		case <-exited:
 			if left() > 0 {
-				return Exited
+				return Exited, false
 			}
 		}
 	}
-	return Overdue
+	return Overdue, false
 }
 
 // newJobObject returns one whose processes die with the last handle to it, and

@@ -30,6 +30,7 @@ type order struct {
 	Deadline clock.Instant
 	Signal   syscall.Signal
 	Stop     bool
+	Yield    bool
 }
 
 // report has one field set. Errno, Failure and Result are each the last report.

@@ -42,6 +42,9 @@ type Job struct {
 
 	// Signals, from Notify, are passed on to the command.
 	Signals <-chan os.Signal
+	// Yield, when it receives, has Run ask the command to stop with one SIGTERM,
+	// and wait for as long as that takes.
+	Yield <-chan struct{}
 	// Stuck is called once if processes outlive SIGKILL, with their names.
 	Stuck func(processes string)
 }
@@ -61,6 +64,8 @@ type Result struct {
 	Cause Cause
 	// Status is the command's exit status, or 128 plus the signal that ended it.
 	Status int
+	// Yielded means that the command was still running when Yield had it asked to stop.
+	Yielded bool
 	// Abandoned means that the deadline passed with stuck processes still alive.
 	// Otherwise the whole tree is dead.
 	Abandoned bool

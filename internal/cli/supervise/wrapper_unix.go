@@ -110,6 +110,9 @@ func (w *wrapper) follow(ctx context.Context, reports <-chan report) (Result, er
 		case <-cancelled:
 			cancelled = nil
 			w.send(order{Stop: true})
+		case <-w.job.Yield:
+			w.job.Yield = nil
+			w.send(order{Yield: true})
 		case sig := <-w.job.Signals:
 			if w.tree.Command == 0 || !fromKeyboard(sig, w.tree.Command) {
 				w.send(order{Signal: sig.(syscall.Signal)})
