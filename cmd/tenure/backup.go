@@ -86,6 +86,9 @@ func contentsOf(s backup.Summary) string {
 	add(s.Leases, "lease")
 	add(s.Tenures, "past tenure")
 	add(s.Cooldowns, "cooldown")
+	if s.Jobs > 0 {
+		add(s.Jobs, "job")
+	}
 	add(s.Keys, "key")
 	return strings.Join(parts, ", ")
 }

@@ -46,6 +46,7 @@ func addServeFlags(cmd *cobra.Command) *serveFlags {
 	flags.IntVar(&f.HistoryCount, "history-count", f.HistoryCount, "most ended tenures kept")
 	flags.IntVar(&f.MaxLeases, "max-leases", f.MaxLeases, "most leases held at once")
 	flags.IntVar(&f.MaxCooldowns, "max-cooldowns", f.MaxCooldowns, "most cooldowns running at once")
+	flags.IntVar(&f.MaxJobs, "max-jobs", f.MaxJobs, "most scheduled jobs remembered")
 	flags.IntVar(&f.MaxWaiters, "max-waiters", f.MaxWaiters, "most claims waiting at this node")
 	flags.IntVar(&f.MaxWatchers, "max-watchers", f.MaxWatchers, "most watches open at this node")
 	flags.IntVar(&f.MaxConnections, "max-connections", f.MaxConnections, "most client connections to this node")

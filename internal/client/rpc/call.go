@@ -62,7 +62,7 @@ func Call[Req, Res any](ctx context.Context, c *Client,
 // release meets the calls that came after it.
 func explainOldServer(req any, err error) error {
 	switch req.(type) {
-	case *tenurev1.RotateKeyRequest, *tenurev1.ShortenHoldOffRequest, *tenurev1.UpdateRequest:
+	case *tenurev1.RotateKeyRequest, *tenurev1.ShortenHoldOffRequest, *tenurev1.UpdateRequest, *tenurev1.JobsRequest, *tenurev1.ForgetJobRequest:
 		if connect.CodeOf(err) == connect.CodeUnimplemented && !connect.IsWireError(err) {
 			return connect.NewWireError(connect.CodeUnimplemented, errors.New("the server is too old for this call: upgrade every node"))
 		}

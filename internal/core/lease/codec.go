@@ -93,7 +93,7 @@ func (x *codec) getText(limit int) string {
 }
 
 type integer interface {
-	~int | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
+	~int | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
 }
 
 // number is an original field, of at most limit.

@@ -32,6 +32,12 @@ var storedCommands = []struct {
 	{&ShortenHoldOff{Within: 7}, 2, "0a000107"},
 	{&Claim{Name: "n", TTL: 300, Shared: true, Priority: -2}, 2, "010000016e00000000ac0200000001010002feffffff0f"},
 	{&Update{Name: "n", Token: 5, Revision: 3, TTL: 300, SetValue: true, Value: "v", Actor: Actor{Key: "k"}}, 2, "0b0005016e016b0001030002ac0200030100040176"},
+	{&Release{Name: "n", Work: Failed}, 2, "030000016e00000000000102"},
+	{&ForgetJob{Name: "n"}, 2, "0c0000016e00"},
+	{
+		&Claim{Name: "n", Scheduled: &Scheduled{Schedule: Schedule{Expression: "e", Zone: "z", Retries: 1, Bounded: true}, At: 2, Next: 3, Pinned: true}},
+		2, "010000016e00000000000000000301650004017a000501000601000702000803000901",
+	},
 }
 
 func TestCommandsAreStoredAsTheyAlwaysWere(t *testing.T) {

@@ -40,6 +40,8 @@ type Claim struct {
 	// Shared holds the name together with other shared claims.
 	Shared   bool
 	Priority Priority
+	// Scheduled is nil unless the claim is for a run of a job.
+	Scheduled *Scheduled
 }
 
 // Update changes a lease, and renews it.
@@ -71,6 +73,7 @@ type Release struct {
 	Note      string
 	Cooldown  time.Duration
 	Actor     Actor
+	Work      WorkOutcome
 }
 
 // Expire ends a lease whose time has run out.
@@ -95,8 +98,11 @@ type Revoke struct {
 	Force      bool
 }
 
-// Reset ends a name's cooldown.
+// Reset ends a name's cooldown, and reopens its job's latest time.
 type Reset struct{ Name string }
+
+// ForgetJob drops what is known of a job.
+type ForgetJob struct{ Name string }
 
 // Register changes the registry, in range 0.
 type Register struct {
@@ -136,7 +142,7 @@ const (
 	OK           Outcome = iota
 	Held                 // by another
 	InCooldown           // the name is refused for now
-	NotCurrent           // the token or request id holds nothing; for Reset, there was no cooldown
+	NotCurrent           // the token or request id holds nothing; for Reset and ForgetJob, there was nothing to end
 	Revoked              // the token is current, but may not be renewed
 	Denied               // another key owns the lease
 	HoldingOff           // the cluster was restored too recently to grant
@@ -144,6 +150,8 @@ const (
 	Spent                // the request id has been released or withdrawn
 	TermsChanged         // the request id is in use with other terms; Result.Reason names one
 	Outdated             // the lease has had a later update
+	Settled              // the scheduled time is not to be run
+	StillRunning         // the job cannot be forgotten
 )
 
 // Effect is what a command did to Result.Lease.
@@ -167,9 +175,12 @@ type Result struct {
 	End End
 	// ReadersRemain says that the name is still held, when Effect is Ended.
 	ReadersRemain bool
+	// Recorded says that a release's lease is on record as its scheduled time's success.
+	Recorded bool
 	// Lease is the lease that was acted on, or the one in the way.
 	Lease *Lease
 	// Cooldown is the one in a claim's way, or the one that a release began.
-	Cooldown *Cooldown
-	Reason   string
+	Cooldown   *Cooldown
+	Settlement *Settlement
+	Reason     string
 }

@@ -96,7 +96,7 @@ func (t *Table) dropCooldown(name string) {
 func (t *Table) reset(c *Reset) Result {
 	running := t.Cooldown(c.Name, t.stamp.Time)
 	t.dropCooldown(c.Name)
-	if running == nil {
+	if reopened := t.reopen(c.Name); running == nil && !reopened {
 		return Result{Outcome: NotCurrent}
 	}
 	return Result{}

@@ -23,6 +23,7 @@ const (
 	kindUpgrade        kind = 9
 	kindShortenHoldOff kind = 10
 	kindUpdate         kind = 11
+	kindForgetJob      kind = 12
 )
 
 func (*Claim) kind() kind          { return kindClaim }
@@ -36,6 +37,7 @@ func (*Register) kind() kind       { return kindRegister }
 func (*Upgrade) kind() kind        { return kindUpgrade }
 func (*ShortenHoldOff) kind() kind { return kindShortenHoldOff }
 func (*Update) kind() kind         { return kindUpdate }
+func (*ForgetJob) kind() kind      { return kindForgetJob }
 
 // newCommand returns an empty command, or nil if the kind is unknown.
 func (e *Entry) newCommand(k kind) Command {
@@ -62,6 +64,8 @@ func (e *Entry) newCommand(k kind) Command {
 		return new(ShortenHoldOff)
 	case kindUpdate:
 		return new(Update)
+	case kindForgetJob:
+		return new(ForgetJob)
 	default:
 		return nil
 	}
@@ -86,6 +90,7 @@ func (x *codec) command(c Command) {
 		x.duration(&c.Waited)
 		x.addedFlag(1, version.Second, &c.Shared)
 		addedSigned(x, 2, version.Second, &c.Priority)
+		x.scheduled(&c.Scheduled)
 	case *Renew:
 		x.head(&c.Name, &c.Token, &c.Actor, new(bool))
 	case *Release:
@@ -93,6 +98,7 @@ func (x *codec) command(c Command) {
 		x.text(&c.RequestID)
 		x.text(&c.Note)
 		x.duration(&c.Cooldown)
+		added(x, 1, version.Second, &c.Work, uint64(Failed))
 	case *Expire:
 		x.head(&c.Name, &c.Token, new(Actor), new(bool))
 		x.count(&c.Term)
@@ -124,6 +130,9 @@ func (x *codec) command(c Command) {
 		added(x, 2, version.Second, &c.TTL, maxTime/2)
 		x.addedFlag(3, version.Second, &c.SetValue)
 		x.addedText(4, version.Second, &c.Value)
+	case *ForgetJob:
+		x.needs = max(x.needs, version.Second)
+		x.head(&c.Name, new(Token), new(Actor), new(bool))
 	}
 	x.endRecord()
 }

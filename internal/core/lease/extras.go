@@ -1,6 +1,10 @@
 package lease
 
-import "time"
+import (
+	"time"
+
+	"github.com/tenure-lease/tenure/internal/core/clock"
+)
 
 // Priority orders a line: a higher one goes first.
 type Priority int32
@@ -20,6 +24,8 @@ type Extras struct {
 	// Fence is set on a reader. It is the token of the first of the readers that
 	// have held the name without a gap, so that they do not fence each other out.
 	Fence Token
+	// ScheduledAt is set on a run of a job.
+	ScheduledAt clock.Wall
 
 	// grantedTTL is set once an update has changed the TTL, and floor is then the
 	// latest deadline that an earlier TTL can have given.

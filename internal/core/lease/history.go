@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
@@ -27,6 +28,25 @@ func (e End) String() string { return endNames[e] }
 // EndNamed undoes String. It returns zero for a word that is no end's.
 func EndNamed(name string) End { return End(max(slices.Index(endNames[:], name), 0)) }
 
+// WorkOutcome is how a holder said that its work went. The values are stored, so they never change.
+type WorkOutcome uint8
+
+// The outcomes of work. Zero means that it is not known.
+const (
+	Succeeded WorkOutcome = 1
+	Failed    WorkOutcome = 2
+)
+
+var workNames = [...]string{"", "succeeded", "failed"}
+
+func (w WorkOutcome) String() string { return workNames[w] }
+
+// WorkOutcomeNamed undoes String, and reports whether it could.
+func WorkOutcomeNamed(name string) (WorkOutcome, bool) {
+	i := slices.Index(workNames[:], name)
+	return WorkOutcome(max(i, 0)), i >= 0
+}
+
 // Tenure is one unbroken holding, as history records it.
 type Tenure struct {
 	Name, Holder, Value string
@@ -36,13 +56,16 @@ type Tenure struct {
 	Note                string
 	Revocation          Revocation
 	Shared              bool
+	Work                WorkOutcome
+	// ScheduledAt is set on a run of a job.
+	ScheduledAt clock.Wall
 }
 
 // Tenure describes l as ended at the given time, or with zeros as lasting.
 func (l *Lease) Tenure(endedAt clock.Wall, end End, note string) Tenure {
 	t := Tenure{
 		Name: l.Name(), Holder: l.Holder(), Value: l.Value(), Token: l.Token,
-		StartedAt: l.AcquiredAt, EndedAt: endedAt, End: end, Note: note, Shared: l.Shared(),
+		StartedAt: l.AcquiredAt, EndedAt: endedAt, End: end, Note: note, Shared: l.Shared(), ScheduledAt: l.Extras().ScheduledAt,
 	}
 	if revocation := l.Revocation(); revocation != nil {
 		t.Revocation = *revocation
@@ -75,6 +98,8 @@ func (x *codec) tenure(t *Tenure) {
 	x.wall(&t.EndedAt)
 	number(x, &t.End, uint64(EndRestored))
 	x.addedFlag(1, version.Second, &t.Shared)
+	added(x, 2, version.Second, &t.Work, uint64(Failed))
+	added(x, 3, version.Second, &t.ScheduledAt, valid.MaxToken)
 	x.endRecord()
 }
 

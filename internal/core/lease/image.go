@@ -28,6 +28,7 @@ const (
 	recordEnd      = 3
 	recordSpent    = 4 // from version 2
 	recordExpired  = 5 // from version 2
+	recordJob      = 6 // from version 2
 )
 
 // Image is a table frozen at one moment. Any goroutine may read it while the
@@ -38,6 +39,7 @@ type Image struct{ state }
 func (t *Table) Image() *Image {
 	frozen := t.state
 	frozen.leases, frozen.cooldowns, frozen.expired = t.leases.Clone(), t.cooldowns.Clone(), t.expired.Clone()
+	frozen.jobs = t.jobs.Clone()
 	return &Image{frozen}
 }
 
@@ -88,6 +90,11 @@ func (im *Image) WriteTo(out io.Writer) (written int64, err error) {
 	im.expired.Ascend(func(e *expiredLease) bool {
 		x.put(recordExpired)
 		x.expired(e)
+		return flush(blockBytes)
+	})
+	im.jobs.Ascend(func(j *Job) bool {
+		x.put(recordJob)
+		x.job(j)
 		return flush(blockBytes)
 	})
 	x.put(recordEnd)
@@ -153,6 +160,10 @@ func (t *Table) readRecords(x *codec) (done bool) {
 			e := &expiredLease{Lease: new(Lease)}
 			x.expired(e)
 			t.putExpired(e)
+		case recordJob:
+			j := new(Job)
+			x.job(j)
+			t.putJob(j)
 		case recordEnd:
 			return true
 		default:
@@ -212,6 +223,7 @@ func (x *codec) lease(l *Lease) {
 	added(x, 4, version.Second, &extras.Revision, maxTime)
 	added(x, 5, version.Second, &extras.grantedTTL, maxTime/2)
 	added(x, 6, version.Second, &extras.floor, maxTime)
+	added(x, 7, version.Second, &extras.ScheduledAt, valid.MaxToken)
 	if x.reading {
 		l.SetExtras(extras)
 	}

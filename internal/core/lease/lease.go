@@ -88,8 +88,10 @@ type Actor struct {
 	Admin bool
 }
 
-func (a Actor) mayUse(l *Lease) bool {
-	return a.Admin || a.Key == "" || l.owner() == "" || a.Key == l.owner()
+func (a Actor) mayUse(l *Lease) bool { return a.mayActFor(l.owner()) }
+
+func (a Actor) mayActFor(owner string) bool {
+	return a.Admin || a.Key == "" || owner == "" || a.Key == owner
 }
 
 func (l *Lease) grantedTo(requestID string, a Actor) bool {

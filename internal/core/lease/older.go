@@ -14,6 +14,7 @@ func (im *Image) AtMost(v version.Number) *Image {
 	}
 	older, empty := &Image{im.state}, newTable()
 	older.version, older.spent, older.expired, older.leases = version.First, empty.spent, empty.expired, empty.leases
+	older.jobs = empty.jobs
 	reg := *im.registry
 	reg.Keys, older.registry = slices.Clone(reg.Keys), &reg
 	for i := range reg.Keys {
@@ -33,4 +34,17 @@ func (im *Image) AtMost(v version.Number) *Image {
 		return true
 	})
 	return older
+}
+
+// AtMost returns the chunk without the fields that code which knows only v could not read.
+func (c Chunk) AtMost(v version.Number) (Chunk, error) {
+	if v >= version.Second {
+		return c, nil
+	}
+	older := Chunk{First: c.First, EndedAt: c.EndedAt}
+	err := c.Scan(func(_ uint64, t *Tenure) {
+		t.Shared, t.Work, t.ScheduledAt = false, 0, 0
+		older.Add(*t)
+	})
+	return older, err
 }

@@ -22,6 +22,7 @@ type Origin struct {
 	Now       clock.Wall
 	HoldOff   time.Duration
 	Cooldowns []Cooldown
+	Jobs      []*Job
 	Tenures   uint64
 }
 
@@ -39,6 +40,9 @@ func NewTable(o Origin) *Table {
 			c.until, c.released = calendar(c.Until.Sub(o.Now)), 0
 			t.putCooldown(&c)
 		}
+	}
+	for _, j := range o.Jobs {
+		t.putJob(j)
 	}
 	return t
 }

@@ -79,10 +79,14 @@ func (t *Table) addSpent(list spentList, hash requestHash) {
 // lease under its request id, or returns "". The lease would not be what the
 // caller counts on.
 func (t *Table) ChangedTerm(c *Claim) string {
-	if l := t.grantedTo(c.Name, c.RequestID, c.Actor); l != nil {
+	switch l := t.grantedTo(c.Name, c.RequestID, c.Actor); {
+	case l == nil:
+		return ""
+	case c.Scheduled != nil && l.Extras().ScheduledAt != 0 && t.Job(c.Name).Schedule != c.Scheduled.Schedule:
+		return "schedule"
+	default:
 		return l.ChangedTerm(c)
 	}
-	return ""
 }
 
 // grantedTo returns the lease of any kind that was granted to a claim for name, or nil.
@@ -98,6 +102,9 @@ func (l *Lease) ChangedTerm(c *Claim) string {
 	granted := Claim{TTL: l.TTL, Value: l.Value(), Slots: int(l.slots), Shared: l.Shared(), Priority: l.Priority()}
 	if l.slots == 0 && l.Name() != c.Name {
 		granted.Slots = max(c.Slots, 1) // The first version did not keep the number.
+	}
+	if at := l.Extras().ScheduledAt; at != 0 {
+		granted.Scheduled = &Scheduled{At: at}
 	}
 	return granted.ChangedTerm(c)
 }
@@ -115,6 +122,8 @@ func (c *Claim) ChangedTerm(repeat *Claim) string {
 		return "shared"
 	case repeat.Priority != c.Priority:
 		return "priority"
+	case (repeat.Scheduled == nil) != (c.Scheduled == nil), c.Scheduled != nil && repeat.Scheduled.Pinned && repeat.Scheduled.At != c.Scheduled.At:
+		return "schedule" // A time that was left to the clock may have moved on.
 	default:
 		return ""
 	}

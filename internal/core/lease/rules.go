@@ -21,6 +21,9 @@ func (t *Table) Consider(c *Claim, now Time) (r Result, name string) {
 	if t.isSpent(c) {
 		return Result{Outcome: Spent}, ""
 	}
+	if s := t.settlement(c); s != nil {
+		return Result{Outcome: Settled, Settlement: s}, ""
+	}
 	if now < t.holdOff {
 		return Result{Outcome: HoldingOff}, ""
 	}
@@ -77,6 +80,10 @@ func (t *Table) acquire(c *Claim) Result {
 	extras := Extras{Priority: c.Priority}
 	if c.Shared {
 		extras.Fence = t.readers.fenceFor(name, l.Token)
+	}
+	if c.Scheduled != nil {
+		extras.ScheduledAt = c.Scheduled.At
+		t.startRun(l, c.Scheduled)
 	}
 	l.SetExtras(extras)
 	t.forgetExpired(name)
@@ -140,7 +147,7 @@ func (t *Table) release(c *Release) Result {
 		t.startCooldown(succeeded, c.Cooldown)
 	}
 	if l == nil {
-		return Result{Outcome: outcome, Cooldown: t.cooldownAfter(c.Name, c.Token)}
+		return Result{Outcome: outcome, Cooldown: t.cooldownAfter(c.Name, c.Token), Recorded: t.recordLate(c)}
 	}
 	r := end(l, EndReleased)
 	if c.Cooldown > 0 {

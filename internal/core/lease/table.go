@@ -22,6 +22,7 @@ type Table struct {
 	renewalLoad   RenewalLoad
 	spentIn       map[requestHash]spentLists
 	expiredByName map[string]*expiredLease
+	jobsByAge     *btree.BTreeG[*Job]
 	handles       Handle // how many have been given out
 	freeHandles   []Handle
 }
@@ -52,6 +53,7 @@ type state struct {
 	// at its start, so a copy of the slice stays as it was.
 	spent   [spentListCount][]requestHash
 	expired *btree.BTreeG[*expiredLease]
+	jobs    *btree.BTreeG[*Job]
 }
 
 func newTable() *Table {
@@ -63,6 +65,7 @@ func newTable() *Table {
 			leases:    btree.NewG(degree, listedBefore),
 			cooldowns: btree.NewG(degree, forgottenBefore),
 			expired:   btree.NewG(degree, expiredBefore),
+			jobs:      btree.NewG(degree, jobNamedBefore),
 		},
 		byName:        map[string]*Lease{},
 		readers:       readerIndex{byName: map[string]*[]*Lease{}, byRequest: map[requestHash][]Token{}},
@@ -70,6 +73,7 @@ func newTable() *Table {
 		slots:         slotIndex{held: map[string]*slotSet{}, byRequest: map[requestHash][]string{}},
 		spentIn:       map[requestHash]spentLists{},
 		expiredByName: map[string]*expiredLease{},
+		jobsByAge:     btree.NewG(degree, jobForgottenBefore),
 	}
 }
 
@@ -169,11 +173,17 @@ func (t *Table) Apply(term uint64, e *Entry, results []Result) ([]Result, Chunk,
 			t.remove(r.Lease)
 			r.ReadersRemain = r.Lease.Shared() && t.readers.of(r.Lease.Name()) != nil
 			t.tenures++
-			ended.Add(r.Lease.Tenure(t.stamp.HLC, r.End, noteOf(c)))
+			tenure := r.Lease.Tenure(t.stamp.HLC, r.End, "")
+			if release, ok := c.(*Release); ok {
+				tenure.Note, tenure.Work = release.Note, release.Work
+			}
+			ended.Add(tenure)
+			r.Recorded = tenure.ScheduledAt != 0 && t.endRun(r.Lease, c, &tenure)
 		}
 		results = append(results, r)
 	}
 	t.forgetCooldowns()
+	t.forgetIdleJobs()
 	return results, ended, nil
 }
 
@@ -195,6 +205,8 @@ func (t *Table) apply(term uint64, c Command) Result {
 		return t.revoke(c)
 	case *Reset:
 		return t.reset(c)
+	case *ForgetJob:
+		return t.forgetJob(c)
 	case *Register:
 		return t.register(c)
 	case *Upgrade:
@@ -204,13 +216,6 @@ func (t *Table) apply(term uint64, c Command) Result {
 	default:
 		panic(fmt.Sprintf("lease: no rule for %T", c))
 	}
-}
-
-func noteOf(c Command) string {
-	if release, ok := c.(*Release); ok {
-		return release.Note
-	}
-	return ""
 }
 
 func (t *Table) insert(l *Lease) {

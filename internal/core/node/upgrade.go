@@ -64,6 +64,9 @@ func (n *Node) refuseIfTooNew(c *replica.Call) bool {
 	if register, ok := command.(*lease.Register); ok && has == version.First {
 		register.JoinerKnows = 0 // Every node knows that one.
 	}
+	if release, ok := command.(*lease.Release); ok && has == version.First {
+		release.Work = 0 // Only history would show it, which is no reason to leave the name held.
+	}
 	needs := lease.Needs(command)
 	if needs <= has {
 		return false

@@ -17,6 +17,10 @@ const maxPlaceKept = 500 * time.Millisecond
 // maxWaitersPerTurn lets other calls in between the answers to a long line.
 const maxWaitersPerTurn = 256
 
+// maxScheduledAhead is more than a run is ever let begin before its time. One
+// that is further ahead was dated by a bad clock, and would supersede real ones.
+const maxScheduledAhead = 2 * time.Minute
+
 const (
 	writerWaits     = "a writer is waiting for it"
 	tooManyRenewals = "the limit on renewals is reached (--max-renewals): the leases that are held need all of it, so give a longer ttl, or try again later"
@@ -95,6 +99,7 @@ func (l *leader) logClaim(c *Call) {
 // the node may not make one.
 func (l *leader) logGrant(c *Call) bool {
 	h, load, renewalLimit := l.host, lease.LoadOf(c.acquire().TTL), l.host.Limits.Renewals
+	name, scheduled := c.acquire().Name, c.acquire().Scheduled
 	if c.offered {
 		// It takes the place of a lease that is still counted, but may have a shorter TTL.
 		renewalLimit += renewalLimit / 4
@@ -106,6 +111,10 @@ func (l *leader) logGrant(c *Call) bool {
 		h.refuse(c, ClockUnsafe, h.ClockFault)
 	case h.TrueTime && h.untilPassed(l.table.LastToken()) > h.longestCommitWait():
 		h.refuse(c, ClockUnsafe, tokensAhead)
+	case scheduled != nil && scheduled.At > h.Now.Wall.Add(maxScheduledAhead):
+		h.refuse(c, ClockUnsafe, "it has gone back since the scheduled time was worked out: try again")
+	case scheduled != nil && h.Usage.Jobs >= h.Limits.Jobs && l.table.Job(name) == nil:
+		h.refuse(c, Exhausted, "the limit on jobs is reached (--max-jobs): forget those that are retired, with 'tenure jobs NAME --forget'")
 	case h.Usage.Renewals+h.grantingLoad+load > renewalLimit:
 		h.refuse(c, Exhausted, tooManyRenewals)
 	case adds && h.Usage.Leases+h.granting >= h.Limits.Leases:

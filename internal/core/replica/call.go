@@ -74,9 +74,12 @@ type Reply struct {
 	Stale     bool
 	// Yield says that a claim of higher priority waits for the lease that was renewed.
 	Yield bool
+	// Recorded says that a release's lease is on record as its scheduled time's success.
+	Recorded bool
 	// LeaseStatus is of the lease that was acted on, asked about or in the way.
 	LeaseStatus
-	Cooldown *lease.Cooldown
+	Cooldown   *lease.Cooldown
+	Settlement *lease.Settlement
 	// Revocation is set, if it is known, when a revoked lease is refused.
 	Revocation *lease.Revocation
 	// HoldOff is the time left of a restore's, with HoldingOff or after a ShortenHoldOff.

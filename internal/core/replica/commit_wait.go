@@ -69,6 +69,9 @@ func (c *Call) newestToken() (newest lease.Token) {
 	if c.Reply.Lease != nil {
 		newest = c.Reply.Lease.Token
 	}
+	if s := c.Reply.Settlement; s != nil {
+		newest = s.By.Token
+	}
 	if c.HasLists() {
 		newest = max(newest, c.listing.table.LastToken())
 	}

@@ -25,7 +25,7 @@ func newAlone(t *testing.T, tune ...func(*Config)) *alone {
 	const plenty = 1 << 20
 	host := &Host{ID: 1, Rand: rand.New(rand.NewPCG(1, 1)), Now: clock.Reading{Elapsed: 1e9, Wall: 1e15}, Config: Config{
 		ElectionTimeout: time.Second, LeaderGuard: 100 * time.Millisecond, SnapshotBytes: 1 << 30, WindowBytes: plenty, FeedBytes: plenty,
-		Limits: Limits{Leases: plenty, Cooldowns: plenty, Waiters: plenty, InFlight: plenty, Renewals: plenty * lease.OnePerSecond},
+		Limits: Limits{Leases: plenty, Cooldowns: plenty, Jobs: plenty, Waiters: plenty, InFlight: plenty, Renewals: plenty * lease.OnePerSecond},
 	}}
 	for _, change := range tune {
 		change(&host.Config)

@@ -38,7 +38,7 @@ type Config struct {
 
 // Limits bound a node's memory and work, over all of its ranges.
 type Limits struct {
-	Leases, Cooldowns, Waiters int
+	Leases, Cooldowns, Jobs, Waiters int
 	// InFlight bounds the commands on their way through the log when a new
 	// grant is asked for. Renewals and releases are not refused for it.
 	InFlight int

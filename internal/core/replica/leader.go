@@ -114,7 +114,7 @@ func (l *leader) serve(c *Call) {
 		l.release(c, request)
 	case *Poll:
 		l.poll(c, request)
-	case *Check, *Get, *List, *History:
+	case *Check, *Get, *List, *History, *Jobs:
 		l.replica.read(c)
 		l.confirm(c)
 	default:

@@ -150,7 +150,10 @@ func (l *leader) complete(from origin, r *lease.Result) *line {
 }
 
 func (l *leader) setReply(c *Call, r *lease.Result) {
-	c.Reply = Reply{Outcome: r.Outcome, LeaseStatus: l.replica.status(r.Lease), Cooldown: r.Cooldown, Reason: r.Reason}
+	c.Reply = Reply{
+		Outcome: r.Outcome, LeaseStatus: l.replica.status(r.Lease), Cooldown: r.Cooldown, Reason: r.Reason,
+		Recorded: r.Recorded, Settlement: r.Settlement,
+	}
 	if r.Outcome == lease.HoldingOff {
 		c.Reply.HoldOff = l.replica.HoldOff()
 	}

@@ -32,8 +32,8 @@ func (c *Call) HasLists() bool { return c.listing != nil && c.Reply.Outcome == l
 // DropLists lets go of what the lists would have been made from.
 func (c *Call) DropLists() { c.listing = nil }
 
-// Complete adds the lists to the result of a Get, List or History that has been
-// answered. The core leaves that to the driver, on any goroutine.
+// Complete adds the lists to the result of a Get, List, History or Jobs that has
+// been answered. The core leaves that to the driver, on any goroutine.
 func (c *Call) Complete() {
 	if !c.HasLists() {
 		return
@@ -57,7 +57,28 @@ func (c *Call) Complete() {
 			}
 			return !page.More
 		})
+	case *Jobs:
+		frozen.jobs(r)
 	}
+}
+
+// maxJobsBytes keeps a page of jobs well within what one node sends another in a message.
+const maxJobsBytes = 1 << 20
+
+func (f *listing) jobs(r *Jobs) {
+	page, bytes := &r.Result, 0
+	if r.Name != "" {
+		if j := f.table.Job(r.Name); j != nil {
+			page.Jobs = []*lease.Job{j}
+		}
+		return
+	}
+	f.table.AscendJobs(r.Prefix, r.After, func(j *lease.Job) bool {
+		if page.More = len(page.Jobs) == r.Limit || bytes > maxJobsBytes; !page.More {
+			page.Jobs, bytes = append(page.Jobs, j), bytes+j.Size()
+		}
+		return !page.More
+	})
 }
 
 func (f *listing) slots(name string, visit func(*lease.Lease)) {

@@ -22,6 +22,8 @@ func (r *Replica) read(c *Call) {
 		}
 	case *List:
 		request.Result, c.listing = ListResult{Cursor: r.cursor(request.Watching), Applied: r.applied.Index}, r.listing()
+	case *Jobs:
+		request.Result, c.listing = JobsResult{}, r.listing()
 	case *History:
 		request.Result = HistoryResult{Ended: r.table.Tenures()}
 		held := r.table.Get(request.Name)

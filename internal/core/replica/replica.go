@@ -112,6 +112,7 @@ func (r *Replica) now() clock.Instant { return r.host.Now.Elapsed }
 func (r *Replica) count(sign int) {
 	r.host.Usage.Leases += sign * r.table.Len()
 	r.host.Usage.Cooldowns += sign * r.table.CooldownCount()
+	r.host.Usage.Jobs += sign * r.table.JobCount()
 	r.host.Usage.Renewals += lease.RenewalLoad(sign) * r.table.RenewalLoad()
 }
 

@@ -34,6 +34,7 @@ type (
 	Release        lease.Release
 	Revoke         lease.Revoke
 	Reset          lease.Reset
+	ForgetJob      lease.ForgetJob
 	Register       lease.Register
 	ShortenHoldOff lease.ShortenHoldOff
 )
@@ -128,6 +129,19 @@ type ListResult struct {
 	Applied uint64
 }
 
+// Jobs reads the job that has a name, or else a page of a range's jobs.
+type Jobs struct {
+	Name, Prefix, After string
+	Limit               int
+	Result              JobsResult
+}
+
+// JobsResult is a page of jobs, in order of name.
+type JobsResult struct {
+	Jobs []*lease.Job
+	More bool
+}
+
 // Poll asks what has happened since a cursor, to a name and its slots or else
 // under a prefix. It is answered as soon as anything has, or when its wait runs out.
 type Poll struct {
@@ -193,6 +207,8 @@ func (r *Update) Subject() string       { return r.Name }
 func (r *Release) Subject() string      { return r.Name }
 func (r *Revoke) Subject() string       { return r.Name }
 func (r *Reset) Subject() string        { return r.Name }
+func (r *ForgetJob) Subject() string    { return r.Name }
+func (r *Jobs) Subject() string         { return r.Name }
 func (r *Check) Subject() string        { return r.Name }
 func (r *Get) Subject() string          { return r.Name }
 func (r *Poll) Subject() string         { return r.Name }
@@ -219,6 +235,8 @@ func CommandOf(r Request) lease.Command {
 		return (*lease.Revoke)(r)
 	case *Reset:
 		return (*lease.Reset)(r)
+	case *ForgetJob:
+		return (*lease.ForgetJob)(r)
 	case *Register:
 		return (*lease.Register)(r)
 	case *ShortenHoldOff:

@@ -134,7 +134,7 @@ func (r *Replica) install(s *raftpb.Snapshot, table *lease.Table) {
 func (r *Replica) maybeSnapshot() {
 	s := &r.snapshots
 	if s.staging != nil || r.applied.Index <= s.index ||
-		s.logBytes < max(r.host.SnapshotBytes, bytesPerLease*(r.table.Len()+r.table.CooldownCount())) {
+		s.logBytes < max(r.host.SnapshotBytes, bytesPerLease*(r.table.Len()+r.table.CooldownCount()+lease.MaxRuns*r.table.JobCount())) {
 		return
 	}
 	s.staging, s.logBytes = new(r.applied), 0

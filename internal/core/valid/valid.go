@@ -30,6 +30,8 @@ const (
 	MaxToken        = 1<<53 - 1
 	// MaxRenewMany is the most leases in one renewal.
 	MaxRenewMany = 8192
+	// JobMemory is how long a job is remembered after it should next have run.
+	JobMemory = 400 * 24 * time.Hour
 )
 
 // Claim checks all of a self-renewing claim but its timing.

@@ -14,7 +14,8 @@ const (
 	First Number = 1
 	// Second adds commands and records that can take new fields. Tables
 	// remember spent request ids and expired leases, a restore's hold-off can be
-	// shortened, and keys can be rotated.
+	// shortened, and keys can be rotated. Leases can be updated, shared and
+	// given priorities, and tables remember jobs.
 	Second Number = 2
 
 	// Latest is the newest that this code knows. It knows all the older ones too.

@@ -498,7 +498,9 @@ type Answer struct {
 	// How many leases of a renewal had only just been renewed.
 	Early int32 `protobuf:"varint,10,opt,name=early,proto3" json:"early,omitempty"`
 	// Of a renewal, of one lease or of many.
-	Notices       []*tenurev1.RenewalNotice `protobuf:"bytes,11,rep,name=notices,proto3" json:"notices,omitempty"`
+	Notices []*tenurev1.RenewalNotice `protobuf:"bytes,11,rep,name=notices,proto3" json:"notices,omitempty"`
+	// As in ReleaseResponse. It may come with a refusal.
+	Recorded      bool `protobuf:"varint,12,opt,name=recorded,proto3" json:"recorded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -610,6 +612,13 @@ func (x *Answer) GetNotices() []*tenurev1.RenewalNotice {
 	return nil
 }
 
+func (x *Answer) GetRecorded() bool {
+	if x != nil {
+		return x.Recorded
+	}
+	return false
+}
+
 // Detail is the rest of the answer to a read.
 type Detail struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -626,8 +635,10 @@ type Detail struct {
 	Applied uint64 `protobuf:"varint,9,opt,name=applied,proto3" json:"applied,omitempty"`
 	Tenures uint64 `protobuf:"varint,10,opt,name=tenures,proto3" json:"tenures,omitempty"`
 	// The tenures that last, for a read of history.
-	Lasting       []*tenurev1.Tenure `protobuf:"bytes,11,rep,name=lasting,proto3" json:"lasting,omitempty"`
-	Readers       []*tenurev1.Lease  `protobuf:"bytes,12,rep,name=readers,proto3" json:"readers,omitempty"`
+	Lasting []*tenurev1.Tenure `protobuf:"bytes,11,rep,name=lasting,proto3" json:"lasting,omitempty"`
+	Readers []*tenurev1.Lease  `protobuf:"bytes,12,rep,name=readers,proto3" json:"readers,omitempty"`
+	// Each as a snapshot stores it.
+	Jobs          [][]byte `protobuf:"bytes,13,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -742,6 +753,13 @@ func (x *Detail) GetLasting() []*tenurev1.Tenure {
 func (x *Detail) GetReaders() []*tenurev1.Lease {
 	if x != nil {
 		return x.Readers
+	}
+	return nil
+}
+
+func (x *Detail) GetJobs() [][]byte {
+	if x != nil {
+		return x.Jobs
 	}
 	return nil
 }
@@ -1023,7 +1041,7 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\x03seq\x18\x06 \x01(\x04R\x03seq\"T\n" +
 	"\vAnswerBatch\x123\n" +
 	"\aanswers\x18\x01 \x03(\v2\x19.tenure.forward.v1.AnswerR\aanswers\x12\x10\n" +
-	"\x03hlc\x18\x02 \x01(\x03R\x03hlc\"\xef\x02\n" +
+	"\x03hlc\x18\x02 \x01(\x03R\x03hlc\"\x8b\x03\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1d\n" +
 	"\n" +
@@ -1037,7 +1055,8 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\bhold_off\x18\t \x01(\x03R\aholdOff\x12\x14\n" +
 	"\x05early\x18\n" +
 	" \x01(\x05R\x05early\x122\n" +
-	"\anotices\x18\v \x03(\v2\x18.tenure.v1.RenewalNoticeR\anotices\"\xa4\x03\n" +
+	"\anotices\x18\v \x03(\v2\x18.tenure.v1.RenewalNoticeR\anotices\x12\x1a\n" +
+	"\brecorded\x18\f \x01(\bR\brecorded\"\xb8\x03\n" +
 	"\x06Detail\x12(\n" +
 	"\x06leases\x18\x01 \x03(\v2\x10.tenure.v1.LeaseR\x06leases\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12+\n" +
@@ -1051,7 +1070,8 @@ const file_tenure_forward_v1_forward_proto_rawDesc = "" +
 	"\atenures\x18\n" +
 	" \x01(\x04R\atenures\x12+\n" +
 	"\alasting\x18\v \x03(\v2\x11.tenure.v1.TenureR\alasting\x12*\n" +
-	"\areaders\x18\f \x03(\v2\x10.tenure.v1.LeaseR\areaders\"J\n" +
+	"\areaders\x18\f \x03(\v2\x10.tenure.v1.LeaseR\areaders\x12\x12\n" +
+	"\x04jobs\x18\r \x03(\fR\x04jobs\"J\n" +
 	"\x06Change\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x05event\x18\x02 \x01(\v2\x18.tenure.v1.WatchResponseR\x05event\"s\n" +

@@ -2416,7 +2416,7 @@ func (x *ResetRequest) GetName() string {
 
 type ResetResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// False if the name was not in cooldown.
+	// False if the name was not in cooldown, and had no settled time.
 	Ended         *bool `protobuf:"varint,1,opt,name=ended,proto3,oneof" json:"ended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -55,13 +55,15 @@ func (c *Caller) Permit(call *replica.Call) error {
 		return c.may(registry.Read, r.Subject())
 	case *replica.List:
 		return c.may(registry.Read, r.Prefix)
+	case *replica.Jobs:
+		return c.may(registry.Read, cmp.Or(r.Name, r.Prefix))
 	case *replica.Poll:
 		return c.may(registry.Read, cmp.Or(r.Name, r.Prefix))
 	case *replica.Revoke:
 		r.By = cmp.Or(c.Name, r.By)
 		return c.may(registry.Admin, r.Name)
-	case *replica.Reset:
-		return c.may(registry.Admin, r.Name)
+	case *replica.Reset, *replica.ForgetJob:
+		return c.may(registry.Admin, r.Subject())
 	default:
 		return c.MayAdminister()
 	}

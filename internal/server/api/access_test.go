@@ -96,6 +96,8 @@ func guardedCalls(t *testing.T) []guardedCall {
 		unary("LeaseService/History", `{"name":"in/x"}`, readers),
 		unary("LeaseService/Revoke", `{"name":"in/x","token":1,"reason":"r"}`, admins),
 		unary("LeaseService/Reset", `{"name":"in/x"}`, admins),
+		unary("LeaseService/Jobs", `{"prefix":"in/"}`, readers),
+		unary("LeaseService/ForgetJob", `{"name":"in/x"}`, admins),
 		watch(&tenurev1.WatchRequest{Name: "in/x"}),
 		watch(&tenurev1.WatchRequest{Prefix: "in/"}),
 		batched(&tenurev1.Call{Request: &tenurev1.Call_Acquire{Acquire: apitest.Claim("in/a", "h")}}, holders),

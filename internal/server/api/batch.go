@@ -160,6 +160,7 @@ func fillReply(reply *tenurev1.Reply, c *route.Call) {
 		reply.Result = &tenurev1.Reply_Renewed{Renewed: &tenurev1.RenewManyResult{Codes: c.Codes, Notices: protoconv.Each(r.Notices, protoconv.Notice)}}
 	case *replica.Release:
 		reply.Result, reply.Cooldown = &tenurev1.Reply_Released{Released: ending.Ended}, protoconv.Cooldown(ending.Cooldown)
+		reply.Recorded = ending.Recorded
 	case *replica.Check:
 		reply.Result = &tenurev1.Reply_Check{Check: protoconv.CheckResponse(&c.Core)}
 	default:

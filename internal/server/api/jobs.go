@@ -6,13 +6,16 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
-	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
+	"github.com/tenure-lease/tenure/internal/server/protoconv"
+	"github.com/tenure-lease/tenure/internal/server/service"
 )
 
 func (s leaseService) Jobs(ctx context.Context, req *connect.Request[tenurev1.JobsRequest]) (*connect.Response[tenurev1.JobsResponse], error) {
-	return tenurev1connect.UnimplementedLeaseServiceHandler{}.Jobs(ctx, req)
+	page, err := s.service.Jobs(ctx, protoconv.Jobs(req.Msg))
+	return respond(err, func() *tenurev1.JobsResponse { return protoconv.JobsResponse(page) })
 }
 
 func (s leaseService) ForgetJob(ctx context.Context, req *connect.Request[tenurev1.ForgetJobRequest]) (*connect.Response[tenurev1.ForgetJobResponse], error) {
-	return tenurev1connect.UnimplementedLeaseServiceHandler{}.ForgetJob(ctx, req)
+	ending, err := service.EndingOf(s.service.Do(ctx, protoconv.ForgetJob(req.Msg)))
+	return respond(err, func() *tenurev1.ForgetJobResponse { return &tenurev1.ForgetJobResponse{Forgotten: &ending.Ended} })
 }

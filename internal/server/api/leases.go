@@ -56,7 +56,7 @@ func (s leaseService) RenewMany(ctx context.Context, req *connect.Request[tenure
 func (s leaseService) Release(ctx context.Context, req *connect.Request[tenurev1.ReleaseRequest]) (*connect.Response[tenurev1.ReleaseResponse], error) {
 	ending, err := service.EndingOf(s.service.Do(ctx, protoconv.Release(req.Msg)))
 	return respond(err, func() *tenurev1.ReleaseResponse {
-		return &tenurev1.ReleaseResponse{Released: &ending.Ended, Cooldown: protoconv.Cooldown(ending.Cooldown)}
+		return &tenurev1.ReleaseResponse{Released: &ending.Ended, Cooldown: protoconv.Cooldown(ending.Cooldown), Recorded: ending.Recorded}
 	})
 }
 

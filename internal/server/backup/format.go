@@ -42,13 +42,17 @@ func Write(ctx context.Context, out io.Writer, images []*lease.Image, history Hi
 	sum := sha256.New()
 	// It keeps its first error, so only the last write of a run is checked.
 	w := bufio.NewWriterSize(io.MultiWriter(sum, out), 64<<10)
-	fmt.Fprintf(w, formatLine, formatOf(images))
+	format := formatOf(images)
+	fmt.Fprintf(w, formatLine, format)
 	writeNumbers(w, uint64(len(images)))
 	for id, image := range images {
 		if _, err := image.WriteTo(w); err != nil {
 			return err
 		}
 		for c, err := range history.ExportHistory(ctx, id, image.Tenures()) {
+			if err == nil {
+				c, err = c.AtMost(format)
+			}
 			if err != nil {
 				return err
 			}

@@ -46,6 +46,7 @@ type Summary struct {
 	Ranges    int `json:"ranges"`
 	Leases    int `json:"leases"`
 	Cooldowns int `json:"cooldowns"`
+	Jobs      int `json:"jobs"`
 	Keys      int `json:"keys"`
 	// Tenures counts those that have ended.
 	Tenures int `json:"tenures"`
@@ -131,6 +132,7 @@ func (b *Backup) addTable(t *lease.Table) {
 	b.tables = append(b.tables, t)
 	b.Leases += t.Len()
 	b.Cooldowns += len(t.Cooldowns())
+	b.Jobs += t.JobCount()
 	b.LastToken = max(b.LastToken, t.LastToken())
 	// The hybrid clock may be far ahead, so it dates the change only if it must.
 	if at := cmp.Or(t.Stamp().Wall, t.Stamp().HLC).Time(); at.After(b.AsOf) {

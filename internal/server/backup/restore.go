@@ -11,6 +11,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/names"
 	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/server/store"
 )
 
@@ -35,7 +36,7 @@ type Plan struct {
 }
 
 // Restore makes the data directory of a new cluster of one node, with the
-// backup's history, cooldowns and keys, and with its leases ended.
+// backup's history, cooldowns, jobs and keys, and with its leases ended.
 func (b *Backup) Restore(dir string, plan Plan) error {
 	return store.Restore(dir, func(s *store.Store) error {
 		identity := s.Identity()
@@ -75,13 +76,18 @@ func newClusterID() (id durable.ClusterID) {
 }
 
 func (b *Backup) origins(plan Plan, members []registry.Member) []lease.Origin {
+	// A backup that was made during an upgrade can have ranges of two versions.
+	var newest version.Number
+	for _, table := range b.tables {
+		newest = max(newest, table.Version())
+	}
 	origins := make([]lease.Origin, plan.Ranges)
 	for id := range origins {
 		origins[id] = lease.Origin{
 			Registry: &registry.Registry{Revision: 1, Members: members, Keys: b.tables[0].Registry().Keys},
 			// A name may have changed its range, so each takes the greatest of all.
 			MinToken: b.Floor(plan).Token,
-			Version:  b.tables[0].Version(),
+			Version:  newest,
 			Now:      plan.Now,
 			HoldOff:  plan.HoldOff,
 			Tenures:  b.firstTenure(),
@@ -91,6 +97,10 @@ func (b *Backup) origins(plan Plan, members []registry.Member) []lease.Origin {
 		for _, c := range table.Cooldowns() {
 			origin := &origins[names.Range(c.Name, plan.Ranges)]
 			origin.Cooldowns = append(origin.Cooldowns, c)
+		}
+		for _, j := range table.RestoredJobs(plan.Now) {
+			origin := &origins[names.Range(j.Name, plan.Ranges)]
+			origin.Jobs = append(origin.Jobs, j)
 		}
 	}
 	return origins

@@ -232,7 +232,7 @@ func (c *Config) nodeConfig(name string, ranges int) node.Config {
 			WindowBytes:   max(windowBytes/ranges, minWindowBytes),
 			FeedBytes:     max(feedBytes/ranges, minFeedBytes),
 			SnapshotBytes: max(c.SnapshotBytes/ranges, 1),
-			Limits:        replica.Limits{Leases: c.MaxLeases, Cooldowns: c.MaxCooldowns, Waiters: c.MaxWaiters, InFlight: c.MaxInFlight, Renewals: lease.RenewalLoad(c.MaxRenewals) * lease.OnePerSecond},
+			Limits:        replica.Limits{Leases: c.MaxLeases, Cooldowns: c.MaxCooldowns, Jobs: c.MaxJobs, Waiters: c.MaxWaiters, InFlight: c.MaxInFlight, Renewals: lease.RenewalLoad(c.MaxRenewals) * lease.OnePerSecond},
 		},
 		Name: name, PeerAddr: c.PeerAdvertise, Address: c.Advertise,
 		MaxRateError: c.maxRateError(), Knows: version.Latest, Seed: rand.Uint64(),

@@ -53,7 +53,7 @@ type Config struct {
 	HistoryAge                                 time.Duration
 	HistoryCount                               int
 	MaxLeases, MaxCooldowns, MaxRenewals       int
-	MaxWaiters, MaxWatchers, MaxCalls          int
+	MaxJobs, MaxWaiters, MaxWatchers, MaxCalls int
 	MaxConnections, MaxInFlight, SnapshotBytes int
 
 	// Version is the release, for the metrics.
@@ -75,6 +75,7 @@ func Defaults() Config {
 		HistoryCount:    store.DefaultHistoryCount,
 		MaxLeases:       5_000_000,
 		MaxCooldowns:    1_000_000,
+		MaxJobs:         100_000,
 		MaxRenewals:     300_000,
 		MaxWaiters:      100_000,
 		MaxWatchers:     service.DefaultMaxWatchers,
@@ -119,7 +120,7 @@ func (c *Config) checkNumbers() error {
 		flag  string
 		value int
 	}{
-		{"history-count", c.HistoryCount}, {"max-leases", c.MaxLeases}, {"max-cooldowns", c.MaxCooldowns},
+		{"history-count", c.HistoryCount}, {"max-leases", c.MaxLeases}, {"max-cooldowns", c.MaxCooldowns}, {"max-jobs", c.MaxJobs},
 		{"max-waiters", c.MaxWaiters}, {"max-watchers", c.MaxWatchers}, {"max-connections", c.MaxConnections},
 		{"max-renewals", c.MaxRenewals}, {"max-calls", c.MaxCalls}, {"max-in-flight", c.MaxInFlight}, {"snapshot-bytes", c.SnapshotBytes},
 	} {

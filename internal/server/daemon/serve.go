@@ -29,7 +29,7 @@ func (d *Daemon) serve(e *engine.Engine, settings node.Config, logged *registry.
 	d.service = service.New(service.Config{
 		Engine: e, Node: settings, Archive: archive{d.store}, Peers: api.Peers(d.reach),
 		AdminKey: c.AdminKey, RequireKeys: d.exposed != nil, Logged: logged,
-		MaxWatchers: c.MaxWatchers, Gate: d.gate, Log: c.Log,
+		MaxWatchers: c.MaxWatchers, Gate: d.gate, Clock: c.Clock, Log: c.Log,
 	})
 	server := api.New(api.Config{
 		Service: d.service, Metrics: metrics.New(d.service, c.Version, d.collectors()...), Peers: d.reach, DescribeHost: d.describeHost,

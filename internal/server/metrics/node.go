@@ -33,6 +33,7 @@ func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
 	calls := stats.Calls
 	s.usage("leases", view.Usage.Leases, stats.Limits.Leases)
 	s.usage("cooldowns", view.Usage.Cooldowns, stats.Limits.Cooldowns)
+	s.usage("jobs", view.Usage.Jobs, stats.Limits.Jobs)
 	s.usage("waiters", view.Usage.Waiters, stats.Limits.Waiters)
 	s.usage("renewals", int(view.Usage.Renewals/lease.OnePerSecond), int(stats.Limits.Renewals/lease.OnePerSecond))
 	s.usage("in_flight", view.Usage.InFlight, stats.Limits.InFlight)

@@ -19,14 +19,14 @@ func Refusal(err error) *tenurev1.Refusal {
 	}
 	return &tenurev1.Refusal{
 		Code: uint32(r.Code), Message: r.Message, Held: Lease(r.Held), Cooldown: Cooldown(r.Cooldown), HoldOff: Duration(r.HoldOff),
-		Revocation: revocation(r.Revocation),
+		Revocation: revocation(r.Revocation), Settled: settled(r.Settlement),
 	}
 }
 
-func parseRefusal(r *tenurev1.Refusal) error {
+func parseRefusal(r *tenurev1.Refusal) *refusal.Error {
 	return &refusal.Error{
 		Code: refusal.Code(r.Code), Message: r.Message, Held: parseLease(r.Held), Cooldown: parseCooldown(r.Cooldown), HoldOff: r.HoldOff.AsDuration(),
-		Revocation: parseRevocation(r.Revocation),
+		Revocation: parseRevocation(r.Revocation), Settlement: parseSettled(r.Settled),
 	}
 }
 

@@ -18,6 +18,7 @@ func Answer(a *forwardv1.Answer, c *route.Call) {
 		a.NotLeader, a.Uncertain = true, reply.Uncertain
 		return
 	}
+	a.Recorded = reply.Recorded
 	if a.Refusal = Refusal(c.Err()); a.Refusal != nil {
 		return
 	}
@@ -50,6 +51,8 @@ func detail(c *replica.Call) *forwardv1.Detail {
 	case *replica.List:
 		page := &r.Result
 		return &forwardv1.Detail{Leases: Each(page.Leases, Lease), More: page.More, Term: page.Cursor.Term, Seq: page.Cursor.Seq, Applied: page.Applied}
+	case *replica.Jobs:
+		return &forwardv1.Detail{Jobs: Each(r.Result.Jobs, (*lease.Job).Encode), More: r.Result.More}
 	case *replica.Poll:
 		return &forwardv1.Detail{Changes: Each(r.Result.Changes, change), Term: r.Result.Cursor.Term, Seq: r.Result.Cursor.Seq, Missed: r.Result.Missed}
 	case *replica.History:
@@ -68,7 +71,9 @@ type answerBody struct{ *forwardv1.Answer }
 
 func (a answerBody) Fill(c *route.Call) {
 	if a.Refusal != nil {
-		c.Refuse(parseRefusal(a.Refusal))
+		refused := parseRefusal(a.Refusal)
+		refused.Recorded = a.Recorded
+		c.Refuse(refused)
 		return
 	}
 	d := a.Detail
@@ -78,6 +83,12 @@ func (a answerBody) Fill(c *route.Call) {
 	switch r := c.Core.Request.(type) {
 	case *replica.Renew:
 		c.Core.Reply.Yield = len(a.Notices) > 0 && a.Notices[0].YieldRequested
+	case *replica.Release:
+		c.Core.Reply.Recorded = a.Recorded
+	case *replica.Jobs:
+		found, err := parseJobs(d.GetJobs())
+		r.Result = replica.JobsResult{Jobs: found, More: d.GetMore()}
+		c.Refuse(err)
 	case *replica.RenewMany:
 		r.Notices = Each(a.Notices, parseNotice)
 	case *replica.Get:
@@ -118,7 +129,7 @@ func parseLasting(m *tenurev1.Tenure) *lease.Lease {
 	t := ParseTenure(m)
 	l := lease.Reported(t.Name, t.Holder, t.Value)
 	l.Token, l.AcquiredAt = t.Token, t.StartedAt
-	var extras lease.Extras
+	extras := lease.Extras{ScheduledAt: t.ScheduledAt}
 	if t.Revocation != (lease.Revocation{}) {
 		extras.Revocation = new(t.Revocation)
 	}

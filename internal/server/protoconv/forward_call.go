@@ -26,6 +26,8 @@ const (
 	opHistory        = 12
 	opShortenHoldOff = 14
 	opUpdate         = 15
+	opJobs           = 16
+	opForgetJob      = 17
 )
 
 // Forwarded fills in f with c as it travels to a leader. Its actor is left out: the
@@ -56,6 +58,10 @@ func Forwarded(f *forwardv1.Call, c *replica.Call) {
 		f.Op, f.Token, f.Holder, f.Note, f.Force = opRevoke, int64(r.Token), r.By, r.Reason, r.Force
 	case *replica.Reset:
 		f.Op = opReset
+	case *replica.ForgetJob:
+		f.Op = opForgetJob
+	case *replica.Jobs:
+		f.Op, f.Query = opJobs, &forwardv1.Query{Prefix: r.Prefix, After: r.After, Limit: int32(r.Limit)}
 	case *replica.Register:
 		f.Op = opRegister
 		f.Change, _ = json.Marshal(r.Change) // It holds only strings and numbers.
@@ -108,6 +114,10 @@ func forwardedRequest(f *forwardv1.Call) (replica.Request, error) {
 		return &replica.Revoke{Name: f.Name, Token: token, By: f.Holder, Reason: f.Note, Force: f.Force}, nil
 	case opReset:
 		return &replica.Reset{Name: f.Name}, nil
+	case opForgetJob:
+		return &replica.ForgetJob{Name: f.Name}, nil
+	case opJobs:
+		return &replica.Jobs{Name: f.Name, Prefix: q.GetPrefix(), After: q.GetAfter(), Limit: int(q.GetLimit())}, nil
 	case opRegister:
 		r := new(replica.Register)
 		return r, json.Unmarshal(f.Change, &r.Change)

@@ -48,6 +48,7 @@ func Lease(s replica.LeaseStatus) *tenurev1.Lease {
 		Ttl: &all.ttl, Remaining: &all.remaining, AcquiredAt: &all.acquiredAt,
 		Revoked: extras.Revocation != nil, Revocation: revocation(extras.Revocation),
 		Shared: l.Shared(), FenceToken: int64(extras.Fence), Priority: int32(extras.Priority), Revision: int64(extras.Revision),
+		ScheduledAt: Timestamp(extras.ScheduledAt),
 	}
 	return &all.lease
 }
@@ -59,6 +60,7 @@ func parseLease(m *tenurev1.Lease) replica.LeaseStatus {
 	l := lease.Reported(m.Name, m.Holder, m.Value)
 	l.Token, l.TTL, l.AcquiredAt = lease.Token(m.Token), m.Ttl.AsDuration(), parseTimestamp(m.AcquiredAt)
 	extras := lease.Extras{Fence: lease.Token(m.FenceToken), Priority: lease.Priority(m.Priority), Revision: lease.Revision(m.Revision)}
+	extras.ScheduledAt = parseTimestamp(m.ScheduledAt)
 	if m.Revoked { // An older node does not say by whom.
 		extras.Revocation = &lease.Revocation{By: m.Revocation.GetBy(), Reason: m.Revocation.GetReason()}
 	}
@@ -181,14 +183,17 @@ func Tenure(t lease.Tenure) *tenurev1.Tenure {
 		Name: t.Name, Token: int64(t.Token), Holder: t.Holder, Value: t.Value,
 		StartedAt: Timestamp(t.StartedAt), EndedAt: Timestamp(t.EndedAt), End: t.End.String(),
 		Note: t.Note, RevokedBy: t.Revocation.By, Reason: t.Revocation.Reason, Shared: t.Shared,
+		Outcome: t.Work.String(), ScheduledAt: Timestamp(t.ScheduledAt),
 	}
 }
 
 // ParseTenure undoes Tenure.
 func ParseTenure(m *tenurev1.Tenure) lease.Tenure {
+	work, _ := lease.WorkOutcomeNamed(m.Outcome)
 	return lease.Tenure{
 		Name: m.Name, Token: lease.Token(m.Token), Holder: m.Holder, Value: m.Value,
 		StartedAt: parseTimestamp(m.StartedAt), EndedAt: parseTimestamp(m.EndedAt), End: lease.EndNamed(m.End),
 		Note: m.Note, Revocation: lease.Revocation{By: m.RevokedBy, Reason: m.Reason}, Shared: m.Shared,
+		Work: work, ScheduledAt: parseTimestamp(m.ScheduledAt),
 	}
 }

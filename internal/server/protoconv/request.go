@@ -18,7 +18,7 @@ func Acquire(r *tenurev1.AcquireRequest) replica.Request {
 	return &replica.Acquire{Wait: r.GetWait().AsDuration(), KeepPlace: r.GetKeepPlace(), Claim: lease.Claim{
 		Name: r.GetName(), RequestID: r.GetRequestId(), TTL: r.GetTtl().AsDuration(), Slots: int(r.GetSlots()),
 		Holder: r.GetHolder(), Value: r.GetValue(), Waited: r.GetWaited().AsDuration(),
-		Shared: r.GetShared(), Priority: lease.Priority(r.GetPriority()),
+		Shared: r.GetShared(), Priority: lease.Priority(r.GetPriority()), Scheduled: parseSchedule(r.GetSchedule()),
 	}}
 }
 
@@ -58,8 +58,13 @@ func Renewal(r *tenurev1.RenewRequest) replica.Renewal {
 
 // Release converts a release.
 func Release(r *tenurev1.ReleaseRequest) replica.Request {
+	work, known := lease.WorkOutcomeNamed(r.GetOutcome())
+	if !known {
+		work = lease.Failed + 1 // The service refuses it.
+	}
 	return &replica.Release{
 		Name: r.GetName(), Token: lease.Token(r.GetToken()), RequestID: r.GetRequestId(), Cooldown: r.GetCooldown().AsDuration(), Note: r.GetNote(),
+		Work: work,
 	}
 }
 

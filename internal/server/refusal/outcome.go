@@ -13,9 +13,9 @@ func ForOutcome(outcome lease.Outcome) Code {
 	switch outcome {
 	case lease.OK:
 		return OK
-	case lease.Held, lease.Outdated:
+	case lease.Held, lease.Outdated, lease.StillRunning:
 		return Aborted
-	case lease.InCooldown:
+	case lease.InCooldown, lease.Settled:
 		return AlreadyExists
 	case lease.NotCurrent, lease.Revoked, lease.Rejected, lease.Spent:
 		return FailedPrecondition
@@ -45,6 +45,12 @@ func ForReply(request replica.Request, r *replica.Reply) error {
 			name, r.Cooldown.Until.Time().UTC().Format(time.RFC3339), r.Cooldown.Holder)
 		refusal.Cooldown = r.Cooldown
 		return refusal
+	case lease.Settled:
+		return settled(name, r.Settlement)
+	case lease.StillRunning:
+		refusal := newf(code, "%s is being run by %q with token %d: forget it once that has ended", name, r.Lease.Holder(), r.Lease.Token)
+		refusal.Held = r.LeaseStatus
+		return refusal
 	case lease.Outdated:
 		refusal := newf(code, "revision is %d, and %s has had the update of revision %d: this one was not applied",
 			request.(*replica.Update).Revision, name, r.Lease.Extras().Revision)
@@ -55,7 +61,7 @@ func ForReply(request replica.Request, r *replica.Reply) error {
 			return revoked(name, tokenOf(request), r.Revocation)
 		}
 		refusal := newf(code, "token %d does not hold %s: its tenure has ended, or never began", tokenOf(request), name)
-		refusal.Cooldown = r.Cooldown // A late release may have begun one.
+		refusal.Cooldown, refusal.Recorded = r.Cooldown, r.Recorded // A late release may still count.
 		return refusal
 	case lease.Spent:
 		return newf(code, "this requestId for %s has been released or withdrawn: give each attempt to get a lease a new one", name)
@@ -77,6 +83,21 @@ func ForReply(request replica.Request, r *replica.Reply) error {
 	default:
 		return newf(code, "%s", r.Reason)
 	}
+}
+
+func settled(name string, s *lease.Settlement) *Error {
+	var why string
+	switch s.Why {
+	case lease.Done:
+		why = "has been done by"
+	case lease.UsedUp:
+		why = "has used up its retries, the last by"
+	case lease.Superseded:
+		why = "has been superseded by the one for " + s.By.ScheduledAt.Time().UTC().Format(time.RFC3339) + ", by"
+	}
+	refusal := newf(AlreadyExists, "the run of %s for %s %s %q", name, s.At.Time().UTC().Format(time.RFC3339), why, s.By.Holder)
+	refusal.Settlement = s
+	return refusal
 }
 
 func revoked(name string, token lease.Token, r *lease.Revocation) *Error {

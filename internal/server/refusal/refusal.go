@@ -52,6 +52,10 @@ type Error struct {
 	Held replica.LeaseStatus
 	// Cooldown is the one in a claim's way, or the one that a late release began.
 	Cooldown *lease.Cooldown
+	// Settlement says why a scheduled time is not to be run, with AlreadyExists.
+	Settlement *lease.Settlement
+	// Recorded says that the lease of a late release is on record as its scheduled time's success.
+	Recorded bool
 	// HoldOff is how much longer a restored cluster grants nothing, with Unavailable.
 	HoldOff time.Duration
 	// Revocation is set, with FailedPrecondition, if the lease is known to have been revoked.

@@ -54,6 +54,8 @@ func (c *Call) weight() int {
 			bytes += len(r.Renewals[i].Name)
 		}
 		return 1 + max(len(r.Renewals)>>4, bytes/weightBytes)
+	case *replica.Jobs:
+		return 1 + min(max(r.Limit, 0), MaxPageSize)
 	case *replica.List:
 		return 1 + min(max(r.Limit, 0), MaxPageSize)>>2
 	default:
@@ -85,7 +87,7 @@ func (c *Call) hurried() bool {
 // isListing reports whether the call is a client's, and is expected to have a long answer.
 func (c *Call) isListing() bool {
 	switch c.Core.Request.(type) {
-	case *replica.List, *replica.History:
+	case *replica.List, *replica.History, *replica.Jobs:
 		return !c.Caller.Node
 	default:
 		return false
@@ -176,7 +178,7 @@ func (r *Router) judge(c *Call, now time.Time) {
 // SizeOf is about how many bytes a lease takes in a message, and never fewer
 // than in protobuf. It is zero for nil.
 func SizeOf(l *lease.Lease) int {
-	const numbersAndTags, extraNumbers = 80, 48
+	const numbersAndTags, extraNumbers = 80, 64
 	if l == nil {
 		return 0
 	}
@@ -217,6 +219,10 @@ func (c *Call) AnswerSize() int {
 		}
 	case *replica.List:
 		listed = r.Result.Leases
+	case *replica.Jobs:
+		for _, j := range r.Result.Jobs {
+			size += j.Size()
+		}
 	case *replica.Poll:
 		for _, change := range r.Result.Changes {
 			size += perItem + SizeOf(change.Lease) + valid.MaxNameBytes // The name comes twice.

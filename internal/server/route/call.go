@@ -105,7 +105,7 @@ func (c *Call) AnsweredBy() registry.NodeID { return c.node }
 
 func endsSomething(c *replica.Call) bool {
 	switch c.Request.(type) {
-	case *replica.Release, *replica.Reset, *replica.Revoke:
+	case *replica.Release, *replica.Reset, *replica.Revoke, *replica.ForgetJob:
 		return true
 	default:
 		return false

@@ -47,15 +47,17 @@ func check(c *replica.Call) error {
 		return checkRelease(r)
 	case *replica.Revoke:
 		return cmp.Or(valid.Name(r.Name), valid.Token(int64(r.Token)), checkReason(r.Reason), valid.Label("by", r.By))
-	case *replica.Reset:
-		return valid.ClaimName(r.Name)
+	case *replica.Reset, *replica.ForgetJob:
+		return valid.ClaimName(r.Subject())
+	case *replica.Jobs:
+		if r.Name != "" {
+			return valid.ClaimName(r.Name)
+		}
+		return cmp.Or(checkLimit(r.Limit), valid.Prefix(r.Prefix))
 	case *replica.Get, *replica.History:
 		return valid.Name(r.Subject())
 	case *replica.List:
-		if r.Limit < 1 || r.Limit > MaxPageSize {
-			return errors.New("the query is missing, or has no limit")
-		}
-		return valid.Prefix(r.Prefix)
+		return cmp.Or(checkLimit(r.Limit), valid.Prefix(r.Prefix))
 	case *replica.Poll:
 		if r.Name != "" {
 			return cmp.Or(valid.Name(r.Name), checkWait("wait", r.Wait))
@@ -75,6 +77,13 @@ func check(c *replica.Call) error {
 
 // ErrUnknownCall refuses a kind of call that this node does not know.
 var ErrUnknownCall = errors.New("the kind of call is unknown: the server may be older than its caller")
+
+func checkLimit(limit int) error {
+	if limit < 1 || limit > MaxPageSize {
+		return errors.New("the query is missing, or has no limit")
+	}
+	return nil
+}
 
 func checkTTL(ttl time.Duration) error {
 	if ttl == 0 {
@@ -128,6 +137,8 @@ func checkRelease(c *replica.Release) error {
 	switch {
 	case err != nil:
 		return err
+	case c.Work > lease.Failed:
+		return errors.New("outcome is unknown: give succeeded or failed, or leave it out")
 	case c.Cooldown > 0 && names.Base(c.Name) != c.Name:
 		return fmt.Errorf("cooldown is given for the slot %q: slots have no cooldown, so leave it out", c.Name)
 	case c.Token != 0:
@@ -142,18 +153,32 @@ func checkRelease(c *replica.Release) error {
 // checkVersion refuses a command that the cluster may not log yet. The leader
 // checks too, but one that runs old code would ignore a field that it does not know.
 func checkVersion(r replica.Request, view *node.Status) error {
-	command := replica.CommandOf(r)
-	if view.Version >= version.Latest || command == nil {
+	if view.Version >= version.Latest {
 		return nil
 	}
-	if register, ok := command.(*lease.Register); ok {
+	if needs := versionFor(r); needs > max(view.Version, version.First) {
+		return refusal.ForReply(r, new(view.Lacking(needs)))
+	}
+	return nil
+}
+
+func versionFor(r replica.Request) version.Number {
+	switch r := r.(type) {
+	case *replica.Jobs:
+		return version.Second
+	case *replica.Register:
 		// A node may join a cluster that is too old to record what it knows.
-		without := *register
-		without.JoinerKnows, command = 0, &without
+		without := lease.Register(*r)
+		without.JoinerKnows = 0
+		return lease.Needs(&without)
+	case *replica.Release:
+		// The leader drops an outcome that it may not log. This node may only be behind it.
+		without := lease.Release(*r)
+		without.Work = 0
+		return lease.Needs(&without)
 	}
-	needs := lease.Needs(command)
-	if needs <= max(view.Version, version.First) {
-		return nil
+	if command := replica.CommandOf(r); command != nil {
+		return lease.Needs(command)
 	}
-	return refusal.ForReply(r, new(view.Lacking(needs)))
+	return version.First
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/jobs"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/server/admission"
@@ -40,6 +41,8 @@ type Config struct {
 	MaxOffset time.Duration
 	// Gate has the budgets.
 	Gate *admission.Gate
+	// Clock is the engine's.
+	Clock func() clock.Reading
 }
 
 // Router routes one node's calls. It is safe for concurrent use.
@@ -155,12 +158,20 @@ func (r *Router) admit(c *Call, view *engine.View, now time.Time) error {
 	if err := cmp.Or(c.Caller.Permit(&c.Core), checkVersion(c.Core.Request, view.Status)); err != nil {
 		return err
 	}
-	if a, ok := c.Core.Request.(*replica.Acquire); ok && a.RequestID == "" {
+	a, isClaim := c.Core.Request.(*replica.Acquire)
+	if isClaim && a.RequestID == "" {
 		// With an id, it is safe to repeat after a change of leader.
 		a.RequestID, a.KeepPlace = rand.Text(), false
 	}
-	return r.charge(c, now)
+	if err := r.charge(c, now); err != nil || !isClaim || a.Scheduled == nil {
+		return err
+	}
+	// A forwarded claim comes here again, so it is the leader's clock that decides.
+	return refusal.Invalid(jobs.Resolve(&a.Claim, r.Now()))
 }
+
+// Now returns the time of day by which schedules are read.
+func (r *Router) Now() time.Time { return r.Clock().Wall.Time() }
 
 // send makes an attempt at a node, or keeps the call if there is none.
 func (r *Router) send(c *Call, to registry.NodeID, view *engine.View, now time.Time) {

@@ -42,22 +42,23 @@ func (s *Service) do(ctx context.Context, calls ...*route.Call) error {
 	return nil
 }
 
-// Ending is the answer to a Release or a Reset.
+// Ending is the answer to a Release, a Reset or a ForgetJob.
 type Ending struct {
 	// Ended is false if there was nothing to end.
 	Ended bool
 	// Cooldown is the one that a release began, as even a late one may.
 	Cooldown *lease.Cooldown
+	// Recorded says that a release's lease is on record as its scheduled time's success.
+	Recorded bool
 }
 
-// EndingOf reads the answer to a Release or a Reset, for which finding nothing
-// to end is no error.
+// EndingOf reads the answer to such a call, for which finding nothing to end is no error.
 func EndingOf(c *route.Call, err error) (Ending, error) {
 	switch refused := refusal.As(err); {
 	case refused == nil:
-		return Ending{Ended: true, Cooldown: c.Core.Reply.Cooldown}, nil
+		return Ending{Ended: true, Cooldown: c.Core.Reply.Cooldown, Recorded: c.Core.Reply.Recorded}, nil
 	case refused.Code == refusal.FailedPrecondition:
-		return Ending{Cooldown: refused.Cooldown}, nil
+		return Ending{Cooldown: refused.Cooldown, Recorded: refused.Recorded}, nil
 	default:
 		return Ending{}, err
 	}

@@ -96,16 +96,19 @@ func (s *Service) List(ctx context.Context, q ListQuery) (*ListPage, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Names hash evenly, so twice its part of a page is nearly always enough from a range.
-	each := min(size, 2*size/len(s.engine.View().Leaders)+16)
 	calls := make([]*route.Call, len(partitions))
 	for i, p := range partitions {
-		calls[i] = p.list(callerOf(ctx), &replica.List{After: max(after, lease.PositionPast(q.After)), Limit: each, Consistency: q.Consistency})
+		calls[i] = p.list(callerOf(ctx), &replica.List{After: max(after, lease.PositionPast(q.After)), Limit: s.partOfPage(size), Consistency: q.Consistency})
 	}
 	if err := s.do(ctx, calls...); err != nil {
 		return nil, err
 	}
 	return mergePages(calls, size), nil
+}
+
+// partOfPage is how much to ask of each range. Names hash evenly, so twice its share is nearly always enough.
+func (s *Service) partOfPage(size int) int {
+	return min(size, 2*size/len(s.engine.View().Leaders)+16)
 }
 
 func positionInToken(token string) (string, error) {

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/core/registry"
@@ -61,6 +62,8 @@ type Config struct {
 	// Gate has the node's budgets.
 	Gate *admission.Gate
 	Log  *slog.Logger
+	// Clock is the engine's.
+	Clock func() clock.Reading
 }
 
 // Archive is the history on this node's disk.
@@ -118,7 +121,7 @@ func New(config Config) *Service {
 		Engine:   config.Engine,
 		Open:     func(ctx context.Context, to registry.NodeID) (route.Stream, error) { return config.Peers.Open(ctx, to) },
 		Patience: config.Node.ElectionTimeout * 3 / 2, MaxOffset: config.Node.MaxOffset,
-		Gate: config.Gate,
+		Gate: config.Gate, Clock: config.Clock,
 	})
 	s.watchPace = newWatchPace()
 	s.feed = feed.New(len(s.View().Leaders), func(ctx context.Context, rangeID int, request replica.Request) error {

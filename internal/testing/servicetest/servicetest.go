@@ -36,7 +36,7 @@ func Start(t *testing.T, ranges int, keys ...registry.Key) *service.Service {
 	const plenty = 1 << 20
 	settings := node.Config{MaxRateError: 0.05, Knows: version.Latest, Config: replica.Config{
 		ElectionTimeout: 5 * time.Second, LeaderGuard: time.Second, MaxOffset: time.Second, SnapshotBytes: 64 << 20,
-		Limits:      replica.Limits{Leases: plenty, Cooldowns: plenty, Waiters: plenty, InFlight: plenty, Renewals: plenty * lease.OnePerSecond},
+		Limits:      replica.Limits{Leases: plenty, Cooldowns: plenty, Jobs: plenty, Waiters: plenty, InFlight: plenty, Renewals: plenty * lease.OnePerSecond},
 		WindowBytes: plenty, FeedBytes: 32 << 20,
 	}}
 	origin := lease.Origin{Registry: &registry.Registry{Revision: 1, Members: []registry.Member{{ID: 1, Name: "n1"}}, Keys: keys}}
@@ -55,7 +55,7 @@ func Start(t *testing.T, ranges int, keys ...registry.Key) *service.Service {
 	}
 	t.Cleanup(e.Close)
 	gate := admission.New(admission.Config{MaxCalls: service.DefaultMaxCalls, Log: log})
-	s := service.New(service.Config{Engine: e, Node: settings, MaxWatchers: MaxWatchers, Gate: gate, Log: log})
+	s := service.New(service.Config{Engine: e, Node: settings, MaxWatchers: MaxWatchers, Gate: gate, Clock: read, Log: log})
 	t.Cleanup(s.Close)
 	testenv.Eventually(t, "the node to be ready", func() bool {
 		// Only a node that has caught up calls a key unknown.

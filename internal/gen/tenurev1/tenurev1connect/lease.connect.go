@@ -89,7 +89,7 @@ type LeaseServiceClient interface {
 	History(context.Context, *connect.Request[tenurev1.HistoryRequest]) (*connect.Response[tenurev1.HistoryResponse], error)
 	// Revoke stops a lease from being renewed.
 	Revoke(context.Context, *connect.Request[tenurev1.RevokeRequest]) (*connect.Response[tenurev1.RevokeResponse], error)
-	// Reset ends a name's cooldown.
+	// Reset ends a name's cooldown, and lets its job's latest time be run again.
 	Reset(context.Context, *connect.Request[tenurev1.ResetRequest]) (*connect.Response[tenurev1.ResetResponse], error)
 	// Watch sends the present state, a marker, and then each change.
 	Watch(context.Context, *connect.Request[tenurev1.WatchRequest]) (*connect.ServerStreamForClient[tenurev1.WatchResponse], error)
@@ -325,7 +325,7 @@ type LeaseServiceHandler interface {
 	History(context.Context, *connect.Request[tenurev1.HistoryRequest]) (*connect.Response[tenurev1.HistoryResponse], error)
 	// Revoke stops a lease from being renewed.
 	Revoke(context.Context, *connect.Request[tenurev1.RevokeRequest]) (*connect.Response[tenurev1.RevokeResponse], error)
-	// Reset ends a name's cooldown.
+	// Reset ends a name's cooldown, and lets its job's latest time be run again.
 	Reset(context.Context, *connect.Request[tenurev1.ResetRequest]) (*connect.Response[tenurev1.ResetResponse], error)
 	// Watch sends the present state, a marker, and then each change.
 	Watch(context.Context, *connect.Request[tenurev1.WatchRequest], *connect.ServerStream[tenurev1.WatchResponse]) error

@@ -1,0 +1,147 @@
+package api_test
+
+import (
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/tenure-lease/tenure/internal/client/rpc"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/testing/apitest"
+)
+
+const day = 24 * time.Hour
+
+// lastNight is the latest time of nightly's schedule, which is far from the next.
+var lastNight = time.Now().UTC().Add(-12 * time.Hour).Truncate(time.Hour)
+
+func nightly(name, holder string, at time.Time) *tenurev1.AcquireRequest {
+	claim := apitest.Claim(name, holder)
+	claim.RequestId = rand.Text()
+	claim.Schedule = &tenurev1.Schedule{Expression: fmt.Sprintf(" 0  %d * * *", lastNight.Hour())}
+	if !at.IsZero() {
+		claim.Schedule.At = timestamppb.New(at)
+	}
+	return claim
+}
+
+func runJob(a *apitest.Caller, claim *tenurev1.AcquireRequest, outcome string) *tenurev1.ReleaseRequest {
+	l := apitest.Must(a, rpc.Server.Acquire, claim).Lease
+	release := &tenurev1.ReleaseRequest{Name: l.Name, Token: l.Token, Outcome: outcome, Note: "it " + outcome}
+	apitest.Must(a, rpc.Server.Release, release)
+	return release
+}
+
+func TestJobsThroughAFollower(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, clusterOptions{nodes: 3})
+	_, follower := c.roles()
+	a := c.callAs(follower, "")
+	runJob(a, nightly("report", "a", lastNight.Add(-3*day)), "succeeded")
+	runJob(a, nightly("report", "a", time.Time{}), "failed")
+	held := apitest.Must(a, rpc.Server.Acquire, nightly("report", "b", time.Time{})).Lease
+	if !held.ScheduledAt.AsTime().Equal(lastNight) {
+		t.Errorf("the grant is %v, want one for %v", held, lastNight)
+	}
+	_, err := apitest.Try(a, rpc.Server.ForgetJob, &tenurev1.ForgetJobRequest{Name: "report"})
+	apitest.WantCode(t, err, connect.CodeAborted, `being run by "b"`)
+
+	waiter := nightly("report", "c", time.Time{})
+	waiter.Wait = waiter.Ttl
+	waited := make(chan error, 1)
+	go func() {
+		_, err := apitest.Try(a, rpc.Server.Acquire, waiter)
+		waited <- err
+	}()
+	a.AwaitWaiters("report", "c")
+	for _, first := range []bool{true, false} {
+		reply := apitest.Must(a, rpc.Server.Release, &tenurev1.ReleaseRequest{Name: "report", Token: held.Token, Outcome: "succeeded"})
+		if reply.GetReleased() != first || !reply.Recorded {
+			t.Errorf("the release (first: %v) gave %v", first, reply)
+		}
+	}
+	settled := apitest.Refusal(t, <-waited).Settled
+	if settled.GetWhy() != tenurev1.Settled_succeeded || settled.Holder != "b" || settled.Token != held.Token || !settled.NextAt.AsTime().Equal(lastNight.Add(day)) {
+		t.Errorf("the waiter was told %v", settled)
+	}
+	_, err = apitest.Try(a, rpc.Server.Acquire, nightly("report", "c", lastNight.Add(-day)))
+	apitest.WantCode(t, err, connect.CodeAlreadyExists, "superseded by the one for "+lastNight.Format(time.RFC3339))
+
+	job := apitest.Must(a, rpc.Server.Jobs, &tenurev1.JobsRequest{Name: "report"}).Jobs[0]
+	var strip []string
+	for _, run := range job.Recent {
+		strip = append(strip, fmt.Sprint(run.Outcome, run.Attempt))
+	}
+	if strings.Join(strip, " ") != "succeeded1 missed0 missed0 succeeded2" || job.LastSuccess.Holder != "b" || job.LastFailure.Note != "it failed" ||
+		job.Failing || job.Late || job.Running != nil || job.Schedule.TimeZone != "UTC" || !job.NextAt.AsTime().Equal(lastNight.Add(day)) {
+		t.Errorf("the job is %v", job)
+	}
+	past := apitest.Must(a, rpc.Server.History, &tenurev1.HistoryRequest{Name: "report"}).Tenures
+	if len(past) != 3 || past[0].Outcome != "succeeded" || past[1].Outcome != "failed" || !past[1].ScheduledAt.AsTime().Equal(lastNight) {
+		t.Errorf("history is %v", past)
+	}
+	for _, want := range []bool{true, false} {
+		if got := apitest.Must(a, rpc.Server.ForgetJob, &tenurev1.ForgetJobRequest{Name: "report"}); got.GetForgotten() != want {
+			t.Errorf("forgetting gave %v, want %v", got, want)
+		}
+	}
+	runJob(a, nightly("report", "c", time.Time{}), "succeeded")
+}
+
+func TestJobsArePagedOverRangesAndNarrowedToAKey(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, clusterOptions{ranges: 4, secure: true})
+	root := c.callAs(c.nodes[0], c.key)
+	var want []string
+	for i := range 10 {
+		want = append(want, fmt.Sprint("in/", i))
+		runJob(root, nightly(want[i], "a", time.Time{}), "succeeded")
+	}
+	runJob(root, nightly("out/0", "a", time.Time{}), "succeeded")
+	a := c.callAs(c.nodes[0], root.MustCreateKey("in", "read", "in/"))
+	var got []string
+	for req := (&tenurev1.JobsRequest{PageSize: 3}); got == nil || req.PageToken != ""; {
+		page := apitest.Must(a, rpc.Server.Jobs, req)
+		for _, job := range page.Jobs {
+			got = append(got, job.Name)
+		}
+		req.PageToken = page.NextPageToken
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+	_, err := apitest.Try(a, rpc.Server.Jobs, &tenurev1.JobsRequest{Name: "out/0"})
+	apitest.WantCode(t, err, connect.CodePermissionDenied, "out/0")
+}
+
+func TestBadCallsOnJobsNameTheField(t *testing.T) {
+	t.Parallel()
+	a := startAPI(t)
+	claim := func(rest string) string { return `{"name":"j","ttl":"60s",` + rest + `}` }
+	for _, c := range []struct{ method, request, want string }{
+		{"Acquire", claim(`"schedule":{}`), "schedule is empty"},
+		{"Acquire", claim(`"schedule":{"expression":"0 25 * * *"}`), "the hour is"},
+		{"Acquire", claim(`"schedule":{"expression":"@daily","timeZone":"Mars"}`), "time zone"},
+		{"Acquire", claim(`"schedule":{"expression":"@daily","retries":-1}`), "retries is -1"},
+		{"Acquire", claim(`"schedule":{"expression":"@daily","at":"9999-01-01T00:00:00Z"}`), "has not come"},
+		{"Acquire", claim(`"schedule":{"expression":"@daily","at":"0001-01-01T00:00:00Z"}`), "400 days ago"},
+		{"Acquire", claim(`"schedule":{"expression":"@daily"},"slots":2`), "schedule and slots"},
+		{"Acquire", claim(`"schedule":{"expression":"@daily"},"shared":true`), "shared and schedule"},
+		{"Release", `{"name":"j","token":1,"outcome":"ok"}`, "give succeeded or failed"},
+		{"Jobs", `{"name":"j","prefix":"j"}`, "leave one out"},
+		{"Jobs", `{"name":"j#1"}`, "contains #"},
+		{"Jobs", `{"pageToken":"!"}`, "pageToken"},
+		{"Jobs", `{"pageSize":1001}`, "pageSize"},
+		{"ForgetJob", `{}`, "name is empty"},
+	} {
+		if reply := a.Post("LeaseService/"+c.method, c.request); !strings.Contains(reply.Body, "invalid_argument") || !strings.Contains(reply.Body, c.want) {
+			t.Errorf("%s %s: got %v, want %q", c.method, c.request, reply, c.want)
+		}
+	}
+}
