@@ -1512,9 +1512,9 @@ type ReleaseResponse struct {
 	// The cooldown that this tenure's release began. A release that comes after its
 	// lease has expired still begins one, if nobody has held the name since.
 	Cooldown *Cooldown `protobuf:"bytes,2,opt,name=cooldown,proto3" json:"cooldown,omitempty"`
-	// This tenure is recorded as its scheduled time's success. As with a cooldown,
-	// that can still be so after the lease has expired.
-	Recorded      bool `protobuf:"varint,3,opt,name=recorded,proto3" json:"recorded,omitempty"`
+	// Present, and true, if this tenure is recorded as its scheduled time's success.
+	// As with a cooldown, that can still be so after the lease has expired.
+	Recorded      *bool `protobuf:"varint,3,opt,name=recorded,proto3,oneof" json:"recorded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1564,8 +1564,8 @@ func (x *ReleaseResponse) GetCooldown() *Cooldown {
 }
 
 func (x *ReleaseResponse) GetRecorded() bool {
-	if x != nil {
-		return x.Recorded
+	if x != nil && x.Recorded != nil {
+		return *x.Recorded
 	}
 	return false
 }
@@ -3298,12 +3298,13 @@ const file_tenure_v1_lease_proto_rawDesc = "" +
 	"request_id\x18\x03 \x01(\tR\trequestId\x125\n" +
 	"\bcooldown\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bcooldown\x12\x12\n" +
 	"\x04note\x18\x05 \x01(\tR\x04note\x12\x18\n" +
-	"\aoutcome\x18\x06 \x01(\tR\aoutcome\"\x8c\x01\n" +
+	"\aoutcome\x18\x06 \x01(\tR\aoutcome\"\x9e\x01\n" +
 	"\x0fReleaseResponse\x12\x1f\n" +
 	"\breleased\x18\x01 \x01(\bH\x00R\breleased\x88\x01\x01\x12/\n" +
-	"\bcooldown\x18\x02 \x01(\v2\x13.tenure.v1.CooldownR\bcooldown\x12\x1a\n" +
-	"\brecorded\x18\x03 \x01(\bR\brecordedB\v\n" +
-	"\t_released\"r\n" +
+	"\bcooldown\x18\x02 \x01(\v2\x13.tenure.v1.CooldownR\bcooldown\x12\x1f\n" +
+	"\brecorded\x18\x03 \x01(\bH\x01R\brecorded\x88\x01\x01B\v\n" +
+	"\t_releasedB\v\n" +
+	"\t_recorded\"r\n" +
 	"\fCheckRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x03R\x05token\x128\n" +

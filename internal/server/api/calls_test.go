@@ -47,7 +47,7 @@ func TestJSON(t *testing.T) {
 	a := startAPI(t)
 	cluster := apitest.Must(a, rpc.Server.Status, &tenurev1.StatusRequest{}).ClusterId
 	for _, c := range []struct{ method, request, want string }{
-		{"Get", `{"name":"free"}`, `{"waiters":[],"slots":[],"stale":false}`},
+		{"Get", `{"name":"free"}`, `{"waiters":[],"slots":[],"stale":false,"readers":[]}`},
 		{"Get", `{"name":"free","consistency":"stale"}`, `"stale":true`},
 		{"List", ``, `{"leases":[],"nextPageToken":"","stale":false}`},
 		{"History", `{"name":"free"}`, `{"tenures":[],"nextPageToken":""}`},

@@ -62,7 +62,7 @@ func TestJobsThroughAFollower(t *testing.T) {
 	a.AwaitWaiters("report", "c")
 	for _, first := range []bool{true, false} {
 		reply := apitest.Must(a, rpc.Server.Release, &tenurev1.ReleaseRequest{Name: "report", Token: held.Token, Outcome: "succeeded"})
-		if reply.GetReleased() != first || !reply.Recorded {
+		if reply.GetReleased() != first || !reply.GetRecorded() {
 			t.Errorf("the release (first: %v) gave %v", first, reply)
 		}
 	}

@@ -56,7 +56,11 @@ func (s leaseService) RenewMany(ctx context.Context, req *connect.Request[tenure
 func (s leaseService) Release(ctx context.Context, req *connect.Request[tenurev1.ReleaseRequest]) (*connect.Response[tenurev1.ReleaseResponse], error) {
 	ending, err := service.EndingOf(s.service.Do(ctx, protoconv.Release(req.Msg)))
 	return respond(err, func() *tenurev1.ReleaseResponse {
-		return &tenurev1.ReleaseResponse{Released: &ending.Ended, Cooldown: protoconv.Cooldown(ending.Cooldown), Recorded: ending.Recorded}
+		reply := &tenurev1.ReleaseResponse{Released: &ending.Ended, Cooldown: protoconv.Cooldown(ending.Cooldown)}
+		if ending.Recorded { // In JSON, a false on every plain release would read as a fault.
+			reply.Recorded = &ending.Recorded
+		}
+		return reply
 	})
 }
 
