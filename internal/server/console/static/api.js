@@ -1,45 +1,81 @@
 // Calls the server's JSON routes.
 
+/** @import { Calls } from '../wire.js' */
+
 const keyItem = 'tenure-key';
 const patienceMs = 3000;
 
 export const accessKey = {
   get: () => sessionStorage.getItem(keyItem),
+  /** @param {string} key */
   set: key => sessionStorage.setItem(keyItem, key),
   forget: () => sessionStorage.removeItem(keyItem),
 };
 
-// A Failure has the server's error code, or "disconnected" if there was no answer.
-class Failure extends Error {
+/** A Failure has the server's error code, or "disconnected" if there was no answer. */
+export class Failure extends Error {
+  /**
+   * @param {string} code
+   * @param {string} message
+   */
   constructor(code, message) {
-    super(message);
+    super(`${message.charAt(0).toUpperCase()}${message.slice(1)}.`);
     this.code = code;
+  }
+
+  /** Whether the server said no, so that the call did nothing and the same call will fail again. */
+  get refused() {
+    return ['invalid_argument', 'permission_denied', 'unauthenticated', 'unimplemented'].includes(this.code);
   }
 }
 
-export async function call(method, request) {
-  const headers = { 'Content-Type': 'application/json', 'Connect-Timeout-Ms': patienceMs };
-  if (accessKey.get()) headers.Authorization = `Bearer ${accessKey.get()}`;
+/**
+ * Passes a Failure through. Anything else is a bug in the page, and is thrown on.
+ * @param {unknown} error
+ */
+export function asFailure(error) {
+  if (error instanceof Failure) return error;
+  throw error;
+}
+
+/**
+ * @template {keyof Calls} Method
+ * @param {Method} method
+ * @param {Calls[Method][0] & { consistency?: 'stale' }} request
+ * @param {{ signal?: AbortSignal, key?: string | null }} [options]
+ * @returns {Promise<Calls[Method][1]>}
+ */
+export async function call(method, request, { signal, key = accessKey.get() } = {}) {
+  const timeout = AbortSignal.timeout(2 * patienceMs);
   let response, reply;
   try {
     response = await fetch(`./tenure.v1.${method}`, {
-      method: 'POST', headers, body: JSON.stringify(request), signal: AbortSignal.timeout(2 * patienceMs),
+      method: 'POST',
+      headers: { 'Content-Type': 'application/json', 'Connect-Timeout-Ms': `${patienceMs}`, ...(key && { Authorization: `Bearer ${key}` }) },
+      body: JSON.stringify(request),
+      signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
     });
     reply = await response.json();
   } catch {
-    throw new Failure('disconnected', response ? `Unexpected answer (HTTP ${response.status})` : 'Cannot reach the server');
+    throw new Failure('disconnected', response && !response.ok ? `unexpected answer (HTTP ${response.status})` : 'cannot reach the server');
   }
-  if (!response.ok) throw new Failure(reply.code, reply.message ?? `HTTP ${response.status}`);
+  if (!response.ok) throw new Failure(reply.code, reply.message ?? `unexpected answer (HTTP ${response.status})`);
   return reply;
 }
 
-// read falls back to the node's own copy when no leader answers, which is when
-// an operator most wants to look. The reply then says that it is stale.
-export async function read(method, request) {
+/**
+ * Falls back to the node's own copy when no leader answers, which is when an
+ * operator most wants to look. The reply then says that it is stale.
+ * @template {'LeaseService/Get' | 'LeaseService/List'} Method
+ * @param {Method} method
+ * @param {Calls[Method][0]} request
+ * @param {{ signal: AbortSignal, leaderless: boolean }} context
+ */
+export async function read(method, request, { signal, leaderless }) {
   try {
-    return await call(method, request);
-  } catch (failure) {
-    if (failure.code !== 'unavailable' && failure.code !== 'deadline_exceeded') throw failure;
-    return call(method, { ...request, consistency: 'stale' });
+    if (!leaderless) return await call(method, request, { signal });
+  } catch (error) {
+    if (!['unavailable', 'deadline_exceeded'].includes(asFailure(error).code)) throw error;
   }
+  return call(method, { ...request, consistency: 'stale' }, { signal });
 }

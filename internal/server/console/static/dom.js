@@ -1,74 +1,110 @@
 // Builds and updates elements. Strings only ever become text nodes.
 
-export const byId = id => document.getElementById(id);
+/**
+ * What an element can be given to hold. False values are skipped, so that `test && child` works.
+ * @typedef {Node | string | false | undefined | Children} Child
+ * @typedef {Child[]} Children
+ * @typedef {Record<string, string | number | boolean>} Attributes
+ */
 
-// visible spells out the characters that would hide or reorder other text.
-export const visible = text =>
-  text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, c => `\\u${c.codePointAt(0).toString(16).padStart(4, '0')}`);
+/**
+ * Returns an element that index.html is known to have.
+ * @template {Element} T
+ * @param {string} selector
+ * @param {new () => T} type
+ * @param {ParentNode} [within]
+ */
+export function find(selector, type, within = document) {
+  const element = within.querySelector(selector);
+  if (!(element instanceof type)) throw new Error(`${selector} is not an ${type.name}`);
+  return element;
+}
 
+/** @param {string} id */
+export const byId = id => find(`#${id}`, HTMLElement);
+
+/**
+ * @param {Child} child
+ * @returns {Node[]}
+ */
+function nodes(child) {
+  if (Array.isArray(child)) return child.flatMap(nodes);
+  if (!child) return [];
+  return [child instanceof Node ? child : new Text(child)];
+}
+
+/**
+ * @template {Element} T
+ * @param {T} element
+ * @param {Attributes} attributes
+ * @param {Child} children
+ */
 function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, `${value}`);
   element.append(...nodes(children));
   return element;
 }
 
-// nodes flattens children and skips the false ones, so that `test && child` works.
-const nodes = children =>
-  children.flat(Infinity).filter(Boolean).map(child => (child instanceof Node ? child : new Text(visible(child))));
-
+/** @type {(tag: string, attributes?: Attributes, ...children: Children) => HTMLElement} */
 export const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
 
+/** @type {(tag: string, attributes?: Attributes, ...children: Children) => SVGElement} */
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes, children);
 
-export const table = (kind, headings, rows) =>
-  html('div', { class: 'card scroll' },
-    html('table', { class: kind },
-      html('thead', {}, html('tr', {}, headings.map(heading => html('th', { scope: 'col' }, heading)))),
-      html('tbody', {}, rows)));
-
-// A row's key ties it to its subject across updates.
-export const row = (key, ...cells) => html('tr', { 'data-key': key }, cells.map(cell => html('td', {}, cell)));
-
-export const badge = (tone, text) => html('span', { class: `badge ${tone}` }, text);
-
-export const empty = (headline, ...more) => html('div', { class: 'card empty' }, html('strong', {}, headline), more);
-
-export function say(element, text) {
-  element.hidden = !text;
-  update(element, [text]);
+/**
+ * Shows a message in an element, or hides the element if there is none.
+ * @param {HTMLElement} element
+ * @param {Child} message
+ */
+export function say(element, message) {
+  element.hidden = !message;
+  update(element, message);
 }
 
-// update makes parent's children like fresh, changing as little as it can, so
-// that focus and selected text outlive a refresh.
+/**
+ * Makes parent's children like fresh, changing as little as it can, so that focus and selected
+ * text outlive a refresh. A data-key attribute ties an element to its subject.
+ * @param {Node} parent
+ * @param {Child} fresh
+ */
 export function update(parent, fresh) {
   const wanted = identify(nodes(fresh));
   const present = identify(parent.childNodes);
   for (const [identity, node] of present) {
-    if (!wanted.has(identity)) node.remove();
+    if (!wanted.has(identity)) parent.removeChild(node);
   }
   let next = parent.firstChild;
   for (const [identity, model] of wanted) {
     const kept = present.get(identity);
     if (kept) imitate(kept, model);
-    if (kept === next) next = next.nextSibling;
+    if (next && kept === next) next = next.nextSibling;
     else parent.insertBefore(kept ?? model, next);
   }
 }
 
+/** @param {Iterable<Node>} siblings */
 function identify(siblings) {
+  /** @type {Map<string, Node>} */
   const identities = new Map();
+  /** @type {Map<string, number>} */
+  const counts = new Map();
   for (const node of siblings) {
-    let identity = `${node.nodeName} ${node.dataset?.key ?? ''}`;
-    while (identities.has(identity)) identity += '\n';
-    identities.set(identity, node);
+    const kind = `${node.nodeName} ${node instanceof Element ? node.getAttribute('data-key') : ''}`;
+    const place = counts.get(kind) ?? 0;
+    counts.set(kind, place + 1);
+    identities.set(`${place} ${kind}`, node);
   }
   return identities;
 }
 
+/**
+ * @param {Node} node
+ * @param {Node} model
+ */
 function imitate(node, model) {
-  if (node instanceof Text) {
-    if (node.data !== model.data) node.data = model.data;
+  if (!(node instanceof Element && model instanceof Element)) {
+    if (node.nodeValue !== model.nodeValue) node.nodeValue = model.nodeValue;
     return;
   }
   for (const name of node.getAttributeNames()) {

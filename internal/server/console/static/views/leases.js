@@ -1,0 +1,92 @@
+// The list of leases.
+
+import { addressOf } from '../address.js';
+import { read } from '../api.js';
+import { count } from '../format.js';
+import { baseOf, bySlot, isSlot } from '../names.js';
+import { badge, code, empty, link, nameLink, table } from '../widgets.js';
+import { nothingBegins } from './hints.js';
+import { holderOf, leaseCells, leaseHeadings } from './lease.js';
+
+/**
+ * @import { Lease } from '../../wire.js'
+ * @import { Route } from '../address.js'
+ * @import { Context, Source } from '../panel.js'
+ * @import { Row } from '../widgets.js'
+ */
+
+const pageSize = 100;
+const maxPageSize = 1000;
+
+/**
+ * A name's slots are a group.
+ * @param {Lease} lease
+ */
+const groupOf = ({ name }) => (isSlot(name) ? `${baseOf(name)}#` : name);
+
+/** @type {(route: Route) => Source} */
+export const leasesSource = ({ prefix, pages }) => ({
+  question: addressOf({ prefix, pages }),
+  async load(context) {
+    const { leases, nextPage, stale } = await readPage(prefix, pages.at(-1), context);
+    const content = leases.length > 0 ? leaseTable(leases, context) : nothingHeld(prefix, pages, context);
+    return { content, nextPage, stale, leases: context.mayRevoke ? leases : [] };
+  },
+});
+
+/**
+ * A page runs on to the end of its last group, which is thus counted and sorted whole.
+ * @param {string} prefix
+ * @param {string | undefined} after
+ * @param {Context} context
+ */
+async function readPage(prefix, after, context) {
+  /** @type {Lease[]} */
+  const leases = [];
+  let pageToken = '';
+  let stale = false;
+  do {
+    const reply = await read('LeaseService/List', { prefix, after, pageToken, pageSize: pageToken ? maxPageSize : pageSize + 1 }, context);
+    leases.push(...reply.leases);
+    stale ||= reply.stale;
+    pageToken = reply.nextPageToken;
+    const end = leases.findIndex((lease, i) => i >= pageSize && groupOf(lease) !== groupOf(leases[i - 1]));
+    if (end > 0) {
+      const last = leases[end - 1];
+      // The tilde sorts after every slot's number, so a slot that is taken later cannot stray onto the next page.
+      return { leases: leases.slice(0, end), stale, nextPage: isSlot(last.name) ? `${groupOf(last)}~` : last.name };
+    }
+  } while (pageToken);
+  return { leases, stale };
+}
+
+/**
+ * @param {string} prefix
+ * @param {string[]} pages
+ * @param {Context} context
+ */
+function nothingHeld(prefix, pages, { status }) {
+  if (pages.length > 0) return empty('The leases on this page have ended', link({ prefix }, 'Go to the first page'));
+  if (prefix) return nothingBegins('held name', { prefix });
+  if (status.key?.prefixes.length) return empty('No lease that this key may see is held');
+  return empty('No lease is held', ['Try ', code('tenure run demo -- sleep 60'), ' and it will appear here.']);
+}
+
+/**
+ * @param {Lease[]} leases
+ * @param {Context} context
+ */
+function leaseTable(leases, context) {
+  /** @type {(lease: Lease, label: Row['cells'][0], kind?: string) => Row} */
+  const row = (lease, label, kind) =>
+    ({ key: lease.name, kind, cells: [label, holderOf(lease), ...leaseCells(lease, context)] });
+  const rows = [...Map.groupBy(leases, groupOf)].flatMap(([key, group]) => {
+    const [first] = group;
+    if (!isSlot(first.name)) return row(first, nameLink(first.name));
+    return [
+      { key, kind: 'group', cells: [[nameLink(baseOf(first.name)), ' ', badge('plain', count(group.length, 'slot'))]] },
+      ...group.sort(bySlot).map(lease => row(lease, nameLink(lease.name), 'member')),
+    ];
+  });
+  return table('leases', ['Name', 'Holder', ...leaseHeadings], rows);
+}
