@@ -8,6 +8,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/tenure-lease/tenure/internal/client/rpc"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
 
 func slotsAcrossPages(browser context.Context, n node) {
@@ -78,4 +81,44 @@ func nearMisses(browser context.Context, n node) {
 	b.shows("#view", "Free.*Held names begin with it, such as near/report")
 	b.click(`#view a[href="#prefix=near/"]`)
 	b.shows(".leases", "meant")
+}
+
+func readersAndYields(browser context.Context, n node) {
+	modest := n.acquire(&claim{Name: "model/rw", Holder: "modest", Shared: true})
+	n.acquire(&claim{Name: "model/rw", Holder: "proud", Shared: true, Priority: 9})
+	b := openTab(browser, n, "#prefix=model/")
+	b.shows(".leases", "model/rw 2 readers.*modest.*proud priority 9")
+	b.click(".leases a")
+	b.shows("#view", fmt.Sprint("2 readers.*show to a fence is ", modest.FenceToken))
+
+	n.wait(&claim{Name: "model/rw", Holder: "writer"})
+	b.shows(".waiters", "writer")
+	b.lists(".readers td:first-child", "modest,proud priority 9")
+	n.wait(&claim{Name: "model/rw", Holder: "urgent", Priority: 5})
+	n.wait(&claim{Name: "model/rw", Holder: "late", Shared: true, Priority: -1})
+	b.lists(".waiters tbody td:not(:last-child)", "1,urgent,5,2,writer,0,3,late reader,-1")
+	b.lists(".readers td:first-child", "modest asked to yield,proud priority 9")
+
+	call(n, rpc.Server.Update, &tenurev1.UpdateRequest{Name: modest.Name, Token: modest.Token, Value: new("half done")})
+	b.shows(".readers", "modest.*revision 1.*half done.*proud")
+	b.click(".readers button")
+	b.shows("#revoke", "Revoke one reader of model/rw.*modest")
+	b.press("done" + kb.Tab + " " + kb.Enter)
+	b.lists(".readers td:first-child", "proud priority 9")
+	b.shows(".tenures", "proud reader.*held.*modest reader.*forced")
+
+	// Only the first slot is in this waiter's way. The page must agree with what the holders are told.
+	slots := []*tenurev1.Lease{n.acquire(&claim{Name: "model/pool", Slots: 2}), n.acquire(&claim{Name: "model/pool", Slots: 2})}
+	n.wait(&claim{Name: "model/pool", Holder: "narrow", Slots: 1, Priority: 1})
+	b.visit("#name=model/pool")
+	b.shows("#view", "Waiting for a slot.*narrow")
+	b.lists(".slots td[data-heading=Holder]", "unnamed asked to yield,unnamed")
+	for i, slot := range slots {
+		if asked := call(n, rpc.Server.Renew, &tenurev1.RenewRequest{Name: slot.Name, Token: slot.Token}).YieldRequested; asked != (i == 0) {
+			n.t.Errorf("the server's yieldRequested for %s is %v", slot.Name, asked)
+		}
+	}
+	call(n, rpc.Server.Update, &tenurev1.UpdateRequest{Name: slots[0].Name, Token: slots[0].Token, Value: new("ready")})
+	b.click(".slots a")
+	b.shows(".holding", "asked to yield.*Updated.*revision 1.*Value.*ready")
 }

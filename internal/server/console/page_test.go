@@ -24,6 +24,7 @@ func TestPage(t *testing.T) {
 		"who held it at":      whoHeldItAt,
 		"near misses":         nearMisses,
 		"users' text":         usersText,
+		"readers and yields":  readersAndYields,
 		"slow revoke":         slowRevoke,
 		"lost revoke":         lostRevoke,
 		"second revoke":       secondRevoke,

@@ -72,11 +72,11 @@ function makeDialog(lease) {
   const force = find('#force', HTMLInputElement, dialog);
   const verb = lease.revoked ? 'Free' : 'Revoke';
 
-  update(part('h2'), [`${verb} `, nameText(lease.name), '?']);
+  update(part('h2'), [`${verb} `, lease.shared && 'one reader of ', nameText(lease.name), '?']);
   update(part('#revoke-held'), ['Held by ', html('strong', {}, holderText(lease.holder)), ' with token ', code(lease.token)]);
   say(part('#revoke-effect'), lease.revoked
     ? ['It is already revoked', lease.revocation && [' ', byWhomAndWhy(lease.revocation)], html('br'), 'If you free it at once, your reason replaces that one.']
-    : ['Renewals stop. The lease ends when its holder releases it or its time runs out.']);
+    : ['Renewals stop. The lease ends when its holder releases it or its time runs out.', lease.shared && ' Other readers keep theirs.']);
   force.required = lease.revoked; // Without it, a second revoke does nothing.
 
   function checkReason() {

@@ -23,7 +23,7 @@ export const timeLeft = lease => [
 ];
 
 /** @type {(lease: Lease) => Child} */
-export const holderOf = ({ holder }) => holderText(holder);
+export const holderOf = ({ holder, priority }) => [holderText(holder), ' ', priority !== 0 && badge('plain', `priority ${priority}`)];
 
 /**
  * The key makes a successor's button a new one, which has not inherited the focus.

@@ -4,7 +4,7 @@ import { addressOf } from '../address.js';
 import { read } from '../api.js';
 import { count } from '../format.js';
 import { baseOf, bySlot, isSlot } from '../names.js';
-import { badge, code, empty, link, nameLink, table } from '../widgets.js';
+import { badge, code, empty, link, nameLink, quiet, table } from '../widgets.js';
 import { nothingBegins } from './hints.js';
 import { holderOf, leaseCells, leaseHeadings } from './lease.js';
 
@@ -19,7 +19,7 @@ const pageSize = 100;
 const maxPageSize = 1000;
 
 /**
- * A name's slots are a group.
+ * A name's slots are a group, and so are its readers.
  * @param {Lease} lease
  */
 const groupOf = ({ name }) => (isSlot(name) ? `${baseOf(name)}#` : name);
@@ -79,13 +79,13 @@ function nothingHeld(prefix, pages, { status }) {
 function leaseTable(leases, context) {
   /** @type {(lease: Lease, label: Row['cells'][0], kind?: string) => Row} */
   const row = (lease, label, kind) =>
-    ({ key: lease.name, kind, cells: [label, holderOf(lease), ...leaseCells(lease, context)] });
+    ({ key: lease.shared ? `${lease.name} ${lease.token}` : lease.name, kind, cells: [label, holderOf(lease), ...leaseCells(lease, context)] });
   const rows = [...Map.groupBy(leases, groupOf)].flatMap(([key, group]) => {
     const [first] = group;
-    if (!isSlot(first.name)) return row(first, nameLink(first.name));
+    if (!first.shared && !isSlot(first.name)) return row(first, nameLink(first.name));
     return [
-      { key, kind: 'group', cells: [[nameLink(baseOf(first.name)), ' ', badge('plain', count(group.length, 'slot'))]] },
-      ...group.sort(bySlot).map(lease => row(lease, nameLink(lease.name), 'member')),
+      { key, kind: 'group', cells: [[nameLink(baseOf(first.name)), ' ', badge('plain', count(group.length, first.shared ? 'reader' : 'slot'))]] },
+      ...group.sort(bySlot).map(lease => row(lease, lease.shared ? quiet('reader') : nameLink(lease.name), 'member')),
     ];
   });
   return table('leases', ['Name', 'Holder', ...leaseHeadings], rows);

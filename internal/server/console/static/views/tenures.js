@@ -74,7 +74,7 @@ const ending = ({ state, tone, end, outcome, revokedBy, reason, note }) => [
 const tenureTable = tenures => table('tenures', ['Holder', 'Token', `From (${zone})`, 'Lasted', 'End'], tenures.map(tenure => ({
   key: `${tenure.name} ${tenure.token}`,
   cells: [
-    [isSlot(tenure.name) && badge('plain', `#${slotOf(tenure.name)}`), holderText(tenure.holder)],
+    [isSlot(tenure.name) && badge('plain', `#${slotOf(tenure.name)}`), holderText(tenure.holder), ' ', tenure.shared && badge('plain', 'reader')],
     code(tenure.token),
     [html('time', {}, moment(tenure.start)), tenure.scheduledAt && remark('for ', html('time', {}, moment(tenure.scheduledAt)))],
     span((tenure.stop - tenure.start) / 1000),
