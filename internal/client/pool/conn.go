@@ -144,7 +144,7 @@ func (p *Pool) receive(c *conn) error {
 		if err != nil {
 			return err
 		}
-		p.mu.Lock()
+		p.lock()
 		p.hlc = max(p.hlc, batch.Hlc)
 		changed := c.heard()
 		for _, reply := range batch.Replies {

@@ -181,7 +181,7 @@ func (p *Pool) Redial() {
 // resolve looks t's name up, and returns the endpoint to dial if there still is one.
 func (p *Pool) resolve(t *target) (e Endpoint, ok bool, err error) {
 	addrs, err := p.network.Resolve(p.ctx, Endpoint{Addr: t.Addr, TLS: t.TLS})
-	p.mu.Lock()
+	p.lock()
 	defer p.unlock()
 	t.resolving, t.lookedUp, t.dialedAt = false, true, p.now
 	switch {
@@ -215,7 +215,7 @@ func (p *Pool) connect(t *target) {
 	if err != nil {
 		err = p.explain(e, err)
 	}
-	p.mu.Lock()
+	p.lock()
 	t.dialing--
 	adopted := p.adopt(c, topology, err)
 	p.reconcile()
@@ -225,7 +225,7 @@ func (p *Pool) connect(t *target) {
 	}
 	p.running.Go(func() { p.send(ctx, c) })
 	err = p.receive(c)
-	p.mu.Lock()
+	p.lock()
 	p.drop(c, "the connection to "+t.Addr+" broke: "+err.Error())
 	p.reconcile()
 	p.unlock()

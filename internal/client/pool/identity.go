@@ -52,7 +52,7 @@ func (p *Pool) identify(e Endpoint, cluster string) error {
 // Identify returns an error if an answer from e, to a single call, names a
 // cluster other than the pool's. The answer must then be ignored.
 func (p *Pool) Identify(e Endpoint, cluster string) error {
-	p.mu.Lock()
+	p.lock()
 	defer p.unlock()
 	return p.identify(e, cluster)
 }

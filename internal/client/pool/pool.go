@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/names"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
@@ -64,6 +62,7 @@ type Pool struct {
 	// mu is held only for bookkeeping, never over a call or a callback.
 	mu     sync.Mutex
 	now    tick
+	ticker ticker
 	events uint64 // numbers calls, and orders what connections report
 	hlc    int64
 	identity
@@ -116,6 +115,7 @@ func New(config Config) *Pool {
 func (p *Pool) Start(network Network) {
 	p.network = network
 	p.mu.Lock()
+	p.ticker = ticker{timer: time.NewTimer(tickPeriod), due: time.Now().Add(tickPeriod)}
 	p.reconcile()
 	p.unlock()
 	p.running.Go(p.runTimers)
@@ -171,7 +171,7 @@ func (p *Pool) nextEvent() uint64 {
 }
 
 func (p *Pool) submit(call *Call) {
-	p.mu.Lock()
+	p.lock()
 	call.Message.Id, call.expires = p.nextEvent(), p.now+ticks(call.Limit)
 	if call.lane = LaneOf(&call.Message); len(p.routes) == 0 || p.stopped != nil || p.closing || p.budget.admit(call) {
 		p.dispatch(call)
@@ -272,59 +272,4 @@ func (p *Pool) reconcile() {
 // usable returns the connections that take new calls.
 func (p *Pool) usable() []*conn {
 	return slices.DeleteFunc(slices.Clone(p.conns), func(c *conn) bool { return c.retired || !p.surveyed })
-}
-
-// runTimers does what is due to the passing of time.
-func (p *Pool) runTimers() {
-	ticker := time.NewTicker(tickPeriod)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-p.ctx.Done():
-			return
-		case <-p.catchUp.C:
-			p.mu.Lock()
-			p.reclaim()
-		case <-ticker.C:
-			p.mu.Lock()
-			p.advance()
-		}
-		p.unlock()
-	}
-}
-
-func (p *Pool) idleLimit(c *conn) tick {
-	// Single calls may go to any node.
-	if p.config.SinglesOnly || !c.target.direct || len(c.pending) > 0 || slices.ContainsFunc(p.routes, func(r route) bool { return r.via == c }) {
-		return idlePingAfter
-	}
-	return sparePingAfter
-}
-
-func (p *Pool) advance() {
-	p.now++
-	for _, c := range slices.Clone(p.conns) {
-		if c.queue.age(p.now); c.age(p.idleLimit(c)) {
-			c.ping = true
-			c.wakeSender()
-		}
-		switch {
-		case c.dead():
-			p.drop(c, c.target.Addr+" has stopped responding")
-		case c.retired && len(c.pending) == 0:
-			p.drop(c, "")
-		case c.healthy(p.now):
-			c.target.misses = 0
-		}
-	}
-	p.reconcile()
-	p.budget.age()
-	p.resume()
-	if p.now%expiryPeriod == 0 {
-		why := "no server answered in time"
-		if p.outage != nil {
-			why = p.outage.Error()
-		}
-		p.failEach(func(call *Call) bool { return call.expires <= p.now }, refusal(connect.CodeUnavailable, why))
-	}
 }

@@ -190,7 +190,7 @@ func (r *retry) report(tried []*target, reasons []error, atLimit bool) (final bo
 // if there is none. For a round's first, it waits while dials are undecided.
 func (p *Pool) choose(ctx context.Context, tried []*target, expired func() bool) (*conn, error) {
 	for {
-		p.mu.Lock()
+		p.lock()
 		refused, best := p.stopped, p.best(tried)
 		if refused == nil && best == nil {
 			refused = p.denied
@@ -219,7 +219,7 @@ func (p *Pool) choose(ctx context.Context, tried []*target, expired func() bool)
 
 // demote puts c behind the others for single calls, after one has failed on it.
 func (p *Pool) demote(c *conn, err, reason error) {
-	p.mu.Lock()
+	p.lock()
 	defer p.unlock()
 	c.target.singleFailedAt = p.nextEvent()
 	p.complain(c.target, reason)
