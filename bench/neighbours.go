@@ -48,7 +48,11 @@ func neighbours(ctx context.Context, l *lab, out io.Writer) error {
 				}
 				began := time.Now()
 				o := &outcome{Row: r.id, Nodes: nodes, Size: max(size/l.shrink, 1)}
-				o.judge(r, (&trial{lab: l, row: r, found: o}).run(ctx))
+				before, beforeErr := readHostCPU()
+				err := (&trial{lab: l, row: r, found: o}).run(ctx)
+				after, afterErr := readHostCPU()
+				o.OthersCPU = after.othersShareSince(before)
+				o.judge(r, errors.Join(err, beforeErr, afterErr))
 				log.Printf("%-12s %d nodes, size %d, %.1f s: %s", r.id, nodes, o.Size, time.Since(began).Seconds(), o.verdict())
 				found = append(found, o)
 			}

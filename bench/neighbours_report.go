@@ -30,6 +30,8 @@ type outcome struct {
 	RenewalP99    time.Duration `json:"renewalP99Nanoseconds"`
 	PeakBytes     []int         `json:"peakBytes"`
 	Noise         tally         `json:"noise"`
+	// OthersCPU is the part of the host's cores that other programs took meanwhile.
+	OthersCPU float64 `json:"othersCPU"`
 	// Writes and WritesWithout are acquires + releases a second.
 	Writes        float64  `json:"writes,omitempty"`
 	WritesWithout float64  `json:"writesWithout,omitempty"`
@@ -103,11 +105,12 @@ func (all outcomes) print(out io.Writer, o options) error {
 	}
 	fmt.Fprintf(out, "Each load ran for %v once set up, in its own process, at %s.\n", o.span, priority)
 	fmt.Fprintln(out, "LOST and RENEWAL P99 are the bystanders'. DONE to OPEN count the noisy caller's calls; OPEN ones were under way at the end.")
+	fmt.Fprintln(out, "OTHERS is the part of the cores that other programs took. Times mean little unless it is small.")
 	if o.shrink > 1 {
 		fmt.Fprintf(out, "Sizes, and the counts that describe a load, are divided by %d.\n", o.shrink)
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nROW\tNODES\tLOAD\tLOST\tLEADER CHANGES\tRENEWAL P99\tPEAK MiB\tDONE\tREFUSED\tFAILED\tOPEN\tTARGETS\t")
+	fmt.Fprintln(table, "\nROW\tNODES\tLOAD\tLOST\tLEADER CHANGES\tRENEWAL P99\tPEAK MiB\tDONE\tREFUSED\tFAILED\tOPEN\tOTHERS\tTARGETS\t")
 	number := func(n int64) string { return count.format(float64(n)) }
 	for _, r := range all {
 		var peaks []string
@@ -121,9 +124,9 @@ func (all outcomes) print(out io.Writer, o options) error {
 		if len(r.Misses) > 0 {
 			targets = "MISSED"
 		}
-		fmt.Fprintf(table, "%s\t%d\t%s %s\t%d\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", r.Row, r.Nodes, number(int64(r.Size)), r.what,
+		fmt.Fprintf(table, "%s\t%d\t%s %s\t%d\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", r.Row, r.Nodes, number(int64(r.Size)), r.what,
 			r.Lost, r.LeaderChanges, p99, strings.Join(peaks, " "),
-			number(n.Done), number(n.Refused), number(n.Failed), number(n.Open), targets, r.note())
+			number(n.Done), number(n.Refused), number(n.Failed), number(n.Open), inPercent.format(100*r.OthersCPU), targets, r.note())
 	}
 	err := table.Flush()
 	for _, r := range all {

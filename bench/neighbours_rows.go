@@ -82,6 +82,7 @@ func init() {
 		{id: "renew-one", what: "renewers of one lease, 8,192 times a call", size: 300, load: (*noise).renewOne},
 		{id: "connections", what: "connections that each repeat a Get", size: mostConnections, load: (*noise).connections},
 		{id: "slow-bodies", what: "requests that send 1 MiB, and then trickle", size: 1000, load: (*noise).slowBodies},
+		{id: "uploads", what: "HTTP/2 connections that each send batches of 1 MiB", size: 3000, load: (*noise).uploads},
 	}
 }
 

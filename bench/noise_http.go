@@ -234,6 +234,16 @@ func (n *noise) emptyCalls(ctx context.Context) error {
 	})
 }
 
+// uploads sends batches that are all one unknown field, which a node reads and passes over.
+func (n *noise) uploads(ctx context.Context) error {
+	const unknownField = 15<<3 | 2
+	batch := append(binary.AppendUvarint([]byte{unknownField}, mebibyte), make([]byte, mebibyte)...)
+	wires := n.wires(n.Size, true)
+	return n.flood(ctx, func(ctx context.Context, i int) error {
+		return wires[i].stream(ctx, "/tenure.v1.BatchService/Calls", batch, func() {})
+	})
+}
+
 func (n *noise) history(ctx context.Context) error {
 	c, err := n.connect()
 	if err != nil {
