@@ -23,6 +23,9 @@ const (
 	// CPU and Renewals have no budget: they are short when the wait for them is long.
 	CPU
 	Renewals
+	// Watchers have Seats, and Events are paced where they are sent. Only their refusals are counted here.
+	Watchers
+	Events
 	// Refusals are those being held back. Past its budget they go out at once.
 	Refusals
 	resourceCount
@@ -39,6 +42,8 @@ var resources = [resourceCount]struct {
 	Memory:   {"memory", exhausted("too many large requests and answers are under way (the limit is fixed, whatever --max-calls is)")},
 	CPU:      {"cpu", exhausted("the node is too busy for this caller's share (the cores are the limit, whatever --max-calls is)")},
 	Renewals: {"renewals", exhausted("renewals are waiting too long for this node to take on new leases (lower --max-renewals, or batch them with RenewMany)")},
+	Watchers: {"watchers", exhausted("the limit on watchers is reached (--max-watchers), and this key has its share of them")},
+	Events:   {"events", exhausted("the node's watchers are asking for more than it can send (the cores are the limit, whatever --max-watchers is), but the cursor is still good")},
 	Refusals: {name: "refusals"},
 }
 

@@ -29,9 +29,14 @@ func (l listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{Conn: socket, gate: l.gate}
-	c.greeting.Store(l.secure)
-	return c, nil
+	return l.gate.newConn(socket, l.secure), nil
+}
+
+func (g *Gate) newConn(socket net.Conn, secure bool) *Conn {
+	c := &Conn{Conn: socket, gate: g}
+	c.ahead.total, c.ahead.caughtUp.L = &g.readAhead, &c.ahead.mu
+	c.greeting.Store(secure)
+	return c
 }
 
 // Conn is a client's connection.
@@ -39,6 +44,7 @@ type Conn struct {
 	net.Conn
 	gate   *Gate
 	paused atomic.Bool
+	ahead  readAhead
 	// greeting lasts until the first write. By then TLS has done its key exchange
 	// and its signature, which thousands of clients may want at once.
 	greeting atomic.Bool
@@ -64,6 +70,18 @@ func (c *Conn) Party(keyName string) *Party {
 	return p
 }
 
+// isHolder reports whether the connection has carried renewals that were needed.
+func (c *Conn) isHolder() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.parties {
+		if p.UrgentLane() == Holder {
+			return true
+		}
+	}
+	return false
+}
+
 // Pause delays the next read, which slows a client at no cost to the node.
 func (c *Conn) Pause() { c.paused.Store(true) }
 
@@ -72,7 +90,10 @@ func (c *Conn) Read(into []byte) (int, error) {
 		time.Sleep(readPause)
 	}
 	if !c.greeting.Load() {
-		return c.Conn.Read(into)
+		c.ahead.await(c.isHolder)
+		n, err := c.Conn.Read(into)
+		c.ahead.read(n)
+		return n, err
 	}
 	c.setHandshake(Turn{}, false)
 	n, err := c.Conn.Read(into)
@@ -94,6 +115,7 @@ func (c *Conn) Write(data []byte) (int, error) {
 // Close ends the turn of a handshake that has failed.
 func (c *Conn) Close() error {
 	c.setHandshake(Turn{}, true)
+	c.ahead.close()
 	return c.Conn.Close()
 }
 

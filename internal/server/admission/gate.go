@@ -58,7 +58,7 @@ type Gate struct {
 	lateness            lateness
 	own                 *Party
 	parties             atomic.Uint32
-	warned              atomic.Int64
+	warned, readAhead   atomic.Int64
 
 	mu   sync.Mutex
 	keys map[string]*key

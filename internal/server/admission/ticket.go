@@ -45,6 +45,14 @@ func TicketOf(ctx context.Context) *Ticket {
 	return t
 }
 
+// PartyOf returns the party of a context's request, or else the node's own.
+func (g *Gate) PartyOf(ctx context.Context) *Party {
+	if t := TicketOf(ctx); t != nil {
+		return t.Party
+	}
+	return g.own
+}
+
 // Open charges for the request itself, which is one of Requests or of Streams, and
 // has headers of so many bytes. A stream waits where a request is refused.
 func (t *Ticket) Open(kind Resource, headerBytes int) error {

@@ -64,6 +64,9 @@ func newRequestBody(r *http.Request, res *response, kind routeKind) *requestBody
 	contentType := strings.ToLower(r.Header.Get("Content-Type"))
 	b := &requestBody{source: r.Body, request: r, ctx: r.Context(), res: res, ticket: admission.TicketOf(r.Context()), kind: kind}
 	b.ended.Store(r.ContentLength == 0)
+	if r.ProtoMajor > 1 && r.ContentLength != 0 {
+		b.source = admission.ConnOf(b.ctx).Body(r.Body)
+	}
 	b.json = strings.Contains(contentType, "json")
 	b.framed = strings.HasPrefix(contentType, "application/grpc") || strings.HasPrefix(contentType, "application/connect+")
 	if b.framed {
@@ -100,8 +103,9 @@ func (b *requestBody) Close() error {
 	return nil
 }
 
-// finish keeps an HTTP/1 server from waiting for ever for the rest of the body.
+// finish closes the body, and keeps an HTTP/1 server from waiting for ever for the rest of it.
 func (b *requestBody) finish() {
+	_ = b.Close() // Nobody is left to tell.
 	if !b.ended.Load() && b.request.ProtoMajor == 1 {
 		_ = http.NewResponseController(b.res.ResponseWriter).SetReadDeadline(time.Now().Add(interruptGrace)) // It fails only where the read will.
 	}

@@ -50,7 +50,7 @@ func (d *Daemon) serve(e *engine.Engine, settings node.Config, logged *registry.
 type archive struct{ store *store.Store }
 
 func (a archive) Search(ctx context.Context, rangeID int, q service.Search) (service.Found, error) {
-	page, err := a.store.History(ctx, store.Query{Range: rangeID, Name: q.Name, At: q.At, Span: q.Span, Below: q.Below, Limit: q.Limit})
+	page, err := a.store.History(ctx, store.Query{Range: rangeID, Name: q.Name, At: q.At, Span: q.Span, Below: q.Below, Limit: q.Limit, Pace: q.Pace})
 	return service.Found(page), err
 }
 

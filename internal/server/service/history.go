@@ -15,6 +15,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/valid"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
@@ -68,6 +69,8 @@ type Search struct {
 	// Below keeps only the tenures whose numbers in their range are lower.
 	Below uint64
 	Limit int
+	// Pace is called before each piece of history is searched. Its error ends the search.
+	Pace func(bytes int) error
 }
 
 // Found is the answer to a Search.
@@ -156,16 +159,26 @@ func (s *Service) search(ctx context.Context, q Search) (_ Found, err error) {
 	if err := refusal.Invalid(valid.Name(q.Name), err); err != nil {
 		return Found{}, err
 	}
-	patience, cancel := context.WithTimeoutCause(ctx, searchPatience,
-		refusal.Newf(refusal.ResourceExhausted, "too many searches of history are running: try again shortly"))
+	party := s.config.Gate.PartyOf(ctx)
+	patience, cancel := context.WithTimeout(ctx, searchPatience)
 	defer cancel()
-	if err := takeTurn(patience, s.searches); err != nil {
-		return Found{}, err
+	if takeTurn(patience, s.searches) != nil {
+		if ctx.Err() != nil {
+			return Found{}, context.Cause(ctx)
+		}
+		return Found{}, party.Refuse(admission.CPU)
 	}
 	defer func() { <-s.searches }()
+	scan := party.Scan()
+	defer scan.End()
+	var refused error
+	q.Pace = func(bytes int) error {
+		refused = scan.Pace(ctx, bytes)
+		return refused
+	}
 	found, err := s.config.Archive.Search(ctx, names.Range(q.Name, len(s.engine.View().Leaders)), q)
 	if err != nil {
-		return Found{}, cmp.Or(context.Cause(ctx), refusal.Newf(refusal.Internal, "reading history: %v", err))
+		return Found{}, cmp.Or(context.Cause(ctx), refused, refusal.Newf(refusal.Internal, "reading history: %v", err))
 	}
 	return found, nil
 }

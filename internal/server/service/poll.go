@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/feed"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
@@ -34,7 +35,7 @@ func (s *Service) Poll(ctx context.Context, q PollQuery) (events []Event, cursor
 	if q.Wait < 0 {
 		return nil, "", refusal.Newf(refusal.InvalidArgument, "wait is %v: give 0s to %v, or leave it out", q.Wait, maxPollWait)
 	}
-	w, err := s.newWatcher(callerOf(ctx), q.Subject)
+	ctx, w, err := s.newWatcher(ctx, q.Subject)
 	if err != nil {
 		return nil, "", err
 	}
@@ -66,7 +67,7 @@ func (w *watcher) payFor(ctx context.Context, reply []Event) error {
 	turn := w.reserve()
 	if turn.Delay() > maxTurnWait {
 		turn.Cancel()
-		return refusal.Newf(refusal.ResourceExhausted, "the node's watchers are asking for more than it can send: try again shortly, with the same cursor")
+		return w.service.config.Gate.PartyOf(ctx).Refuse(admission.Events)
 	}
 	return awaitTurn(ctx, turn, nil)
 }

@@ -88,10 +88,10 @@ type Service struct {
 	keyring   *access.Keyring
 	feed      *feed.Feed
 	watchPace *watchPace
+	watchers  *admission.Seats
 
 	// keysCaughtUp says that the view has every key change from before this run.
 	keysCaughtUp                 atomic.Bool
-	watchers                     atomic.Int64
 	watchResets, unauthenticated atomic.Uint64
 	// Each of these holds a token for each such job that is running.
 	searches, backups, reports, diagnoses chan struct{}
@@ -123,7 +123,7 @@ func New(config Config) *Service {
 		Patience: config.Node.ElectionTimeout * 3 / 2, MaxOffset: config.Node.MaxOffset,
 		Gate: config.Gate, Clock: config.Clock,
 	})
-	s.watchPace = newWatchPace()
+	s.watchPace, s.watchers = newWatchPace(), admission.NewSeats(config.MaxWatchers)
 	s.feed = feed.New(len(s.View().Leaders), func(ctx context.Context, rangeID int, request replica.Request) error {
 		return s.do(ctx, &route.Call{Caller: access.Node, Core: replica.Call{Range: rangeID, Request: request}})
 	})
@@ -147,7 +147,7 @@ type Stats struct {
 // Stats returns the present figures.
 func (s *Service) Stats() Stats {
 	return Stats{
-		Calls: s.router.Stats(), Watchers: int(s.watchers.Load()), MaxWatchers: s.config.MaxWatchers,
+		Calls: s.router.Stats(), Watchers: s.watchers.Used(), MaxWatchers: s.config.MaxWatchers,
 		WatchResets: s.watchResets.Load(), Unauthenticated: s.unauthenticated.Load(), Limits: s.config.Node.Limits, Disk: s.engine.DiskStats(),
 	}
 }

@@ -21,7 +21,7 @@ const (
 // Watch sends the present state of a subject, a marker and then each change,
 // until ctx ends or send fails. Events that are ready together are sent together.
 func (s *Service) Watch(ctx context.Context, subject Subject, send func([]Event) error) error {
-	w, err := s.newWatcher(callerOf(ctx), subject)
+	ctx, w, err := s.newWatcher(ctx, subject)
 	if err != nil {
 		return err
 	}

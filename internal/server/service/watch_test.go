@@ -129,3 +129,22 @@ func TestWatcherThatFallsFarBehindStartsAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestAKeyWithEveryWatchLosesOneToAnotherKey(t *testing.T) {
+	inBubble(t, 1, []registry.Key{keyOf("noisy", registry.Read), keyOf("quiet", registry.Read)}, func(t *testing.T, s *service.Service) {
+		noisy, ended := servicetest.As(t, s, "noisy"), make(chan error, servicetest.MaxWatchers)
+		ignore := func([]service.Event) error { return nil }
+		for range servicetest.MaxWatchers {
+			go func() { ended <- s.Watch(noisy, service.Subject{}, ignore) }()
+		}
+		time.Sleep(time.Second)
+		wantCode(t, s.Watch(noisy, service.Subject{}, ignore), refusal.ResourceExhausted)
+		err := s.Watch(servicetest.As(t, s, "quiet"), service.Subject{}, func([]service.Event) error { return errEnough })
+		if synctest.Wait(); !errors.Is(err, errEnough) || len(ended) != 1 {
+			t.Fatalf("the quiet key got %v, and %d of the noisy key's watches ended", err, len(ended))
+		}
+		if err := <-ended; refusal.CodeOf(err) != refusal.ResourceExhausted || !strings.Contains(err.Error(), "--max-watchers") {
+			t.Errorf("the watch ended with %v", err)
+		}
+	})
+}

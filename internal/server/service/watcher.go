@@ -9,6 +9,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/server/access"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/feed"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
@@ -83,6 +84,8 @@ type watcher struct {
 	service *Service
 	caller  *access.Caller
 	subject Subject
+	seat    *admission.Seat
+	cancel  context.CancelCauseFunc
 	places  []place
 	// listed is how many places have had all of their present state read, and
 	// after is how far the next one has.
@@ -108,12 +111,12 @@ type page struct {
 	seq   uint64
 }
 
-// newWatcher counts a watcher against the limit, until it is closed.
-func (s *Service) newWatcher(caller *access.Caller, subject Subject) (_ *watcher, err error) {
+// newWatcher counts a watcher against the limit, until it is closed. The context
+// that it returns ends if the watcher's seat goes to another key.
+func (s *Service) newWatcher(ctx context.Context, subject Subject) (_ context.Context, _ *watcher, err error) {
+	caller, party := callerOf(ctx), s.config.Gate.PartyOf(ctx)
 	w, partitions := &watcher{service: s, caller: caller, subject: subject}, []partition{{rangeID: names.Range(subject.Name, len(s.View().Leaders))}}
 	switch {
-	case s.watchers.Add(1) > int64(s.config.MaxWatchers):
-		err = refusal.Newf(refusal.ResourceExhausted, "the limit on watchers is reached (--max-watchers)")
 	case subject.Name == "":
 		partitions, err = s.partitions(caller, subject.Prefix)
 	case subject.Prefix != "":
@@ -126,16 +129,24 @@ func (s *Service) newWatcher(caller *access.Caller, subject Subject) (_ *watcher
 		}
 	}
 	if err != nil {
-		w.close()
-		return nil, err
+		return nil, nil, err
+	}
+	ctx, w.cancel = context.WithCancelCause(ctx)
+	var seated bool
+	if w.seat, seated = s.watchers.Take(caller.Name, func() { w.cancel(party.Refuse(admission.Watchers)) }); !seated {
+		w.cancel(nil)
+		return nil, nil, party.Refuse(admission.Watchers)
 	}
 	for _, each := range partitions {
 		w.places = append(w.places, place{partition: each})
 	}
-	return w, nil
+	return ctx, w, nil
 }
 
-func (w *watcher) close() { w.service.watchers.Add(-1) }
+func (w *watcher) close() {
+	w.seat.Leave()
+	w.cancel(nil)
+}
 
 // restart goes back to the present state, and returns the event that says so.
 func (w *watcher) restart() Event {

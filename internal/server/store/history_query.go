@@ -28,6 +28,8 @@ type Query struct {
 	Below uint64
 	// Limit is the most tenures on the page.
 	Limit int
+	// Pace, if set, is called before each chunk is searched. Its error ends the query.
+	Pace func(bytes int) error
 }
 
 // Page is part of the answer to a query.
@@ -100,7 +102,10 @@ func (s *search) readBack(ctx context.Context, first, end uint64) error {
 	}
 	for ; s.it.Valid(); s.it.Prev() {
 		c, err := chunkAt(s.it)
-		if err = cmp.Or(ctx.Err(), err); err == nil {
+		if err = cmp.Or(ctx.Err(), err); err == nil && s.Pace != nil {
+			err = s.Pace(len(c.Data))
+		}
+		if err == nil {
 			err = s.read(c)
 		}
 		if err != nil || s.Below <= first || s.isFull() {
