@@ -298,6 +298,11 @@ func (n *noise) values(ctx context.Context) error {
 	})
 }
 
+// repeatedRenewal returns the largest RenewMany, all for one lease.
+func (n *noise) repeatedRenewal(lease string) string {
+	return `{"leases": [` + strings.Repeat(lease+",", n.shrunk(8192)-1) + lease + "]}"
+}
+
 // renewOne has half of its callers use RenewMany, and half Renew.
 func (n *noise) renewOne(ctx context.Context) error {
 	wires := n.wires(n.Size, false)
@@ -305,7 +310,7 @@ func (n *noise) renewOne(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	many := `{"leases": [` + strings.Repeat(one+",", n.shrunk(8192)-1) + one + "]}"
+	many := n.repeatedRenewal(one)
 	return n.flood(ctx, func(ctx context.Context, i int) error {
 		if i%2 == 0 {
 			return drain(wires[i].call(ctx, leaseService+"RenewMany", many))
