@@ -1,6 +1,9 @@
 package lease
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // RenewalLoad is a rate of renewals, in thousandths of one a second.
 type RenewalLoad int64
@@ -22,3 +25,33 @@ func LoadOf(ttl time.Duration) RenewalLoad {
 
 // RenewalLoad returns what it takes to keep all the table's leases.
 func (t *Table) RenewalLoad() RenewalLoad { return t.renewalLoad }
+
+// Holding is what the leases of one access key come to.
+type Holding struct {
+	Leases int
+	Load   RenewalLoad
+}
+
+// HeldBy returns what a key has in the table.
+func (t *Table) HeldBy(key string) Holding {
+	if h := t.byOwner[key]; h != nil {
+		return *h
+	}
+	return Holding{}
+}
+
+// count adds l to the table's sums, or with -1 takes it out.
+func (t *Table) count(l *Lease, sign int) {
+	load := RenewalLoad(sign) * LoadOf(l.TTL)
+	if t.renewalLoad += load; l.owner() == "" {
+		return
+	}
+	h := t.byOwner[l.owner()]
+	if h == nil {
+		h = new(Holding)
+		t.byOwner[strings.Clone(l.owner())] = h
+	}
+	if h.Leases, h.Load = h.Leases+sign, h.Load+load; h.Leases == 0 {
+		delete(t.byOwner, l.owner())
+	}
+}

@@ -20,6 +20,7 @@ type Table struct {
 	coolingDown   map[string]*Cooldown
 	slots         slotIndex
 	renewalLoad   RenewalLoad
+	byOwner       map[string]*Holding
 	spentIn       map[requestHash]spentLists
 	expiredByName map[string]*expiredLease
 	jobsByAge     *btree.BTreeG[*Job]
@@ -70,6 +71,7 @@ func newTable() *Table {
 		byName:        map[string]*Lease{},
 		readers:       readerIndex{byName: map[string]*[]*Lease{}, byRequest: map[requestHash][]Token{}},
 		coolingDown:   map[string]*Cooldown{},
+		byOwner:       map[string]*Holding{},
 		slots:         slotIndex{held: map[string]*slotSet{}, byRequest: map[requestHash][]string{}},
 		spentIn:       map[requestHash]spentLists{},
 		expiredByName: map[string]*expiredLease{},
@@ -227,7 +229,7 @@ func (t *Table) insert(l *Lease) {
 	}
 	t.put(l)
 	t.slots.add(l)
-	t.renewalLoad += LoadOf(l.TTL)
+	t.count(l, 1)
 	t.peak = max(t.peak, len(t.byName))
 }
 
@@ -248,7 +250,7 @@ func (t *Table) remove(l *Lease) {
 	}
 	t.leases.Delete(l)
 	t.slots.remove(l)
-	t.renewalLoad -= LoadOf(l.TTL)
+	t.count(l, -1)
 	t.freeHandles = append(t.freeHandles, l.Handle)
 	if t.Len() == 0 && t.handles > 1024 {
 		t.handles, t.freeHandles = 0, nil

@@ -25,7 +25,8 @@ func (t *Table) update(c *Update) Result {
 	}
 	next.SetExtras(extras)
 	t.put(&next)
-	t.renewalLoad += LoadOf(next.TTL) - LoadOf(l.TTL)
+	t.count(&next, 1)
+	t.count(l, -1)
 	return Result{Effect: Updated, Lease: &next}
 }
 

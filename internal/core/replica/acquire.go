@@ -119,6 +119,10 @@ func (l *leader) logGrant(c *Call) bool {
 		h.refuse(c, Exhausted, tooManyRenewals)
 	case adds && h.Usage.Leases+h.granting >= h.Limits.Leases:
 		h.refuse(c, Exhausted, "the limit on leases is reached (--max-leases)")
+	case !c.offered && h.overRenewalShare(c.acquire().Actor.Key, load):
+		h.refuse(c, Exhausted, keyHasItsRenewals)
+	case adds && h.overLeaseShare(c.acquire().Actor.Key):
+		h.refuse(c, Exhausted, keyHasItsLeases)
 	case !c.offered && h.Usage.InFlight >= h.Limits.InFlight:
 		h.refuse(c, Exhausted, tooManyInFlight)
 	default:
@@ -147,6 +151,8 @@ func (l *leader) enqueue(c *Call) *line {
 		l.host.refuse(c, Cancelled, "")
 	case l.host.Usage.Waiters >= l.host.Limits.Waiters:
 		l.host.refuse(c, Exhausted, "the limit on waiters is reached (--max-waiters)")
+	case l.host.overWaiterShare(c.acquire().Actor.Key):
+		l.host.refuse(c, Exhausted, keyHasItsWaiters)
 	default:
 		return l.lines.add(c)
 	}
@@ -185,7 +191,8 @@ func (l *leader) offer(q *line, freeing int) {
 		case w == nil:
 			l.lines.dropIfEmpty(q)
 			return
-		case n == maxWaitersPerTurn:
+		// One release lets in a thousand readers, who must not all go past the log's window.
+		case n == maxWaitersPerTurn, n > 0 && w.claim.Shared && l.logIsFull():
 			q.backlogged, l.backlogged = true, append(l.backlogged, q)
 		case w.call == nil:
 			q.keepVacancy(w)
@@ -198,9 +205,11 @@ func (l *leader) offer(q *line, freeing int) {
 	}
 }
 
+func (l *leader) mayOffer() bool { return len(l.backlogged) > 0 && !l.logIsFull() }
+
 // offerBacklog goes on with the line that has waited longest for more offers.
 func (l *leader) offerBacklog() {
-	if len(l.backlogged) > 0 {
+	if l.mayOffer() {
 		q := l.backlogged[0]
 		q.backlogged, l.backlogged = false, l.backlogged[1:]
 		l.offer(q, 0)

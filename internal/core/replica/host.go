@@ -74,6 +74,8 @@ type Host struct {
 	Out  Effects
 	Next Batch
 
+	// replicas has one for each range.
+	replicas []*Replica
 	withheld []*Call
 	// granting counts the new leases that are on their way through the log.
 	granting int

@@ -230,7 +230,7 @@ func (l *leader) runTimers() {
 }
 
 func (l *leader) wake() clock.Instant {
-	if l.mayAdmit() || len(l.backlogged) > 0 {
+	if l.mayAdmit() || l.mayOffer() {
 		return l.now()
 	}
 	wake := min(l.notifications.wake(), l.proposals.wake(), l.lines.wake(), l.feed.wake())

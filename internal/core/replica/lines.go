@@ -21,6 +21,8 @@ type lines struct {
 	timeouts        timeouts[*waiter]
 	// count is the node's count of waiters, over all its ranges.
 	count *int
+	// byOwner counts them by their access key.
+	byOwner map[string]int
 	// favoured counts the waiters whose priority is above the default.
 	favoured int
 }
@@ -41,7 +43,7 @@ func lineOf(l *lease.Lease) lineKey {
 }
 
 func newLines(count *int) lines {
-	return lines{byKey: map[lineKey]*line{}, inOrder: btree.NewG(16, inTurn), timeouts: newTimeouts[*waiter](), count: count}
+	return lines{byKey: map[lineKey]*line{}, inOrder: btree.NewG(16, inTurn), timeouts: newTimeouts[*waiter](), count: count, byOwner: map[string]int{}}
 }
 
 // find returns a line, or nil if nobody is in it.
@@ -97,6 +99,7 @@ func (ls *lines) add(c *Call) *line {
 		ls.favoured++
 	}
 	q.size++
+	ls.byOwner[a.Actor.Key]++
 	*ls.count++
 	return q
 }
@@ -119,6 +122,9 @@ func (ls *lines) remove(w *waiter) {
 		ls.favoured--
 	}
 	q.size--
+	if ls.byOwner[w.claim.Actor.Key]--; ls.byOwner[w.claim.Actor.Key] == 0 {
+		delete(ls.byOwner, w.claim.Actor.Key)
+	}
 	*ls.count--
 }
 

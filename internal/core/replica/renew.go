@@ -42,6 +42,8 @@ func (l *leader) renewInMemory(c *Call, name string, token lease.Token, a lease.
 	}
 	if l.retiming[token] > 0 {
 		// The update covers what the old TTL promised up to its stamp, and no later.
+		// It renews too, so this earns no priority for a flood through the log.
+		c.Early++
 		return held, outcome, false
 	}
 	now := l.rangeTime()
@@ -72,8 +74,15 @@ func (l *leader) update(c *Call, u *Update) {
 	}
 	if u.TTL != 0 {
 		h, more := l.host, max(lease.LoadOf(u.TTL)-lease.LoadOf(held.TTL), 0)
-		if more > 0 && h.Usage.Renewals+h.grantingLoad+more > h.Limits.Renewals {
+		if l.retiming[u.Token] > 0 {
+			more = lease.LoadOf(u.TTL) // The update ahead of it may give up what the lease has now.
+		}
+		switch {
+		case more > 0 && h.Usage.Renewals+h.grantingLoad+more > h.Limits.Renewals:
 			h.refuse(c, Exhausted, tooManyRenewals)
+			return
+		case more > 0 && h.overRenewalShare(u.Actor.Key, more):
+			h.refuse(c, Exhausted, keyHasItsRenewals)
 			return
 		}
 		c.load, h.grantingLoad = more, h.grantingLoad+more

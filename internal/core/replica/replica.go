@@ -103,6 +103,7 @@ func New(host *Host, id int, stored durable.Range, quiet time.Duration) (*Replic
 	}
 	r.term = r.hardState.GetTerm()
 	r.promise(quiet)
+	host.replicas = append(host.replicas, r)
 	return r, nil
 }
 
