@@ -170,7 +170,7 @@ func (p *Pool) dial(urgent bool) {
 
 // Redial cuts short the pauses between dials, for one who knows that an outage is over.
 func (p *Pool) Redial() {
-	p.mu.Lock()
+	p.lock()
 	defer p.unlock()
 	for _, t := range p.targets {
 		t.misses = 0

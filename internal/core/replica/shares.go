@@ -15,29 +15,30 @@ const (
 	keyHasItsWaiters  = "the limit on waiters is near (--max-waiters), and this key has its share: the rest is kept for other keys"
 )
 
-// overShare reports whether a key must not bring the use of a limit up to used.
-// has returns how much of it the key has in one range.
-func overShare[T ~int | ~int64](h *Host, used, limit T, has func(*Replica) T) bool {
-	if used+used/keyShare <= limit || len(h.replicas[0].table.Registry().Keys) < 2 {
+// overShare reports whether a key must not add more to the use of a limit. has
+// returns how much of it the key has in one range.
+func overShare[T ~int | ~int64](h *Host, used, more, limit T, has func(*Replica) T) bool {
+	if used += more; more == 0 || used+used/keyShare <= limit || len(h.replicas[0].table.Registry().Keys) < 2 {
 		return false
 	}
 	var own T
 	for _, r := range h.replicas {
 		own += has(r)
 	}
-	return used+own/keyShare > limit
+	// Only whole claims are kept back, so a key that has little can take the very last.
+	return used+own/keyShare/more*more > limit
 }
 
 func (h *Host) overLeaseShare(key string) bool {
-	return overShare(h, h.Usage.Leases+h.granting+1, h.Limits.Leases, func(r *Replica) int { return r.table.HeldBy(key).Leases })
+	return overShare(h, h.Usage.Leases+h.granting, 1, h.Limits.Leases, func(r *Replica) int { return r.table.HeldBy(key).Leases })
 }
 
 func (h *Host) overRenewalShare(key string, more lease.RenewalLoad) bool {
-	return overShare(h, h.Usage.Renewals+h.grantingLoad+more, h.Limits.Renewals, func(r *Replica) lease.RenewalLoad { return r.table.HeldBy(key).Load })
+	return overShare(h, h.Usage.Renewals+h.grantingLoad, more, h.Limits.Renewals, func(r *Replica) lease.RenewalLoad { return r.table.HeldBy(key).Load })
 }
 
 func (h *Host) overWaiterShare(key string) bool {
-	return overShare(h, h.Usage.Waiters+1, h.Limits.Waiters, func(r *Replica) int {
+	return overShare(h, h.Usage.Waiters, 1, h.Limits.Waiters, func(r *Replica) int {
 		if r.leader == nil {
 			return 0
 		}
