@@ -39,3 +39,13 @@ func TestOnlyAnUnusedDirectConnectionIsPingedRarely(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeIsNotDialledPastItsEndpointWhileThatCarriesPlainCalls(t *testing.T) {
+	p, c := New(Config{}), connectedTo(false)
+	p.surveyed, p.targets = true, []*target{c.target}
+	p.learn(c, &tenurev1.Topology{NodeId: 1, Leaders: []uint64{1}, Nodes: []*tenurev1.Topology_Node{{Id: 1, Address: "inside:1"}}})
+	p.learn(c, &tenurev1.Topology{Leaders: []uint64{1}})
+	if advertised := p.targets[1]; p.wantsDial(advertised, true) {
+		t.Errorf("%s would be dialled", advertised.Addr)
+	}
+}

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -40,7 +41,10 @@ type target struct {
 	Endpoint
 	advertised bool
 	// node is the one that was last found there, or that advertises it.
-	node    uint64
+	node uint64
+	// leadsTo is the last node that said who it was there. Plain calls do not say,
+	// and a stream that breaks as it opens leaves those to be used for a while.
+	leadsTo uint64
 	conn    *conn
 	reached bool
 	// direct means that the node last found there gave this address as its own.
@@ -66,6 +70,7 @@ func (p *Pool) learn(c *conn, topology *tenurev1.Topology) {
 	c.topology, c.toldAt, c.shunnedUntil = topology, p.nextEvent(), 0
 	if t := c.target; t.conn == c && !t.advertised {
 		t.node = topology.NodeId // A stream may have taken over from plain calls.
+		t.leadsTo = cmp.Or(t.node, t.leadsTo)
 	}
 	c.target.direct = slices.ContainsFunc(topology.Nodes, c.target.isAddressOf)
 	if !c.knowsLeader() || c.proxied() {
@@ -125,7 +130,7 @@ func (p *Pool) wantsDial(t *target, urgent bool) bool {
 		return urgent && (t.conn.quiet() || !t.conn.proxied())
 	case t.advertised:
 		// Where the user has given a way to a node, that is the way to it.
-		return p.surveyed && !slices.ContainsFunc(p.targets, func(e *target) bool { return !e.advertised && e.node == t.node })
+		return p.surveyed && !slices.ContainsFunc(p.targets, func(e *target) bool { return !e.advertised && e.leadsTo == t.node })
 	default:
 		return true
 	}
