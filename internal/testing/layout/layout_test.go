@@ -78,6 +78,7 @@ func TestNobodyCompilesWhatTheyDoNotUse(t *testing.T) {
 	for pkg, banned := range map[string][]string{
 		"":                       slices.Concat(server, databases),
 		"shard":                  slices.Concat(server, databases),
+		"job":                    slices.Concat(server, databases),
 		"fence":                  slices.Concat(server, databases, []string{"connectrpc.com/"}),
 		"fence/postgres":         append(server, "github.com/redis/"),
 		"fence/redis":            append(server, "github.com/jackc/"),
