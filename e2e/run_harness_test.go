@@ -56,12 +56,18 @@ type runner struct {
 func (s *runStage) start(holder string, flags ...string) *runner {
 	s.t.Helper()
 	args := append([]string{"run", "job", "--holder", holder, "--ttl=5s", "--grace=500ms", "--guard-band=1s"}, flags...)
-	r := &runner{runStage: s, holder: holder, cmd: s.Command(append(args, "--", "sh", "-c", runJob)...), exited: make(chan struct{})}
+	return s.launch(holder, append(args, "--", "sh", "-c", runJob))
+}
+
+// launch starts tenure in the stage's directory.
+func (s *runStage) launch(holder string, args []string) *runner {
+	s.t.Helper()
+	r := &runner{runStage: s, holder: holder, cmd: s.Command(args...), exited: make(chan struct{})}
 	stderr, err := os.Create(r.file("stderr"))
 	s.must(err)
 	defer stderr.Close()
 	r.cmd.Dir, r.cmd.Stderr = s.dir, stderr
-	if slices.Contains(flags, "--shared") {
+	if slices.Contains(args, "--shared") {
 		r.cmd.Env = append(r.cmd.Env, "LOCK=--shared")
 	}
 	r.cmd.SysProcAttr.Setsid = true // away from any terminal that the tests run in

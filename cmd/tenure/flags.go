@@ -121,6 +121,14 @@ func (p *priorityValue) Set(s string) error {
 	return err
 }
 
+// logFlags are those that newLogger takes.
+func logFlags(cmd *cobra.Command, format, level *string) {
+	cmd.Flags().StringVar(format, "log-format", "text", "`format` of the log: text or json")
+	cmd.Flags().StringVar(level, "log-level", "info", "least `level` logged: debug, info, warn or error")
+	completeFlag(cmd, "log-format", "text", "json")
+	completeFlag(cmd, "log-level", "debug", "info", "warn", "error")
+}
+
 func jsonFlag(cmd *cobra.Command, p *bool) {
 	cmd.Flags().BoolVar(p, "json", false, "print the result as JSON")
 }

@@ -12,8 +12,11 @@ func init() { register(groupOperate, newReset) }
 
 func newReset() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "reset NAME",
-		Short:   "End a name's cooldown",
+		Use:   "reset NAME",
+		Short: "End a name's cooldown, or let a job's latest time run again",
+		Long: `End a name's cooldown. Of a job, reopen the latest scheduled time that was run,
+whether it succeeded or used up its retries. That starts nothing: the next
+'tenure run --schedule' does.`,
 		Example: `  tenure reset report    # today's report may run again`,
 		Args:    needArgs("NAME"),
 	}
@@ -27,9 +30,9 @@ func newReset() *cobra.Command {
 			return err
 		}
 		if !reply.GetEnded() {
-			return f.printLine(reply, "%s is not in cooldown", args[0])
+			return f.printLine(reply, "%s is not in cooldown, and has no scheduled time to reopen", args[0])
 		}
-		return f.printLine(reply, "ended the cooldown of %s", args[0])
+		return f.printLine(reply, "%s may run again: ended the cooldown, or reopened the scheduled time", args[0])
 	}
 	return cmd
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/cli/humantime"
 	"github.com/tenure-lease/tenure/internal/cli/supervise"
 	"github.com/tenure-lease/tenure/internal/core/holder"
+	"github.com/tenure-lease/tenure/internal/core/schedule"
 	"github.com/tenure-lease/tenure/internal/core/valid"
 )
 
@@ -37,6 +38,10 @@ type run struct {
 
 	wait, maxRuntime, guardBand time.Duration
 	noWait, yield               bool
+
+	schedule tenure.Schedule    // as typed
+	times    *schedule.Schedule // nil without one
+	began    time.Time
 }
 
 func newRun() *cobra.Command {
@@ -52,18 +57,23 @@ TENURE_NAME, TENURE_TOKEN and TENURE_HOLDER in its environment.
 
 With several names it holds all or none, and stops the command if any is lost.
 
+With --schedule, for use under cron or a timer, the run stands for the latest
+scheduled time that has come, which is in TENURE_SCHEDULED_AT. Once that time has
+succeeded on any host, other runs of it are skipped.
+
 Exit status is the command's own (128 + the signal if one ended it), or:
-  0    skipped, because the name is in cooldown
+  0    skipped, because the scheduled time is done or the name is in cooldown
   64   wrong usage or an invalid argument
   69   no server can be reached, or none can grant
-  75   held by another, with --no-wait or when --wait runs out
+  75   held by another, with --no-wait or when --wait runs out; or --retries are used up
   76   the lease was lost, and the command was stopped
   77   not allowed
   124  --max-runtime was reached
   126  the command cannot be executed
   127  the command was not found`,
 		Example: `  tenure run backup -- ./job.sh                     # waits its turn
-  tenure run report --cooldown 12h -- ./report.sh   # from cron on many hosts, runs once
+  tenure run report --schedule @daily -- ./report   # from cron on many hosts, runs once
+  tenure run purge --cooldown 12h -- ./purge.sh     # skipped for 12h after a success
   tenure run encode --slots 4 -- ./encode.sh        # at most four at a time
   tenure run api --ttl 30s --grace 10s -- ./daemon  # active here, standby elsewhere
   tenure run db --shared -- ./backup.sh             # beside other --shared runs only
@@ -86,6 +96,7 @@ Exit status is the command's own (128 + the signal if one ended it), or:
 	durationVar(flags, &r.guardBand, "guard-band", 0, "how long before the lease expires the command must be dead; 0.05 TTL unless set")
 	sharingFlags(flags, &r.claim.Shared, &r.claim.Priority)
 	flags.BoolVar(&r.yield, "yield", false, "when a higher priority waits, send the command SIGTERM, release once it has ended, and queue again")
+	scheduleFlags(flags, &r.schedule)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		r.names = args[:cmd.ArgsLenAtDash()]
 		return r.main(args[len(r.names):])
@@ -144,7 +155,7 @@ func clash(flag, other string) error {
 }
 
 func (r *run) main(command []string) error {
-	if err := r.settleFlags(); err != nil {
+	if err := cmp.Or(r.settleSchedule(), r.settleFlags()); err != nil {
 		return err
 	}
 	// Arguments stay out of the label: they may hold secrets.
@@ -188,6 +199,7 @@ func (r *run) main(command []string) error {
 		if err != nil {
 			return r.notRun(err)
 		}
+		r.checkClock(leases[0].ScheduledAt())
 		if err = r.hold(leases, path, command); !errors.Is(err, tenure.ErrYielded) || r.noWait {
 			return err
 		}
@@ -198,6 +210,9 @@ func (r *run) main(command []string) error {
 
 // notRun returns the error of a run that got no lease, which is none if the work is done already.
 func (r *run) notRun(err error) error {
+	if settled, ok := errors.AsType[*tenure.SettledError](err); ok {
+		return r.skipSettled(settled)
+	}
 	if cooling, ok := errors.AsType[*tenure.CooldownError](err); ok {
 		notef(r.cmd, "skipped: %s was run by %q, and is in cooldown until %s",
 			cooling.Name, cooling.Holder, cooling.Until.Local().Format(humantime.Layout))

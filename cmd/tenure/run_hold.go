@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/internal/cli/humantime"
@@ -24,12 +25,8 @@ var (
 // hold runs the command under leases, and releases them once the command's whole
 // tree is dead. It returns tenure.ErrYielded if the run is to queue again.
 func (r *run) hold(leases leaseSet, path string, command []string) error {
-	ctx := r.cmd.Context()
-	if r.maxRuntime > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, r.maxRuntime, fmt.Errorf("%w after %s", errMaxRuntime, humantime.FormatDuration(r.maxRuntime)))
-		defer cancel()
-	}
+	ctx, cancel := withMaxRuntime(r.cmd.Context(), r.maxRuntime)
+	defer cancel()
 	result, cancelled, err := leases.supervise(ctx, supervise.Run, supervise.Job{
 		Path: path, Args: command, Grace: r.claim.Grace, Signals: r.signals,
 		Stuck: func(processes string) {
@@ -50,6 +47,14 @@ func (r *run) hold(leases leaseSet, path string, command []string) error {
 		return r.stepDown(leases, status)
 	}
 	return r.release(leases, status, why, stops)
+}
+
+// withMaxRuntime takes zero for no limit.
+func withMaxRuntime(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	if limit == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w after %s", errMaxRuntime, humantime.FormatDuration(limit)))
 }
 
 // judge returns a command's exit status, and why it was stopped if it was.
@@ -128,6 +133,10 @@ func (r *run) release(leases leaseSet, status int, why error, stops []os.Signal)
 		return endedBy(os.Interrupt)
 	case status != 0:
 		return withStatus(status, nil)
+	case outcome.Failed && r.times != nil:
+		notef(r.cmd, "the command was told to stop, so this scheduled time of %s is not done and may be run again", leases)
+	case err != nil && r.times != nil:
+		notef(r.cmd, "the command succeeded, but may be run again: cannot confirm that %s is recorded as done: %s", leases, errorLine(err))
 	case outcome.Failed && r.claim.Cooldown > 0:
 		notef(r.cmd, "the command was told to stop, so %s has no cooldown and may be run again", leases)
 	case err != nil && r.claim.Cooldown > 0:

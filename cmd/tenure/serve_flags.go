@@ -55,11 +55,8 @@ func addServeFlags(cmd *cobra.Command) *serveFlags {
 	flags.IntVar(&f.MaxInFlight, "max-in-flight", f.MaxInFlight, "most commands on their way through the log before new claims are refused")
 	flags.IntVar(&f.SnapshotBytes, "snapshot-bytes", f.SnapshotBytes, "least log collected between snapshots, over all ranges")
 
-	flags.StringVar(&f.logFormat, "log-format", "text", "`format` of the log: text or json")
-	flags.StringVar(&f.logLevel, "log-level", "info", "least `level` logged: debug, info, warn or error")
+	logFlags(cmd, &f.logFormat, &f.logLevel)
 	completeFlag(cmd, "reads", "lease", "index")
-	completeFlag(cmd, "log-format", "text", "json")
-	completeFlag(cmd, "log-level", "debug", "info", "warn", "error")
 	return f
 }
 

@@ -39,10 +39,9 @@ type Job struct {
 	Env      []string // each NAME=value; the last of a name counts
 }
 
-// Same reports whether two jobs differ in nothing but their place in the file.
-func (j Job) Same(other Job) bool {
-	return j.Options == other.Options && j.Schedule.String() == other.Schedule.String() &&
-		j.Command == other.Command && slices.Equal(j.Env, other.Env)
+// SameTerms reports whether two jobs differ at most in what they run, and not in when or how.
+func (j Job) SameTerms(other Job) bool {
+	return j.Options == other.Options && j.Schedule.String() == other.Schedule.String()
 }
 
 // A Problem is what there is to say of one line.
@@ -142,6 +141,8 @@ func (r *reader) setVariable(name, value string) error {
 		r.shell = cmp.Or(value, defaultShell)
 	case "TZ":
 		r.commandZone = value
+	case "TENURE_ENDPOINTS", "TENURE_KEY_FILE", "TENURE_TLS_CA", "TENURE_TLS_CERT", "TENURE_TLS_KEY":
+		r.warn("%s is only for the commands here: tenure cron takes its own from its flags and environment", name)
 	case "MAILTO":
 		if value != "" {
 			r.warn("no mail is sent: jobs write to the stdout and stderr of tenure cron")

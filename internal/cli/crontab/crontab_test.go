@@ -116,6 +116,7 @@ func TestAWholeFileIsRefused(t *testing.T) {
 func TestWhatMaySurpriseIsWarnedOf(t *testing.T) {
 	for text, want := range map[string]string{
 		"@daily name=a date +%F":             "% is passed to the shell",
+		"TENURE_ENDPOINTS=n1:7420":           "only for the commands",
 		"MAILTO=ops":                         "no mail is sent",
 		"PATH=/opt:$PATH":                    "$PATH is not expanded",
 		"A=1 # one":                          "part of A",
@@ -127,7 +128,7 @@ func TestWhatMaySurpriseIsWarnedOf(t *testing.T) {
 	}
 }
 
-func TestAJobIsTheSameWhereverItStands(t *testing.T) {
+func TestAJobKeepsItsTermsWhereverItStandsAndWhateverItRuns(t *testing.T) {
 	job := func(text string) Job {
 		file, err := Parse([]byte(text))
 		if err != nil {
@@ -136,11 +137,11 @@ func TestAJobIsTheSameWhereverItStands(t *testing.T) {
 		return file.Jobs[0]
 	}
 	first := job("@daily name=a run")
-	if !first.Same(job("# moved\n@DAILY  name=a ttl=10s run\nA=1")) {
-		t.Error("a job that only moved counts as changed")
+	if !first.SameTerms(job("A=1\n@DAILY  name=a ttl=10s walk")) {
+		t.Error("a job with a new place and command counts as changed")
 	}
-	for _, text := range []string{"@hourly name=a run", "@daily name=a walk", "@daily name=a retries=1 run", "A=1\n@daily name=a run", "CRON_TZ=Asia/Tokyo\n@daily name=a run"} {
-		if first.Same(job(text)) {
+	for _, text := range []string{"@hourly name=a run", "@daily name=a retries=1 run", "CRON_TZ=Asia/Tokyo\n@daily name=a run"} {
+		if first.SameTerms(job(text)) {
 			t.Errorf("%q counts as unchanged", text)
 		}
 	}
