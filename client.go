@@ -99,8 +99,8 @@ type Client struct {
 	acquires atomic.Int64
 	// acquiresEnded is signalled when none is left, once Close has begun.
 	acquiresEnded chan struct{}
-	// calling counts the acquires that are not in line, and the releases.
-	calling atomic.Int64
+	// inTest is nil unless the server is of package tenuretest.
+	inTest *testClient
 
 	closeOnce sync.Once
 	// mu makes sure that no late release starts once Close waits for them.
@@ -124,7 +124,8 @@ func New(cfg Config) (*Client, error) {
 	}
 	c, err := newClient(cfg, timeSource{server.Now, server.WithTimeoutCause}, nil)
 	if err == nil {
-		context.AfterFunc(c.claiming, server.Join(testClient{c.pool, c}))
+		c.inTest = &testClient{Pool: c.pool, client: c, calls: map[*driver]*expectedReply{}}
+		context.AfterFunc(c.claiming, server.Join(c.inTest))
 	}
 	return c, err
 }

@@ -34,8 +34,6 @@ type driver struct {
 	held *tenurev1.Refusal
 	// inTheWay is the token of the lease that OnWait last heard of.
 	inTheWay Token
-	// calling means that it is counted in the client's field of that name.
-	calling bool
 	// toldOfHoldOff keeps a long wait to one warning.
 	toldOfHoldOff bool
 }
@@ -43,8 +41,8 @@ type driver struct {
 // drive makes the calls that the core asks for, until it leaves its present
 // phase. The error is ctx's, or that the client is closed.
 func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error {
-	c.setCalling(d, true)
-	defer c.setCalling(d, false)
+	c.inTest.expect(d, "", now)
+	defer c.inTest.forget(d)
 	for phase, failed := d.core.Phase(), false; ; {
 		if d.core.Observe(now); d.core.Phase() != phase {
 			return nil
@@ -63,7 +61,9 @@ func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error 
 		}
 		call := &pool.Call{Name: req.Name, Limit: d.core.Wake().Sub(now), Retry: failed}
 		d.encode(req, &call.Message)
+		c.inTest.expect(d, req.Name, now.Add(req.Wait))
 		reply, err := c.pool.Do(ctx, call)
+		c.inTest.expect(d, "", now)
 		if err != nil {
 			d.core.Answer(c.now(), req.Attempt, holder.Reply{Verdict: holder.Unknown}, 0)
 			return err
@@ -71,7 +71,6 @@ func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error 
 		gist := decode(reply)
 		now, failed = call.Answered, gist.Verdict == holder.Unknown || gist.Verdict == holder.AtLimit
 		d.core.Answer(now, req.Attempt, gist, rand.Uint32())
-		c.setCalling(d, gist.Verdict != holder.Held)
 		if failed && d.core.Phase() == phase && c.observers.wantEvents() {
 			c.observers.tell(LeaseEvent{Kind: LeaseRetried, Name: req.Name, Token: req.Token, Err: retryError(req.Op, reply)})
 		}
@@ -79,16 +78,6 @@ func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error 
 			now = c.now()
 		}
 	}
-}
-
-func (c *Client) setCalling(d *driver, calling bool) {
-	switch {
-	case calling && !d.calling:
-		c.calling.Add(1)
-	case !calling && d.calling:
-		c.calling.Add(-1)
-	}
-	d.calling = calling
 }
 
 // retryError says why a call is to be made again. reply is nil if there has been none.

@@ -24,9 +24,10 @@ func (s *Server) Now() time.Time { return s.clock.read().Wall.Time() }
 // process. When it returns, cooldowns have ended, unrenewed leases have expired,
 // and their holders' contexts have ended, as they would have in that time.
 //
-// A holder that can reach the server keeps its lease. Its renewals really are
-// made, so Advance takes longer the more of them fit in d. Timers of the code
-// under test, and the deadlines of contexts, are not moved.
+// A holder that can reach the server keeps its lease, and a waiter its place. The
+// renewals really are made, so Advance takes longer the more of them fit in d.
+// Timers of the code under test, and the deadlines of contexts, are not moved.
+// It waits for every [tenure.Claim.OnWait] to return, so do not call it from one.
 func (s *Server) Advance(d time.Duration) {
 	s.t.Helper()
 	if err := s.advance(d); err != nil {
@@ -57,10 +58,11 @@ func (s *Server) advance(d time.Duration) error {
 // settle waits for the clients to do what is due, and returns when one next needs
 // the server. In an outage that is never, since no call would get through.
 func (s *Server) settle() (next clock.Instant, err error) {
-	down := s.relay.isDown()
+	up := s.relay.uptime()
+	down := up.Err() != nil
 	err = await("the clients' calls", func() bool {
 		var busy bool
-		busy, next = s.clock.tick()
+		busy, next = s.clock.tick(up)
 		return (down || !busy) && next > s.clock.Now()
 	})
 	if down {

@@ -133,3 +133,24 @@ func TestGoingBackInTimeFailsTheTest(t *testing.T) {
 		t.Errorf("it said %q", test.said)
 	}
 }
+
+func TestWaitersKeepTheirPlacesAtEveryStep(t *testing.T) {
+	t.Parallel()
+	server := tenuretest.New(t)
+	l := acquire(t, server.Client, tenure.Claim{Name: "job", TTL: time.Minute})
+	for range 2 {
+		c, waiting := server.NewClient(), make(chan struct{})
+		go c.Acquire(t.Context(), tenure.Claim{Name: "job", TTL: time.Minute, Priority: 1, OnWait: func(tenure.Info) { close(waiting) }})
+		<-waiting
+	}
+	server.Advance(20 * time.Second)
+	asked := l.YieldRequested()
+	for step := range 50 {
+		status, err := server.Client.Get(t.Context(), "job")
+		if err != nil || len(status.Waiters) != 2 || l.YieldRequested() != asked {
+			t.Fatalf("at step %d the line is %+v, %v; the request to yield has lapsed: %t", step, status.Waiters, err, l.YieldRequested() != asked)
+		}
+		server.Advance(time.Minute)
+	}
+	<-asked
+}

@@ -89,10 +89,10 @@ func (c *sharedClock) joined() []testhook.Client {
 }
 
 // tick has every client do what has fallen due.
-func (c *sharedClock) tick() (busy bool, next clock.Instant) {
+func (c *sharedClock) tick(ctx context.Context) (busy bool, next clock.Instant) {
 	next = clock.Never
 	for _, client := range c.joined() {
-		itsBusy, itsNext := client.Tick()
+		itsBusy, itsNext := client.Tick(ctx)
 		busy, next = busy || itsBusy, min(next, itsNext)
 	}
 	return busy, next

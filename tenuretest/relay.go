@@ -36,9 +36,7 @@ func startRelay(node string) (*relay, error) {
 
 func (r *relay) carry(client net.Conn) {
 	defer client.Close()
-	r.mu.Lock()
-	ctx, hangUp := context.WithCancel(r.up)
-	r.mu.Unlock()
+	ctx, hangUp := context.WithCancel(r.uptime())
 	defer hangUp()
 	node, err := new(net.Dialer).DialContext(ctx, "tcp", r.node)
 	if err != nil {
@@ -54,10 +52,11 @@ func (r *relay) carry(client net.Conn) {
 	<-ctx.Done()
 }
 
-func (r *relay) isDown() bool {
+// uptime returns a context that ends with the next outage, or has ended in this one.
+func (r *relay) uptime() context.Context {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.up.Err() != nil
+	return r.up
 }
 
 func (r *relay) setDown(down bool) {

@@ -81,8 +81,8 @@ func (s *Server) NewClient() *tenure.Client {
 	return client
 }
 
-// Lose takes a name from its holder or its readers, and frees it at once, as if the holder had
-// been paused until its lease expired. The holder finds out at its next
+// Lose takes a name from its holder or its readers, and frees it at once, as if
+// they had been paused until their leases expired. A holder finds out at its next
 // renewal, within 0.3 TTL, and its context then ends with [tenure.ErrLost].
 // Follow Lose with [Server.Advance] to bring that on.
 //

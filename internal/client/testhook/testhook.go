@@ -23,8 +23,8 @@ type Server interface {
 // Client is a client, as the test's server sees it.
 type Client interface {
 	// Tick does what has fallen due. busy means that a prompt reply is awaited, and
-	// next is when a lease next needs attention.
-	Tick() (busy bool, next clock.Instant)
+	// next is when a lease next needs attention. It makes no call if ctx has ended.
+	Tick(ctx context.Context) (busy bool, next clock.Instant)
 	// Outage returns why calls cannot be served at present, or nil.
 	Outage() error
 	// Redial cuts short the pause before connecting again.
