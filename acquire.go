@@ -86,6 +86,7 @@ func (c *Client) acquire(ctx context.Context, claim Claim, p patience) (*Lease, 
 	// The id comes from the kernel, so that two clones of one virtual machine
 	// cannot share it, and with it a grant.
 	d.core = holder.New(now, claim.Name, rand.Text(), terms)
+	defer c.inTest.forget(&d)
 	defer c.releaseUnshown(&d)
 	err = c.drive(ctx, &d, now)
 	switch {

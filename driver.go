@@ -41,7 +41,7 @@ type driver struct {
 // drive makes the calls that the core asks for, until it leaves its present
 // phase. The error is ctx's, or that the client is closed.
 func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error {
-	c.inTest.expect(d, "", now)
+	c.inTest.expect(d, nil, now)
 	defer c.inTest.forget(d)
 	for phase, failed := d.core.Phase(), false; ; {
 		if d.core.Observe(now); d.core.Phase() != phase {
@@ -61,9 +61,9 @@ func (c *Client) drive(ctx context.Context, d *driver, now clock.Instant) error 
 		}
 		call := &pool.Call{Name: req.Name, Limit: d.core.Wake().Sub(now), Retry: failed}
 		d.encode(req, &call.Message)
-		c.inTest.expect(d, req.Name, now.Add(req.Wait))
+		c.inTest.expect(d, call, now.Add(req.Wait))
 		reply, err := c.pool.Do(ctx, call)
-		c.inTest.expect(d, "", now)
+		c.inTest.expect(d, nil, now)
 		if err != nil {
 			d.core.Answer(c.now(), req.Attempt, holder.Reply{Verdict: holder.Unknown}, 0)
 			return err

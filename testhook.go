@@ -7,6 +7,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/client/testhook"
 	"github.com/tenure-lease/tenure/internal/core/clock"
+	"github.com/tenure-lease/tenure/internal/core/holder"
 )
 
 // testServer returns the server of package tenuretest that endpoints lead to, if they do.
@@ -29,7 +30,8 @@ type testClient struct {
 }
 
 type expectedReply struct {
-	name string
+	// call is nil between two calls.
+	call *pool.Call
 	// by is in the future only while the claim waits in line.
 	by clock.Instant
 	// arrived means that the server has the call.
@@ -37,53 +39,58 @@ type expectedReply struct {
 }
 
 // expect and forget do nothing on a nil testClient.
-func (t *testClient) expect(d *driver, name string, by clock.Instant) {
+func (t *testClient) expect(d *driver, call *pool.Call, by clock.Instant) {
 	if t != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.calls[d] = &expectedReply{name: name, by: by}
+		t.calls[d] = &expectedReply{call: call, by: by}
 	}
 }
 
+// forget leaves a grant that the renewer has yet to be given, or time could jump
+// past its first renewal.
 func (t *testClient) forget(d *driver) {
-	if t != nil {
+	if t != nil && (d.shown || d.core.Phase() != holder.Holding) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		delete(t.calls, d)
 	}
 }
 
-func (t *testClient) Tick(ctx context.Context) (busy bool, next clock.Instant) {
-	busy = t.awaitsReply(ctx)
+func (t *testClient) Tick(ctx context.Context) testhook.State {
+	state := t.tickClaims(ctx)
 	r := t.client.renewer
 	r.mu.Lock()
-	next, _ = r.timers.first()
-	due := next <= r.now()
+	next, _ := r.timers.first()
 	r.mu.Unlock()
-	if due {
+	if next <= r.now() {
 		r.renewDue()
+		r.wakeUp() // Its timer was set by the time as it was.
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	next, _ = r.timers.first()
-	return busy || r.unanswered > 0, next
+	state.Next, _ = r.timers.first()
+	state.Busy = state.Busy || r.unanswered > 0
+	return state
 }
 
-// awaitsReply reports whether any claim is other than safely in line. One whose
-// next call had not arrived when time jumped would lose its place.
-func (t *testClient) awaitsReply(ctx context.Context) (busy bool) {
-	var name string
+// tickClaims is busy if any claim is other than safely in line. One whose next
+// call had not arrived when time jumped would lose its place.
+func (t *testClient) tickClaims(ctx context.Context) (state testhook.State) {
+	names := map[string]struct{}{}
 	t.mu.Lock()
 	now := t.client.now()
-	for _, call := range t.calls {
-		if busy = busy || call.by <= now; call.name != "" && (call.by <= now || !call.arrived) {
-			name, busy, call.arrived = call.name, true, true
+	for _, e := range t.calls {
+		if e.by > now && e.arrived {
+			state.InLineUntil = max(state.InLineUntil, e.by)
+		} else if state.Busy = true; e.call != nil && t.Sent(e.call) {
+			names[e.call.Name], e.arrived = struct{}{}, true
 		}
 	}
 	t.mu.Unlock()
-	if name != "" {
+	for name := range names {
 		// A read follows those calls down the stream, and has the server look at its clock.
 		_, _ = t.client.Get(ctx, name)
 	}
-	return busy
+	return state
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/client/testhook"
 	"github.com/tenure-lease/tenure/internal/core/clock"
@@ -26,6 +27,8 @@ func (s *Server) Now() time.Time { return s.clock.read().Wall.Time() }
 //
 // A holder that can reach the server keeps its lease, and a waiter its place. The
 // renewals really are made, so Advance takes longer the more of them fit in d.
+// In an outage, calls that have run out of patience then return.
+//
 // Timers of the code under test, and the deadlines of contexts, are not moved.
 // It waits for every [tenure.Claim.OnWait] to return, so do not call it from one.
 func (s *Server) Advance(d time.Duration) {
@@ -41,13 +44,19 @@ func (s *Server) advance(d time.Duration) error {
 	if d < 0 || d > maxSkipped-time.Duration(s.clock.skipped.Load()) {
 		return errors.New("time only moves forward, and by 20 years in all")
 	}
+	var leases census
 	for left := d; ; {
-		next, err := s.settle()
+		state, err := s.settle()
 		if err != nil {
 			return err
 		}
 		if left == 0 {
-			return s.awaitExpiries()
+			_, err := s.awaitExpiries()
+			return err
+		}
+		next, err := s.nextStop(state, &leases)
+		if err != nil {
+			return err
 		}
 		step := min(left, max(next.Sub(s.clock.Now()), 0))
 		s.clock.skip(step)
@@ -55,37 +64,71 @@ func (s *Server) advance(d time.Duration) error {
 	}
 }
 
-// settle waits for the clients to do what is due, and returns when one next needs
-// the server. In an outage that is never, since no call would get through.
-func (s *Server) settle() (next clock.Instant, err error) {
+// settle waits for the clients to do what is due. In an outage they need nothing
+// more of the server, since no call would get through.
+func (s *Server) settle() (state testhook.State, err error) {
 	up := s.relay.uptime()
 	down := up.Err() != nil
 	err = await("the clients' calls", func() bool {
-		var busy bool
-		busy, next = s.clock.tick(up)
-		return (down || !busy) && next > s.clock.Now()
+		state = s.clock.tick(up)
+		return (down || !state.Busy) && state.Next > s.clock.Now()
 	})
 	if down {
-		next = clock.Never
+		state = testhook.State{Next: clock.Never}
 	}
-	return next, err
+	return state, err
 }
 
-// awaitExpiries waits for the node to end the leases whose time has run out.
-func (s *Server) awaitExpiries() (err error) {
+// census is the leases that the node has.
+type census struct {
+	tokens     []tenure.Token
+	nextExpiry clock.Instant
+	// knownAt is when the waiters have heard of any grant that led to it.
+	knownAt clock.Instant
+}
+
+// nextStop returns how far time can jump: to the next renewal, or to when a
+// waiter's turn may come or its MaxWait runs out. It keeps last up to date.
+func (s *Server) nextStop(state testhook.State, last *census) (clock.Instant, error) {
+	if state.InLineUntil == 0 {
+		return state.Next, nil
+	}
+	next := min(state.Next, s.clock.nextMaxWait())
+	if next <= state.InLineUntil {
+		return next, nil
+	}
+	found, err := s.awaitExpiries()
+	if found.knownAt = last.knownAt; last.knownAt == 0 || !slices.Equal(found.tokens, last.tokens) {
+		// A grant may be on its way, and a long jump would have it expire unheard of.
+		// Once the waiters' calls have run out, settle waits for their answers.
+		found.knownAt = state.InLineUntil
+	}
+	if *last = found; s.clock.Now() < found.knownAt {
+		return min(next, found.knownAt), err
+	}
+	return min(next, found.nextExpiry), err
+}
+
+// awaitExpiries waits for the node to end the leases whose time has run out, and
+// returns the rest.
+func (s *Server) awaitExpiries() (census, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	req := &tenurev1.ListRequest{PageSize: 1000}
+	found, req := census{nextExpiry: clock.Never}, &tenurev1.ListRequest{PageSize: 1000}
 	for {
 		page, err := rpc.Call(ctx, s.admin, rpc.Server.List, req)
-		switch {
-		case err != nil:
-			return err
-		case slices.ContainsFunc(page.Leases, func(l *tenurev1.Lease) bool { return l.Remaining.AsDuration() <= 0 }):
-		case page.NextPageToken == "":
-			return nil
-		default:
-			req.PageToken = page.NextPageToken
+		if err != nil {
+			return found, err
+		}
+		if slices.ContainsFunc(page.Leases, func(l *tenurev1.Lease) bool { return l.Remaining.AsDuration() <= 0 }) {
+			continue
+		}
+		now := s.clock.Now()
+		for _, l := range page.Leases {
+			found.tokens, found.nextExpiry = append(found.tokens, l.Token), min(found.nextExpiry, now.Add(l.Remaining.AsDuration()))
+		}
+		if req.PageToken = page.NextPageToken; req.PageToken == "" {
+			return found, nil
 		}
 	}
 }

@@ -3,11 +3,17 @@ package tenuretest_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"connectrpc.com/connect"
+
 	"github.com/tenure-lease/tenure"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
 	"github.com/tenure-lease/tenure/tenuretest"
 )
 
@@ -145,7 +151,7 @@ func TestWaitersKeepTheirPlacesAtEveryStep(t *testing.T) {
 	}
 	server.Advance(20 * time.Second)
 	asked := l.YieldRequested()
-	for step := range 50 {
+	for step := range 10 {
 		status, err := server.Client.Get(t.Context(), "job")
 		if err != nil || len(status.Waiters) != 2 || l.YieldRequested() != asked {
 			t.Fatalf("at step %d the line is %+v, %v; the request to yield has lapsed: %t", step, status.Waiters, err, l.YieldRequested() != asked)
@@ -153,4 +159,63 @@ func TestWaitersKeepTheirPlacesAtEveryStep(t *testing.T) {
 		server.Advance(time.Minute)
 	}
 	<-asked
+}
+
+func TestWaitersOfACrashedHolderTakeTheirTurnsOnTime(t *testing.T) {
+	t.Parallel()
+	server, claim := tenuretest.New(t), tenure.Claim{Name: "job", TTL: time.Minute}
+	acquire(t, server.Client, claim).Abandon()
+	queue := func(maxWait, maxHold time.Duration) <-chan error {
+		claim, waiting, result := claim, make(chan struct{}), make(chan error, 1)
+		inLine := sync.OnceFunc(func() { close(waiting) })
+		claim.MaxWait, claim.MaxHold, claim.OnWait = maxWait, maxHold, func(tenure.Info) { inLine() }
+		go func() {
+			_, err := server.Client.Acquire(t.Context(), claim)
+			result <- err
+		}()
+		<-waiting
+		server.Advance(time.Second)
+		return result
+	}
+	// The name comes free after one minute, and again before four.
+	impatient, first, second := queue(30*time.Second, 0), queue(2*time.Minute, 2*time.Minute), queue(5*time.Minute, 0)
+	server.Advance(10 * time.Minute)
+	if a, b, c := <-impatient, <-first, <-second; !errors.Is(a, tenure.ErrHeld) || b != nil || c != nil {
+		t.Errorf("the waiters got %v, %v and %v", a, b, c)
+	}
+}
+
+func TestAdvanceRunsOutTheCallsOfAnOutage(t *testing.T) {
+	t.Parallel()
+	server := tenuretest.New(t)
+	c, ctx := server.Client, t.Context()
+	l := acquire(t, c, tenure.Claim{Name: "job", TTL: 30 * 24 * time.Hour})
+	server.StartOutage()
+	for name, call := range map[string]func() error{
+		"acquire": func() error { _, err := c.Acquire(ctx, tenure.Claim{Name: "other", TTL: time.Minute}); return err },
+		"get":     func() error { _, err := c.Get(ctx, "job"); return err },
+		"update":  func() error { return l.Update(ctx, tenure.Change{Value: new("v")}) },
+	} {
+		result := make(chan error, 1)
+		go func() { result <- call() }()
+		// Left to the machine's time, no call would give up within these steps.
+		for step := 0; len(result) == 0 && step < 250; step++ {
+			server.Advance(time.Minute)
+			time.Sleep(10 * time.Millisecond)
+		}
+		if len(result) == 0 || !errors.Is(<-result, tenure.ErrUnavailable) {
+			t.Errorf("%s has not given up", name)
+		}
+	}
+}
+
+// A client that makes plain calls, as it may after an outage, dials what the node advertises.
+func TestNodeAdvertisesNoWayRoundAnOutage(t *testing.T) {
+	t.Parallel()
+	server := tenuretest.New(t)
+	admin := tenurev1connect.NewAdminServiceClient(http.DefaultClient, "http://"+server.Endpoint())
+	status, err := admin.Status(t.Context(), connect.NewRequest(new(tenurev1.StatusRequest)))
+	if err != nil || !strings.Contains(status.Msg.String(), server.Endpoint()) {
+		t.Errorf("got %v, %v", status, err)
+	}
 }

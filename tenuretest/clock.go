@@ -26,6 +26,8 @@ type timeout struct {
 	at    clock.Instant
 	timer *time.Timer
 	fire  func()
+	// isPause means that it has no cause to give, and can end late without harm.
+	isPause bool
 }
 
 func newSharedClock() *sharedClock {
@@ -45,7 +47,7 @@ func (c *sharedClock) WithTimeoutCause(ctx context.Context, d time.Duration, cau
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.Now()
-	t := &timeout{at: now.Add(min(d, clock.Never.Sub(now))), fire: func() { cancel(cause) }}
+	t := &timeout{at: now.Add(min(d, clock.Never.Sub(now))), fire: func() { cancel(cause) }, isPause: cause == nil}
 	t.timer = time.AfterFunc(d, t.fire)
 	c.timeouts[t] = struct{}{}
 	return ctx, func() {
@@ -61,6 +63,9 @@ func (c *sharedClock) skip(d time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.skipped.Add(int64(d))
+	for client := range c.clients {
+		client.Skip(d)
+	}
 	now := c.Now()
 	for t := range c.timeouts {
 		if t.at <= now {
@@ -89,11 +94,24 @@ func (c *sharedClock) joined() []testhook.Client {
 }
 
 // tick has every client do what has fallen due.
-func (c *sharedClock) tick(ctx context.Context) (busy bool, next clock.Instant) {
-	next = clock.Never
+func (c *sharedClock) tick(ctx context.Context) testhook.State {
+	all := testhook.State{Next: clock.Never}
 	for _, client := range c.joined() {
-		itsBusy, itsNext := client.Tick(ctx)
-		busy, next = busy || itsBusy, min(next, itsNext)
+		its := client.Tick(ctx)
+		all = testhook.State{Busy: all.Busy || its.Busy, Next: min(all.Next, its.Next), InLineUntil: max(all.InLineUntil, its.InLineUntil)}
 	}
-	return busy, next
+	return all
+}
+
+// nextMaxWait returns when a claim next runs out of time to wait.
+func (c *sharedClock) nextMaxWait() clock.Instant {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	next, now := clock.Never, c.Now()
+	for t := range c.timeouts {
+		if t.at > now && !t.isPause {
+			next = min(next, t.at)
+		}
+	}
+	return next
 }

@@ -10,7 +10,6 @@ import (
 // relay stands between the clients and the node, so that a test can cut them off.
 type relay struct {
 	listener net.Listener
-	node     string
 	running  sync.WaitGroup
 
 	mu sync.Mutex
@@ -19,26 +18,30 @@ type relay struct {
 	cut context.CancelFunc
 }
 
-func startRelay(node string) (*relay, error) {
+func newRelay() (*relay, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	r := &relay{listener: listener, node: node}
+	r := &relay{listener: listener}
 	r.up, r.cut = context.WithCancel(context.Background())
-	r.running.Go(func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			r.running.Go(func() { r.carry(conn) })
-		}
-	})
 	return r, nil
 }
 
-func (r *relay) carry(client net.Conn) {
+// start passes connections on to the node at addr.
+func (r *relay) start(addr string) {
+	r.running.Go(func() {
+		for conn, err := r.listener.Accept(); err == nil; conn, err = r.listener.Accept() {
+			r.running.Go(func() { r.carry(conn, addr) })
+		}
+	})
+}
+
+func (r *relay) carry(client net.Conn, addr string) {
 	defer client.Close()
 	ctx, hangUp := context.WithCancel(r.uptime())
 	defer hangUp()
-	node, err := new(net.Dialer).DialContext(ctx, "tcp", r.node)
+	node, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return
 	}

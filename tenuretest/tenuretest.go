@@ -37,9 +37,15 @@ type Server struct {
 // New starts a server with no leases, which is stopped when the test ends.
 func New(t testing.TB) *Server {
 	t.Helper()
-	s := &Server{t: t, clock: newSharedClock()}
+	relay, err := newRelay()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(relay.close)
+	s := &Server{t: t, clock: newSharedClock(), relay: relay}
 	config := daemon.Defaults()
 	config.Data, config.Listen, config.Clock = t.TempDir(), "127.0.0.1:0", s.clock.read
+	config.Advertise = s.Endpoint() // Or a client could find its way round an outage.
 	node, err := daemon.Start(config)
 	if err != nil {
 		t.Fatal(err)
@@ -54,14 +60,11 @@ func New(t testing.TB) *Server {
 	if err := node.Ready(ctx); err != nil {
 		t.Fatal(err)
 	}
-	if s.admin, err = rpc.New(rpc.Config{Endpoints: []string{node.Endpoint()}}); err != nil {
+	if s.admin, err = rpc.New(rpc.Config{Endpoints: []string{node.ListenAddr()}}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(s.admin.Close)
-	if s.relay, err = startRelay(node.Endpoint()); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(s.relay.close)
+	relay.start(node.ListenAddr())
 	t.Cleanup(testhook.Register(s.Endpoint(), s.clock))
 	s.Client = s.NewClient()
 	return s

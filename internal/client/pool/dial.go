@@ -173,12 +173,17 @@ func (p *Pool) dial(urgent bool) {
 	}
 }
 
-// Redial cuts short the pauses between dials, for one who knows that an outage is over.
+// Redial cuts short the pauses between dials and pings, for one who knows that an
+// outage has begun or is over.
 func (p *Pool) Redial() {
 	p.lock()
 	defer p.unlock()
 	for _, t := range p.targets {
 		t.misses = 0
+	}
+	for _, c := range p.conns {
+		c.ping = true
+		c.wakeSender()
 	}
 	p.reconcile()
 }

@@ -11,6 +11,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
@@ -58,6 +59,7 @@ type Pool struct {
 	announced     chan struct{}
 	lookedUp      chan struct{}
 	replyChannels sync.Pool
+	skipped       atomic.Int64
 
 	// mu is held only for bookkeeping, never over a call or a callback.
 	mu     sync.Mutex

@@ -34,12 +34,12 @@ func (p *Pool) Read(ctx context.Context, name string, encode func(*tenurev1.Call
 	if err := p.AwaitLookups(ctx); err != nil {
 		return nil, err
 	}
-	began, left := time.Now(), Patience
+	began, left := p.Time(), Patience
 	for failures := 1; ; failures++ {
 		call := &Call{Name: name, Limit: min(readLimit, left), Retry: failures > 1}
 		encode(&call.Message)
 		reply, err := p.Do(ctx, call)
-		if left = Patience - time.Since(began); err != nil || left <= 0 || !IsTransient(connect.Code(reply.GetRefusal().GetCode())) {
+		if left = Patience - p.Time().Sub(began); err != nil || left <= 0 || !IsTransient(connect.Code(reply.GetRefusal().GetCode())) {
 			return reply, err
 		}
 		if err := Sleep(ctx, holder.Pause(failures)); err != nil {

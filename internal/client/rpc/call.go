@@ -34,10 +34,10 @@ func Call[Req, Res any](ctx context.Context, c *Client,
 		return nil, err
 	}
 	var reply *Res
-	troubleSince := time.Now()
+	troubleSince := c.Pool.Time()
 	prepare := preparation(req)
 	err := c.Pool.Retry(ctx, pool.Single{
-		Expired: func() bool { return time.Since(troubleSince) >= Patience },
+		Expired: func() bool { return c.Pool.Time().Sub(troubleSince) >= Patience },
 		Attempt: attempt(func(s Server) (served bool, _ error) {
 			limit, sent := prepare(), time.Now()
 			ctx, cancel := context.WithTimeout(ctx, limit)
@@ -46,7 +46,7 @@ func Call[Req, Res any](ctx context.Context, c *Client,
 			if err == nil {
 				reply = res.Msg
 			} else if ctx.Err() == nil && time.Since(sent) > answerLimit {
-				troubleSince = time.Now() // Until now it was waiting, as it was asked to.
+				troubleSince = c.Pool.Time() // Until now it was waiting, as it was asked to.
 			}
 			err = explainOldServer(req, err)
 			if err != nil && (!connect.IsWireError(err) || pool.IsTransient(connect.CodeOf(err))) {

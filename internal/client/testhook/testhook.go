@@ -22,13 +22,24 @@ type Server interface {
 
 // Client is a client, as the test's server sees it.
 type Client interface {
-	// Tick does what has fallen due. busy means that a prompt reply is awaited, and
-	// next is when a lease next needs attention. It makes no call if ctx has ended.
-	Tick(ctx context.Context) (busy bool, next clock.Instant)
+	// Tick does what has fallen due. It makes no call if ctx has ended.
+	Tick(ctx context.Context) State
+	// Skip says that Now has jumped by d.
+	Skip(d time.Duration)
 	// Outage returns why calls cannot be served at present, or nil.
 	Outage() error
 	// Redial cuts short the pause before connecting again.
 	Redial()
+}
+
+// State says how far time can jump without harm to a client.
+type State struct {
+	// Busy means that a prompt reply is awaited.
+	Busy bool
+	// Next is when a lease next needs attention.
+	Next clock.Instant
+	// InLineUntil is when every waiter's present call has run out, or zero if none waits.
+	InLineUntil clock.Instant
 }
 
 var servers sync.Map

@@ -151,6 +151,9 @@ func (d *Daemon) Endpoint() string {
 	return d.config.Advertise
 }
 
+// ListenAddr returns the address of the clients' listener, whatever is advertised.
+func (d *Daemon) ListenAddr() string { return d.clients.listener.Addr().String() }
+
 // PeerAddr returns where other nodes reach this one, if they can.
 func (d *Daemon) PeerAddr() string { return d.config.PeerAdvertise }
 
