@@ -80,7 +80,13 @@ func (p *proxied) Renew(ctx context.Context, req *connect.Request[tenurev1.Renew
 func (p *proxied) RenewMany(_ context.Context, req *connect.Request[tenurev1.RenewManyRequest]) (*connect.Response[tenurev1.RenewManyResponse], error) {
 	res := new(tenurev1.RenewManyResponse)
 	for _, l := range req.Msg.Leases {
-		res.Outcomes = append(res.Outcomes, &tenurev1.RenewOutcome{Renewed: l.Token == 1, Code: "failed_precondition"})
+		outcome := &tenurev1.RenewOutcome{Renewed: l.Token == 1, Code: "failed_precondition"}
+		if l.Name == "changed" && outcome.Renewed {
+			outcome.Ttl, outcome.YieldRequested = durationpb.New(time.Second), true
+		} else if l.Name == "changed" && l.Token == 2 {
+			outcome.Revocation = &tenurev1.Revocation{By: "ann"}
+		}
+		res.Outcomes = append(res.Outcomes, outcome)
 	}
 	return connect.NewResponse(res), nil
 }
@@ -279,6 +285,17 @@ func TestRenewalsFitNginxsLimit(t *testing.T) {
 		}}).client(m)
 		const pairs = pool.MaxRenewals / 2
 		wantCodes(t, c, renewal(strings.Repeat("n", 512), slices.Repeat([]int64{1, 2}, pairs)...), slices.Repeat([]byte{0, lost}, pairs)...)
+	})
+}
+
+func TestPlainRenewalsKeepEachLeasesNotice(t *testing.T) {
+	inMemory(t, func(t *testing.T, m *memory) {
+		reply, err := new(proxied).client(m).Pool.Do(t.Context(), renewal("changed", 3, 1, 2))
+		got := reply.GetRenewed().GetNotices()
+		if len(got) != 2 || got[0].Index != 1 || got[0].Ttl.AsDuration() != time.Second || !got[0].YieldRequested ||
+			got[1].Index != 2 || got[1].Revocation.GetBy() != "ann" {
+			t.Errorf("got %v, %v", reply, err)
+		}
 	})
 }
 
