@@ -64,7 +64,41 @@ func ExampleClient_Lead() {
 	log.Print(err)
 }
 
-// A follower keeps track of the address that the elected process publishes.
+// The leader publishes its address only once it can serve.
+func ExampleLease_Update() {
+	err := client.Lead(ctx, tenure.Claim{Name: "scheduler", TTL: 10 * time.Second}, func(ctx context.Context, l *tenure.Lease) error {
+		if err := l.Update(ctx, tenure.Change{Value: new("host-a:8080")}); err != nil {
+			return err
+		}
+		<-ctx.Done()
+		return nil
+	})
+	log.Print(err)
+}
+
+func ExampleClient_Follow() {
+	scheduler, err := client.Follow(ctx, "scheduler")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer scheduler.Close()
+	if leader, err := scheduler.Await(ctx); err == nil {
+		log.Printf("sending the request to %s", leader.Value)
+	}
+}
+
+// A transfer the other way, at the same moment, cannot deadlock with this one.
+func ExampleClient_HoldAll() {
+	claims := []tenure.Claim{{Name: "accounts/7", TTL: 10 * time.Second}, {Name: "accounts/3", TTL: 10 * time.Second}}
+	err := client.HoldAll(ctx, claims, func(ctx context.Context, leases []*tenure.Lease) error {
+		return errors.Join(settle(ctx, leases[0].Token()), settle(ctx, leases[1].Token()))
+	})
+	if lost, ok := errors.AsType[*tenure.LostError](err); ok {
+		log.Printf("%s was lost: %s", lost.Name, lost.Reason)
+	}
+}
+
+// A watcher hears of each address that an elected process publishes.
 func ExampleClient_Watch() {
 	for event, err := range client.Watch(ctx, "scheduler") {
 		switch {

@@ -27,6 +27,16 @@ var stories = map[string][]string{
 		`a has \[0 1 2 3 4 5\]`, "a +stops shard", `a has \[\d \d\]\. b has \[\d \d\]\. c has \[\d \d\]`,
 		"is killed", `b has \[\d \d \d\]\. c has \[\d \d \d\]`,
 	},
+	"shared": {
+		"[ab] +working", "[ab] +working", "Migration m starts", "a and b finish", "b +finished", "m +working", "m finishes", "c +working",
+	},
+	"yielding": {
+		"west +leading", "west +stepping down: yielded", "east +leading", "is killed", "west +leading",
+	},
+	"metrics": {
+		"lease granted", `lease lost .*revoked by .*operator.*a drill`, "lease granted",
+		`kind="granted"} 2`, `reason="revoked"} 1`, "lease_renewal_seconds_count [1-9]", "leases_held 1",
+	},
 	"embedded": {
 		"leading, with token", "is killed", "leading, with token", "starts again", "in the cluster",
 		"asked to stop", "leading, with token",

@@ -16,7 +16,7 @@ func main() {
 
 func story(s *demo.Stage) {
 	_, endpoint := s.Server()
-	s.Say("Replicas a, b and c start. Each offers its address as the lease's value.")
+	s.Say("Replicas a, b and c start. The one that is elected publishes its address as the lease's value.")
 	addrs := map[*demo.Process]string{}
 	for _, name := range []string{"a", "b", "c"} {
 		addr := name + ".example:8080"
