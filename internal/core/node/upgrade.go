@@ -64,8 +64,8 @@ func (n *Node) refuseIfTooNew(c *replica.Call) bool {
 	if register, ok := command.(*lease.Register); ok && has == version.First {
 		register.JoinerKnows = 0 // Every node knows that one.
 	}
-	if release, ok := command.(*lease.Release); ok && has == version.First {
-		release.Work = 0 // Only history would show it, which is no reason to leave the name held.
+	if _, ok := command.(*lease.Release); ok {
+		return false // The leader leaves out what it may not log.
 	}
 	needs := lease.Needs(command)
 	if needs <= has {

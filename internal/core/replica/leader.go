@@ -146,6 +146,11 @@ func (l *leader) release(c *Call, r *Release) {
 	if w := l.lines.waiterWith(r.Name, r.RequestID); w != nil {
 		l.withdraw(w, lease.Held)
 	}
+	// Only a leader that is serving can tell. Any other node may have yet to apply
+	// the version's rise, and a run's grant after it, and would lose that run's success.
+	if l.table.Version() == version.First {
+		r.Work = 0 // Only history would show it, which is no reason to leave the name held.
+	}
 	l.log(c)
 	if outcome == lease.OK {
 		l.handOff(held)
