@@ -19,6 +19,9 @@ type History struct {
 	Calls   []Call
 	Beliefs []Belief
 	Waits   []Wait
+	// Settlements and Reopenings concern jobs.
+	Settlements []Settlement
+	Reopenings  []Reopening
 	// Accesses are in the order in which each register took them.
 	Accesses []Access
 }
@@ -87,8 +90,16 @@ type Call struct {
 	// and more for each later update's. It is zero if the answer showed none.
 	Edition int64
 	// Cooldown is the one that a Release asks for.
-	Cooldown   time.Duration
-	Start, End time.Duration
+	Cooldown time.Duration
+	// ScheduledAt, in any unit, is the time of a job that an Acquire was granted, or
+	// failing that asked for. Attempts, unless zero, is how many runs it allows that time.
+	ScheduledAt int64
+	Attempts    int
+	// Succeeded is what a Release says of the work, and Recorded that this is on record.
+	Succeeded, Recorded bool
+	// Withdraws says that a Release named no token, though its answer may show one.
+	Withdraws bool
+	Start, End          time.Duration
 }
 
 func (c Call) String() string {
@@ -137,11 +148,11 @@ func broken(promise, name, format string, args ...any) error {
 	return &Violation{Promise: promise, Name: name, Detail: fmt.Sprintf(format, args...)}
 }
 
-// Judge checks P1 to P5 and P12, and returns a *Violation for one that is broken.
+// Judge checks P1 to P5, P12 and P13, and returns a *Violation for one that is broken.
 // No server's elapsed clock may have run faster than true time by more than
 // drift: 0.01 is 1%.
 func (h *History) Judge(drift float64) error {
-	return cmp.Or(h.OneHolder(), h.TokensRise(), h.Fenced(), h.Linearizable(), h.NothingLost(drift), h.UpdatesKept())
+	return cmp.Or(h.OneHolder(), h.TokensRise(), h.Fenced(), h.Linearizable(), h.NothingLost(drift), h.UpdatesKept(), h.JobsKept())
 }
 
 // eachName judges the answered calls of one name after another, in order of

@@ -20,7 +20,12 @@ type want struct {
 	cooldown    time.Duration
 	shared      bool
 	priority    lease.Priority
+	scheduled   *lease.Scheduled
+	// work is what its release says, if it has held.
+	work lease.WorkOutcome
 }
+
+func (w want) settles() bool { return w.scheduled != nil && w.work == lease.Succeeded }
 
 // claim drives a holder.Claim, and tells the judge what that believes.
 type claim struct {
@@ -65,7 +70,7 @@ func (c *claim) token() lease.Token { return lease.Token(c.state.Token()) }
 
 func (c *claim) release() {
 	c.state.Release(c.elapsed())
-	if c.want.cooldown > 0 && c.state.Result() == holder.Pending {
+	if c.want.cooldown > 0 && c.state.Result() == holder.Pending || c.want.settles() && c.hasHeld() {
 		c.state.Persist(c.elapsed())
 	}
 	c.step()
@@ -178,12 +183,15 @@ func (c *claim) requestFor(req holder.Request) replica.Request {
 	case req.Op == holder.Acquire:
 		return &replica.Acquire{Wait: req.Wait, KeepPlace: req.Wait > 0, Claim: lease.Claim{
 			Name: req.Name, RequestID: req.RequestID, Holder: c.label, TTL: c.want.ttl, Slots: c.want.slots, Waited: req.Waited,
-			Shared: c.want.shared, Priority: c.want.priority,
+			Shared: c.want.shared, Priority: c.want.priority, Scheduled: c.want.scheduled,
 		}}
 	case req.Op == holder.Release:
 		release := &replica.Release{Name: req.Name, Token: lease.Token(req.Token), RequestID: req.RequestID}
 		if c.state.Phase() == holder.Releasing && c.state.Result() == holder.Pending {
 			release.Cooldown = c.want.cooldown
+		}
+		if c.hasHeld() {
+			release.Work = c.want.work
 		}
 		return release
 	case c.batches:
@@ -205,7 +213,7 @@ func (c *claim) renewals() []replica.Renewal {
 }
 
 var verdicts = map[lease.Outcome]holder.Verdict{
-	lease.OK: holder.OK, lease.Held: holder.Held, lease.InCooldown: holder.InCooldown,
+	lease.OK: holder.OK, lease.Held: holder.Held, lease.InCooldown: holder.InCooldown, lease.Settled: holder.InCooldown,
 	lease.NotCurrent: holder.NotCurrent, lease.Revoked: holder.NotCurrent, lease.Spent: holder.NotCurrent,
 	lease.TermsChanged: holder.Rejected, replica.Exhausted: holder.AtLimit, replica.NeedsUpgrade: holder.Rejected,
 }

@@ -34,7 +34,7 @@ func plain(nodes int) shape {
 			MaxRateError: 0.05, Knows: version.Latest,
 			Config: replica.Config{
 				ElectionTimeout: sec, LeaderGuard: 100 * ms, MaxOffset: 500 * ms, SnapshotBytes: 1 << 20, WindowBytes: 1 << 20, FeedBytes: 200,
-				Limits: replica.Limits{Leases: 1000, Cooldowns: 1000, Waiters: 1000, InFlight: 1000, Renewals: 10_000 * lease.OnePerSecond},
+				Limits: replica.Limits{Leases: 1000, Cooldowns: 1000, Jobs: 1000, Waiters: 1000, InFlight: 1000, Renewals: 10_000 * lease.OnePerSecond},
 			},
 		},
 	}

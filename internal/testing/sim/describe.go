@@ -12,7 +12,7 @@ import (
 var outcomeNames = map[lease.Outcome]string{
 	lease.OK: "ok", lease.Held: "held", lease.InCooldown: "in cooldown", lease.NotCurrent: "not current",
 	lease.Revoked: "revoked", lease.Denied: "denied", lease.HoldingOff: "holding off", lease.Rejected: "rejected",
-	lease.Spent: "spent", lease.TermsChanged: "terms changed", lease.Outdated: "outdated",
+	lease.Spent: "spent", lease.TermsChanged: "terms changed", lease.Outdated: "outdated", lease.Settled: "settled", lease.StillRunning: "still running",
 	replica.NotLeader: "not leader", replica.ClockUnsafe: "clock unsafe", replica.Exhausted: "exhausted",
 	replica.Cancelled: "cancelled", replica.Behind: "behind", replica.NeedsUpgrade: "needs an upgrade", replica.Upgrading: "upgrading",
 }
@@ -36,11 +36,15 @@ func describe(c *replica.Call) string {
 		note(r.Wait != 0, " wait=%v", r.Wait)
 		note(r.Shared, " shared")
 		note(r.Priority != 0, " priority=%d", r.Priority)
+		if r.Scheduled != nil {
+			note(true, " for=%v attempts=%d", r.Scheduled.At.Sub(epoch), attemptsOf(r.Scheduled))
+		}
 	case *replica.Update:
 		note(true, " revision=%d", r.Revision)
 		note(r.TTL != 0, " ttl=%v", r.TTL)
 	case *replica.Release:
 		note(r.Cooldown != 0, " cooldown=%v", r.Cooldown)
+		note(r.Work != 0, " %v", r.Work)
 	case *replica.Revoke:
 		note(r.Force, " by force")
 	case *replica.RenewMany:
@@ -53,6 +57,7 @@ func describe(c *replica.Call) string {
 	text += " -> " + outcomeNames[c.Reply.Outcome]
 	note(c.Reply.Uncertain, ", in doubt")
 	note(c.Reply.Yield, ", yield")
+	note(c.Reply.Recorded, ", recorded")
 	note(c.Reply.Stale, ", stale")
 	note(c.Reply.Reason != "", " (%s)", c.Reply.Reason)
 	if l := c.Reply.Lease; l != nil {

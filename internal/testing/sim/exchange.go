@@ -38,6 +38,11 @@ func (s *server) serve(from string, call replica.Call, reply func(*replica.Call)
 		reply(&x.call)
 		return x
 	}
+	if !s.resolve(&x.call) {
+		x.answered, x.call.Reply = true, replica.Reply{Outcome: lease.Rejected}
+		reply(&x.call)
+		return x
+	}
 	x.call.Done = func(*replica.Call) { s.answer(x) }
 	s.open = append(s.open, x)
 	s.post(func() { x.submitted = true })
@@ -97,6 +102,9 @@ func asked(request replica.Request) check.Call {
 	switch r := request.(type) {
 	case *replica.Acquire:
 		call.Op, call.Holder, call.Request = check.Acquire, r.Holder, r.RequestID
+		if r.Scheduled != nil {
+			call.ScheduledAt, call.Attempts = int64(r.Scheduled.At), attemptsOf(r.Scheduled)
+		}
 	case *replica.Renew:
 		call.Op, call.Token = check.Renew, int64(r.Token)
 	case *replica.Update:
@@ -107,7 +115,7 @@ func asked(request replica.Request) check.Call {
 		// A claim's request ids are its holder, and then that with a number added.
 		holder, _, _ := strings.Cut(r.RequestID, ".")
 		call.Op, call.Token, call.Holder, call.Request = check.Release, int64(r.Token), holder, r.RequestID
-		call.Cooldown = r.Cooldown
+		call.Cooldown, call.Succeeded, call.Withdraws = r.Cooldown, r.Work == lease.Succeeded, r.Token == 0
 	case *replica.Reset:
 		call.Op = check.Reset
 	case *replica.Revoke:
@@ -124,12 +132,13 @@ func (w *world) record(x *exchange) {
 	if r.Stale {
 		return
 	}
+	w.recordForJobs(x)
 	add := func(call check.Call, outcome check.Outcome, shown *lease.Lease) {
-		call.Outcome, call.Start, call.End = outcome, x.arrived, w.now
+		call.Outcome, call.Recorded, call.Start, call.End = outcome, r.Recorded, x.arrived, w.now
 		if shown != nil {
 			call.Name, call.Token, call.Holder, call.TTL = shown.Name(), int64(shown.Token), shown.Holder(), shown.TTL
 			updates, _ := strconv.ParseInt(shown.Value(), 10, 64) // A grant's is empty.
-			call.Shared, call.Edition = shown.Shared(), 1+updates
+			call.Shared, call.Edition, call.ScheduledAt = shown.Shared(), 1+updates, int64(shown.Extras().ScheduledAt)
 		}
 		logged := call.Op != check.Read && call.Op != check.Renew && outcome != check.Revoked &&
 			(call.Op != check.Update || outcome == check.OK)

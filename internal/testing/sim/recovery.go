@@ -155,9 +155,10 @@ func (w *world) awaitVacancy() {
 func (w *world) audit() {
 	w.eventually(10*sec, w.leftovers)
 	recorded, cooldowns := map[grant]bool{}, 0
+	var images []*lease.Image
 	for id := range w.ranges {
 		image := w.commonImage(id)
-		cooldowns += image.CooldownCount()
+		images, cooldowns = append(images, image), cooldowns+image.CooldownCount()
 		var chunks []lease.Chunk
 		for _, s := range w.servers {
 			var err error
@@ -166,6 +167,7 @@ func (w *world) audit() {
 		}
 		w.readHistory(chunks, recorded)
 	}
+	w.auditJobs(images)
 	for _, c := range w.history.Calls {
 		if g := (grant{c.Name, lease.Token(c.Token)}); w.granted[g] != 0 && !recorded[g] {
 			w.fail("P4: history lacks token %d of %s", c.Token, c.Name)

@@ -56,7 +56,7 @@ func (w *world) randomShape() (s shape, cramped bool) {
 	s.settings.SnapshotBytes = oneOf(w, 500, 4000, 1<<20)
 	s.settings.WindowBytes = oneOf(w, 1, 500, 1<<20, 1<<20)
 	if cramped = w.chance(0.1); cramped {
-		s.settings.Limits = replica.Limits{Leases: 3, Cooldowns: 1, Waiters: 2, InFlight: 3, Renewals: oneOf[lease.RenewalLoad](w, 15, 100) * lease.OnePerSecond}
+		s.settings.Limits = replica.Limits{Leases: 3, Cooldowns: 1, Jobs: 1, Waiters: 2, InFlight: 3, Renewals: oneOf[lease.RenewalLoad](w, 15, 100) * lease.OnePerSecond}
 	}
 	s.mixed = w.chance(0.2)
 	uneven, skew := w.chance(0.5), oneOf(w, 0, 5*ms, 200*ms)
@@ -98,7 +98,7 @@ func (w *world) judge(wild bool) error {
 			sound.Calls = append(sound.Calls, c)
 		}
 	}
-	return cmp.Or(sound.TokensRise(), sound.Fenced(), sound.Linearizable(), sound.UpdatesKept())
+	return cmp.Or(sound.TokensRise(), sound.Fenced(), sound.Linearizable(), sound.UpdatesKept(), h.JobsKept())
 }
 
 // openCallsInDoubt returns the history of a run that may have been cut short.

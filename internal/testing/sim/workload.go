@@ -25,6 +25,10 @@ type storm struct {
 	ttls  []time.Duration
 	// These are the shares of claims that have a cooldown, are shared, have a priority, and make updates.
 	cooldowns, readers, priorities, updaters float64
+	// runs is the share that are for a job, which has a period, and retries unless that is negative.
+	runs    float64
+	period  time.Duration
+	retries int32
 	// Faults last up to this long.
 	longestFault time.Duration
 }
@@ -36,6 +40,7 @@ func (s *storm) startClients() {
 	}
 	s.cooldowns = oneOf(s.world, 0, 0.1, 0.1, 0.6)
 	s.readers, s.priorities, s.updaters = oneOf(s.world, 0, 0, 0.3, 0.7), oneOf(s.world, 0, 0.5), oneOf(s.world, 0, 0.2, 0.8)
+	s.runs, s.period, s.retries = oneOf(s.world, 0, 0, 0, 0.4, 1), oneOf(s.world, sec, 2*sec, 5*sec), oneOf[int32](s.world, -1, 0, 1, 2)
 	for range 1 + s.rand.IntN(3) {
 		s.ttls = append(s.ttls, oneOf(s.world, 300*ms, sec, sec, 2*sec, 2*sec, 4*sec, 4*sec, longTTL))
 	}
@@ -63,12 +68,15 @@ func (s *storm) work(c *client) {
 	wanted := want{name: oneOf(s.world, s.names...), ttl: oneOf(s.world, s.ttls...), wait: s.chance(0.7), probe: s.chance(0.5)}
 	if wanted.name == pool {
 		wanted.slots = 1 + s.rand.IntN(3)
+	} else if s.chance(s.runs) {
+		wanted.scheduled = s.schedule()
 	} else if wanted.shared = s.chance(s.readers); !wanted.shared && s.chance(s.cooldowns) {
 		wanted.cooldown = s.between(100*ms, oneOf(s.world, 2*sec, 6*sec))
 	}
 	if s.chance(s.priorities) {
 		wanted.priority = oneOf[lease.Priority](s.world, -1, 1, 2)
 	}
+	wanted.work = oneOf(s.world, 0, lease.Failed, lease.Succeeded, lease.Succeeded)
 	claim, dies := c.claim(wanted), s.chance(0.2) && wanted.ttl != longTTL
 	next := func() { c.later(s.between(0, 500*ms), func() { s.work(c) }) }
 	// Giving up at any moment takes in the one at which the grant arrives.
@@ -85,7 +93,7 @@ func (s *storm) work(c *client) {
 			}
 			c.later(s.between(0, oneOf(s.world, 100*ms, sec, 5*sec)), func() {
 				if !dies {
-					if wanted.cooldown > 0 && !s.over && s.chance(0.2) {
+					if (wanted.cooldown > 0 || wanted.settles()) && !s.over && s.chance(0.2) {
 						c.isolate() // Just as the job succeeds.
 						s.unlessOver(s.between(0, 3*sec), c.rejoin)
 					}
@@ -161,6 +169,8 @@ func (s *storm) inspect(c *client, meddling float64) {
 		switch found := answer.Reply.Lease; {
 		case answer.Reply.Cooldown != nil && s.chance(meddling):
 			next.Request = &replica.Reset{Name: name}
+		case s.runs > 0 && s.chance(meddling/4):
+			next.Request = oneOf[replica.Request](s.world, &replica.Reset{Name: name}, &replica.ForgetJob{Name: name})
 		case found == nil:
 			return
 		case s.chance(meddling):
