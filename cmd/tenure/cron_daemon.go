@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -16,6 +17,7 @@ import (
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/internal/cli/crontab"
 	"github.com/tenure-lease/tenure/internal/cli/supervise"
+	"github.com/tenure-lease/tenure/internal/core/holder"
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/job"
 )
@@ -188,7 +190,8 @@ func (c *cron) runCommand(line *crontab.Job, lease *tenure.Lease) error {
 	ctx, cancel := withMaxRuntime(c.running, line.MaxRuntime)
 	defer cancel()
 	result, cancelled, err := leaseSet{lease}.supervise(ctx, supervise.RunApart, supervise.Job{
-		Path: shell, Args: []string{line.Shell, "-c", line.Command}, Env: line.Env, Grace: line.Grace,
+		Path: shell, Args: []string{line.Shell, "-c", line.Command}, Grace: line.Grace,
+		Env: slices.Concat(line.Env, []string{minTTLSetting(holder.Terms{TTL: line.TTL, Grace: line.Grace})}),
 		Stuck: func(processes string) {
 			c.log.Warn("cannot kill its processes, and keeps the lease while they live", "job", line.Name, "processes", processes)
 		},

@@ -14,6 +14,7 @@ import (
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/internal/cli/humantime"
 	"github.com/tenure-lease/tenure/internal/cli/supervise"
+	"github.com/tenure-lease/tenure/internal/core/holder"
 )
 
 var (
@@ -29,6 +30,7 @@ func (r *run) hold(leases leaseSet, path string, command []string) error {
 	defer cancel()
 	result, cancelled, err := leases.supervise(ctx, supervise.Run, supervise.Job{
 		Path: path, Args: command, Grace: r.claim.Grace, Signals: r.signals,
+		Env: []string{minTTLSetting(holder.Terms{TTL: r.claim.TTL, Grace: r.claim.Grace, GuardBand: r.guardBand})},
 		Stuck: func(processes string) {
 			notef(r.cmd, "cannot kill %s; %s will not be released while that lives", processes, leases)
 		},

@@ -1,16 +1,23 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/tenure-lease/tenure/internal/cli/humantime"
 	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/client/rpc"
+	"github.com/tenure-lease/tenure/internal/core/holder"
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
@@ -43,7 +50,7 @@ After exit status 69 the change may still take effect, but never after a later o
 		req.Name, req.Token, err = parseHeld(args)
 		var badTTL error
 		if cmd.Flags().Changed("ttl") {
-			req.Ttl, badTTL = durationpb.New(ttl), valid.TTL(ttl)
+			req.Ttl, badTTL = durationpb.New(ttl), cmp.Or(valid.TTL(ttl), fitsRun(req.Token, ttl))
 		}
 		if cmd.Flags().Changed("value") {
 			req.Value = &value
@@ -66,6 +73,25 @@ After exit status 69 the change may still take effect, but never after a later o
 		return f.printLine(reply, "updated %s, and renewed it for %s", req.Name, roughly(reply.GetLease().GetTtl()))
 	}
 	return cmd
+}
+
+const minTTLVariable = "TENURE_MIN_TTL"
+
+// minTTLSetting tells a supervised command the shortest TTL that leaves time to
+// renew, since its grace and guard band are fixed when it starts.
+func minTTLSetting(terms holder.Terms) string {
+	terms, _ = terms.Settle() // They have been checked.
+	least := ((terms.Grace+terms.GuardBand)*5/4 + time.Millisecond - 1).Truncate(time.Millisecond)
+	return minTTLVariable + "=" + humantime.FormatDuration(least)
+}
+
+// fitsRun refuses a TTL under which the run that this command is part of would lose its lease.
+func fitsRun(token int64, ttl time.Duration) error {
+	least, err := humantime.ParseDuration(os.Getenv(minTTLVariable))
+	if err != nil || ttl >= least || !slices.Contains(strings.Fields(os.Getenv("TENURE_TOKENS")), fmt.Sprint(token)) {
+		return nil
+	}
+	return fmt.Errorf("ttl is %v, which leaves this run no time to renew: give %v or more, or start the run with a shorter --grace and --guard-band", ttl, least)
 }
 
 // updateInOrder gives an update the lease's next revision, so that a copy of it

@@ -66,9 +66,16 @@ func startRelay(env []string) (relay *exec.Cmd, orders, reports *os.File, err er
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	theirOrders, orders, ordersErr := os.Pipe()
+	theirOrders, orders, err := os.Pipe()
+	if err != nil {
+		return nil, nil, nil, err
+	}
 	defer theirOrders.Close()
-	reports, theirReports, reportsErr := os.Pipe()
+	reports, theirReports, err := os.Pipe()
+	if err != nil {
+		orders.Close()
+		return nil, nil, nil, err
+	}
 	defer theirReports.Close()
 	relay = &exec.Cmd{
 		Path: self, Args: []string{relayName}, Env: env,
@@ -76,10 +83,7 @@ func startRelay(env []string) (relay *exec.Cmd, orders, reports *os.File, err er
 		// Otherwise Ctrl-C would reach the job, and its "kill 0" the caller.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	if err = errors.Join(ordersErr, reportsErr); err == nil {
-		err = relay.Start()
-	}
-	if err != nil {
+	if err = relay.Start(); err != nil {
 		orders.Close()
 		reports.Close()
 	}
