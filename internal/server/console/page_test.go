@@ -25,6 +25,7 @@ func TestPage(t *testing.T) {
 		"near misses":         nearMisses,
 		"users' text":         usersText,
 		"readers and yields":  readersAndYields,
+		"jobs":                scheduledJobs,
 		"slow revoke":         slowRevoke,
 		"lost revoke":         lostRevoke,
 		"second revoke":       secondRevoke,

@@ -54,6 +54,31 @@ export interface Tenure {
   scheduledAt?: Timestamp;
 }
 
+export interface JobRun {
+  scheduledAt: Timestamp;
+  outcome: string;
+  attempt: number;
+  holder: string;
+  startedAt?: Timestamp;
+  endedAt?: Timestamp;
+  duration?: Duration;
+  end: string;
+  note: string;
+}
+
+export interface Job {
+  name: string;
+  schedule: { expression: string; timeZone: string; retries?: number };
+  nextAt?: Timestamp;
+  running?: JobRun;
+  lastSuccess?: JobRun;
+  lastFailure?: JobRun;
+  failing: boolean;
+  late: boolean;
+  lateness?: Duration;
+  recent: JobRun[];
+}
+
 export interface NodeStatus {
   id: string;
   name: string;
@@ -94,5 +119,6 @@ export interface Calls {
     { name: string; at?: Timestamp; span?: Duration } & Paging,
     { tenures: Tenure[]; nextPageToken: string; incompleteBefore?: Timestamp },
   ];
+  'LeaseService/Jobs': [{ name?: string; prefix?: string } & Paging, { jobs: Job[]; nextPageToken: string }];
   'LeaseService/Revoke': [{ name: string; token: Int64; reason: string; force: boolean; by: string }, { lease?: Lease }];
 }

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {object} Route
- * @property {'leases' | 'nodes' | 'name'} view
+ * @property {'leases' | 'jobs' | 'nodes' | 'name'} view
  * @property {string} name
  * @property {string} prefix
  * @property {string} at What "Who held it at" asks about.
@@ -17,7 +17,7 @@
 export function parseAddress(hash) {
   const params = new URLSearchParams(hash.slice(1));
   const [name, prefix, at, revoke, token] = ['name', 'prefix', 'at', 'revoke', 'token'].map(key => params.get(key) ?? '');
-  const view = name ? 'name' : params.has('nodes') ? 'nodes' : 'leases';
+  const view = name ? 'name' : /** @type {const} */ (['jobs', 'nodes']).find(word => params.has(word)) ?? 'leases';
   return { view, name, prefix, at, pages: params.getAll('page'), revoke: revoke ? { name: revoke, token } : undefined };
 }
 
@@ -25,7 +25,7 @@ export function parseAddress(hash) {
 export function addressOf({ view, name, prefix, at, pages = [], revoke }) {
   const pairs = [['name', name], ['prefix', prefix], ['at', at], ...pages.map(page => ['page', page]), ['revoke', revoke?.name], ['token', revoke?.token]];
   const parts = pairs.flatMap(([key, value]) => (value ? `${key}=${escapeValue(value)}` : []));
-  return `#${(view === 'nodes' ? [view, ...parts] : parts).join('&')}`;
+  return `#${(view === 'jobs' || view === 'nodes' ? [view, ...parts] : parts).join('&')}`;
 }
 
 /**

@@ -11,6 +11,7 @@ import { forgetRevokes, showRevokeDialog, startRevokeDialogs } from './revoke_di
 import { currentRoute, restorePlace, startRouter } from './router.js';
 import { plainText, userText } from './text.js';
 import { clearToasts } from './toasts.js';
+import { jobsSource } from './views/jobs.js';
 import { leasesSource } from './views/leases.js';
 import { nameSource } from './views/name.js';
 import { nodesSource, summarySource } from './views/nodes.js';
@@ -22,8 +23,8 @@ import { badge, empty, nameLink, nameText } from './widgets.js';
  * @import { Failure } from './api.js'
  */
 
-const titles = { leases: 'Leases', nodes: 'Nodes' };
-const sources = { leases: leasesSource, nodes: nodesSource, name: nameSource };
+const titles = { leases: 'Leases', jobs: 'Jobs', nodes: 'Nodes' };
+const sources = { leases: leasesSource, jobs: jobsSource, nodes: nodesSource, name: nameSource };
 
 /** @param {Failure} [failure] */
 function placeholder(failure) {

@@ -16,7 +16,7 @@ const searched = () => search.value.replace(/\p{Cc}/gu, '');
 let nextPage;
 
 export function startControls() {
-  search.addEventListener('input', () => typed({ prefix: searched() }, search));
+  search.addEventListener('input', () => typed({ view: currentRoute().view === 'jobs' ? 'jobs' : 'leases', prefix: searched() }, search));
   byId('search').addEventListener('submit', event => {
     event.preventDefault();
     if (searched()) open({ name: searched() });

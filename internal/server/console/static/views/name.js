@@ -1,4 +1,4 @@
-// One name as it is now: who holds it, and who waits.
+// One name as it is now: its job, who holds it, and who waits.
 
 import { addressOf } from '../address.js';
 import { read } from '../api.js';
@@ -8,6 +8,7 @@ import { baseOf, bySlot, isSlot, slotOf } from '../names.js';
 import { userLines } from '../text.js';
 import { badge, code, empty, fact, holderText, link, remark, section, table } from '../widgets.js';
 import { nearNames } from './hints.js';
+import { jobCard, readJob } from './jobs.js';
 import { holderOf, leaseCells, leaseHeadings, revokeButton, timeLeft } from './lease.js';
 
 /**
@@ -21,7 +22,7 @@ import { holderOf, leaseCells, leaseHeadings, revokeButton, timeLeft } from './l
 export const nameSource = ({ name }) => ({
   question: addressOf({ name }),
   async load(context) {
-    const state = await read('LeaseService/Get', { name }, context);
+    const [state, job] = await Promise.all([read('LeaseService/Get', { name }, context), readJob(name, context)]);
     const { slots, readers, cooldown, stale } = state;
     const waiters = isSlot(name) ? await waitersForSlot(name, context) : state.waiters;
     const sole = state.lease?.shared ? undefined : state.lease;
@@ -29,7 +30,8 @@ export const nameSource = ({ name }) => ({
     const content = [
       sole && holding(sole, waiters, context),
       cooldown && coolingDown(cooldown),
-      leases.length === 0 && !cooldown && empty('Free', 'Nobody holds this name now.', ...await nearNames(name, context)),
+      leases.length === 0 && !cooldown && !job && empty('Free', 'Nobody holds this name now.', ...await nearNames(name, context)),
+      job && jobCard(job, context),
       readers.length > 0 && readerSection(readers, waiters, context),
       slots.length > 0 && slotSection(slots, waiters, context),
       waiterSection('Waiting', waiters.filter(waiter => waiter.slots === 0)),
@@ -69,6 +71,7 @@ const holding = (lease, waiters, context) => html('div', { class: 'card holding'
     fact('Token', code(lease.token)),
     fact(`Since (${zone})`, moment(lease.acquiredAt)),
     fact('Time left', timeLeft(lease)),
+    lease.scheduledAt && fact('Scheduled for', moment(lease.scheduledAt)),
     lease.revision !== '0' && fact('Updated', `revision ${lease.revision}`),
     lease.value && fact('Value', code(userLines(lease.value)), 'wide')),
   revokeButton(lease, context));
