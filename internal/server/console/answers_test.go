@@ -8,6 +8,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
@@ -118,7 +119,7 @@ func readersAndYields(browser context.Context, n node) {
 			n.t.Errorf("the server's yieldRequested for %s is %v", slot.Name, asked)
 		}
 	}
-	call(n, rpc.Server.Update, &tenurev1.UpdateRequest{Name: slots[0].Name, Token: slots[0].Token, Value: new("ready")})
+	call(n, rpc.Server.Update, &tenurev1.UpdateRequest{Name: slots[0].Name, Token: slots[0].Token, Value: new("ready"), Ttl: durationpb.New(time.Minute)})
 	b.click(".slots a")
-	b.shows(".holding", "asked to yield.*Updated.*revision 1.*Value.*ready")
+	b.shows(".holding", "asked to yield.*, then 1m.*Updated.*revision 1.*Value.*ready")
 }

@@ -40,6 +40,10 @@ func slowAndLostReads(browser context.Context, n node) {
 	b.shows(".tenures", "held") // One slow part does not keep the other waiting.
 	release()
 	b.shows(".holding", "Time left")
+
+	b.inject(runOutOfTime, "Jobs")
+	b.click("#to-jobs")
+	b.shows("#view", "This cannot be shown.*No leader answered in time. Trying again")
 }
 
 func (b *tab) enterKey(key string) {
@@ -75,6 +79,12 @@ func keysAndOutages(browser context.Context, shared node) {
 	b.lists("tbody a", "team/survivor")
 	b.shows("#summary", `\A1 lease for this key`)
 	b.lacks("button.revoke")
+	for _, name := range []string{"private/job", "team/job"} {
+		n1.release(n1.acquire(&claim{Name: name, Schedule: &tenurev1.Schedule{Expression: "@daily"}}), "succeeded")
+	}
+	b.click("#to-jobs")
+	b.lists(".jobs td:first-child a", "team/job")
+	b.click("#to-leases")
 
 	n2.stop()
 	b.shows("#problem", "No leader answers")

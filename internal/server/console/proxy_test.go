@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -8,6 +9,8 @@ import (
 	"path"
 	"sync"
 	"testing"
+
+	"connectrpc.com/connect"
 )
 
 // A fault takes the place of a call's ordinary passage. node is the real server.
@@ -87,6 +90,11 @@ func (p *proxy) holdReplies(method string) (release func()) {
 func hangUp() { panic(http.ErrAbortHandler) }
 
 func loseRequest(http.ResponseWriter, *http.Request, http.Handler) { hangUp() }
+
+// runOutOfTime answers as a node does when the call's deadline passes while it waits for a leader.
+func runOutOfTime(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+	_ = connect.NewErrorWriter().Write(w, r, connect.NewError(connect.CodeDeadlineExceeded, context.DeadlineExceeded)) // The page may have lost interest.
+}
 
 func loseReply(_ http.ResponseWriter, r *http.Request, node http.Handler) {
 	node.ServeHTTP(httptest.NewRecorder(), r)

@@ -59,6 +59,7 @@ export async function call(method, request, { signal, key = accessKey.get() } = 
   } catch {
     throw new Failure('disconnected', response && !response.ok ? `unexpected answer (HTTP ${response.status})` : 'cannot reach the server');
   }
+  if (reply.code === 'deadline_exceeded') throw new Failure(reply.code, 'no leader answered in time'); // The server's words for it are Go's.
   if (!response.ok) throw new Failure(reply.code, reply.message ?? `unexpected answer (HTTP ${response.status})`);
   return reply;
 }

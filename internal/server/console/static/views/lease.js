@@ -12,11 +12,17 @@ import { badge, code, holderText, quiet, remark } from '../widgets.js';
  * @import { Child, Children } from '../dom.js'
  */
 
+/**
+ * An update to a shorter TTL leaves the deadline that was already given.
+ * @param {Lease} lease
+ */
+const shortened = ({ revision, remaining, ttl }) => revision !== '0' && seconds(remaining) > seconds(ttl);
+
 /** @type {(lease: Lease) => Child} */
 export const timeLeft = lease => [
   html('span', { class: 'left' },
     html('progress', { max: seconds(lease.ttl), value: Math.min(seconds(lease.remaining), seconds(lease.ttl)), 'aria-hidden': true }),
-    html('span', {}, duration(lease.remaining ?? '0s'), quiet(` of ${duration(lease.ttl)}`))),
+    html('span', {}, duration(lease.remaining ?? '0s'), quiet(shortened(lease) ? ', then ' : ' of ', duration(lease.ttl)))),
   ' ',
   lease.revoked && badge('bad', 'revoked'),
   lease.revocation && remark('Revoked ', byWhomAndWhy(lease.revocation)),

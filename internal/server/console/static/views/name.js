@@ -103,7 +103,7 @@ const slotSection = (slots, waiters, context) => section('slots', count(slots.le
 
 /** @type {(heading: string, waiters: Waiter[]) => Child} */
 const waiterSection = (heading, waiters) => waiters.length > 0 && section(heading, heading,
-  table('waiters', ['Place', 'Holder', 'Priority', 'Waiting for'], waiters.map(({ holder, shared, priority, waited }, i) => ({
+  table('waiters', ['Place', 'Holder', 'Priority', 'Has waited'], waiters.map(({ holder, shared, priority, waited }, i) => ({
     key: `${i}`,
     cells: [`${i + 1}`, [holderText(holder), ' ', shared && badge('plain', 'reader')], `${priority}`, duration(waited)],
   }))));
