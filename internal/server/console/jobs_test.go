@@ -56,6 +56,11 @@ func scheduledJobs(browser context.Context, n node) {
 	b.fits()
 	b.back()
 	b.has("location.hash", "#jobs&prefix=cron/r")
+	for _, address := range []string{"#name=cron/rep", "#prefix=cron/rep"} {
+		b.visit(address)
+		b.shows("#view", "Jobs’ names begin with it, such as cron/report")
+	}
+	b.visit("#jobs&prefix=cron/r")
 
 	for i := range 100 {
 		n.acquire(&claim{Name: fmt.Sprintf("cron/r%03d", i), Schedule: &tenurev1.Schedule{Expression: daily}})

@@ -80,3 +80,17 @@ export async function read(method, request, { signal, leaderless }) {
   }
   return call(method, { ...request, consistency: 'stale' }, { signal });
 }
+
+/**
+ * For a page that is worth showing without its jobs, which need a leader and an upgraded cluster.
+ * @param {Calls['LeaseService/Jobs'][0]} request
+ * @param {{ signal: AbortSignal, leaderless: boolean }} context
+ */
+export async function readJobsIfAny(request, { signal, leaderless }) {
+  try {
+    return leaderless ? [] : (await call('LeaseService/Jobs', request, { signal })).jobs;
+  } catch (error) {
+    if (['unimplemented', 'failed_precondition'].includes(asFailure(error).code)) return [];
+    throw error;
+  }
+}

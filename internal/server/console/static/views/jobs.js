@@ -1,10 +1,9 @@
 // Scheduled jobs: the list of them, and the card on a job's own page.
 
 import { addressOf } from '../address.js';
-import { asFailure, call } from '../api.js';
+import { call } from '../api.js';
 import { html } from '../dom.js';
 import { count, duration, fromNow, moment, zone } from '../format.js';
-import { isSlot } from '../names.js';
 import { userLines, userText } from '../text.js';
 import { badge, code, empty, fact, holderText, link, nameLink, quiet, remark, section, table } from '../widgets.js';
 import { nothingBegins } from './hints.js';
@@ -27,22 +26,6 @@ export const jobsSource = ({ view, prefix, pages }) => ({
     return { content: jobs.length > 0 ? [jobTable(jobs, context.now()), legend()] : noJobs(prefix, pages), nextPage: nextPageToken };
   },
 });
-
-/**
- * Returns the job that has this name, if there is one and it can be read. Jobs need a leader and
- * an upgraded cluster, and the rest of a name's page is worth showing without.
- * @param {string} name
- * @param {Context} context
- */
-export async function readJob(name, context) {
-  if (context.leaderless || isSlot(name)) return undefined;
-  try {
-    return (await call('LeaseService/Jobs', { name }, context)).jobs.at(0);
-  } catch (error) {
-    if (['unimplemented', 'failed_precondition'].includes(asFailure(error).code)) return undefined;
-    throw error;
-  }
-}
 
 /** @type {(prefix: string, pages: string[]) => Child} */
 function noJobs(prefix, pages) {

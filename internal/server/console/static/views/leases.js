@@ -5,7 +5,7 @@ import { read } from '../api.js';
 import { count } from '../format.js';
 import { baseOf, bySlot, isSlot } from '../names.js';
 import { badge, code, empty, link, nameLink, quiet, table } from '../widgets.js';
-import { nothingBegins } from './hints.js';
+import { nearJobs, nothingBegins } from './hints.js';
 import { holderOf, leaseCells, leaseHeadings } from './lease.js';
 
 /**
@@ -29,7 +29,7 @@ export const leasesSource = ({ prefix, pages }) => ({
   question: addressOf({ prefix, pages }),
   async load(context) {
     const { leases, nextPage, stale } = await readPage(prefix, pages.at(-1), context);
-    const content = leases.length > 0 ? leaseTable(leases, context) : nothingHeld(prefix, pages, context);
+    const content = leases.length > 0 ? leaseTable(leases, context) : await nothingHeld(prefix, pages, context);
     return { content, nextPage, stale, leases: context.mayRevoke ? leases : [] };
   },
 });
@@ -65,10 +65,10 @@ async function readPage(prefix, after, context) {
  * @param {string[]} pages
  * @param {Context} context
  */
-function nothingHeld(prefix, pages, { status }) {
+async function nothingHeld(prefix, pages, context) {
   if (pages.length > 0) return empty('The leases on this page have ended', link({ prefix }, 'Go to the first page'));
-  if (prefix) return nothingBegins('held name', { prefix });
-  if (status.key?.prefixes.length) return empty('No lease that this key may see is held');
+  if (prefix) return nothingBegins('held name', { prefix }, await nearJobs(prefix, context));
+  if (context.status.key?.prefixes.length) return empty('No lease that this key may see is held');
   return empty('No lease is held', ['Try ', code('tenure run demo -- sleep 60'), ' and it will appear here.']);
 }
 

@@ -1,14 +1,14 @@
 // One name as it is now: its job, who holds it, and who waits.
 
 import { addressOf } from '../address.js';
-import { read } from '../api.js';
+import { read, readJobsIfAny } from '../api.js';
 import { html } from '../dom.js';
 import { count, duration, moment, zone } from '../format.js';
 import { baseOf, bySlot, isSlot, slotOf } from '../names.js';
 import { userLines } from '../text.js';
 import { badge, code, empty, fact, holderText, link, remark, section, table } from '../widgets.js';
 import { nearNames } from './hints.js';
-import { jobCard, readJob } from './jobs.js';
+import { jobCard } from './jobs.js';
 import { holderOf, leaseCells, leaseHeadings, revokeButton, timeLeft } from './lease.js';
 
 /**
@@ -22,7 +22,7 @@ import { holderOf, leaseCells, leaseHeadings, revokeButton, timeLeft } from './l
 export const nameSource = ({ name }) => ({
   question: addressOf({ name }),
   async load(context) {
-    const [state, job] = await Promise.all([read('LeaseService/Get', { name }, context), readJob(name, context)]);
+    const [state, [job]] = await Promise.all([read('LeaseService/Get', { name }, context), isSlot(name) ? [] : readJobsIfAny({ name }, context)]);
     const { slots, readers, cooldown, stale } = state;
     const waiters = isSlot(name) ? await waitersForSlot(name, context) : state.waiters;
     const sole = state.lease?.shared ? undefined : state.lease;
