@@ -1,0 +1,1 @@
+"""Drives the core on an event loop. The blocking client and the asyncio one both run this."""
