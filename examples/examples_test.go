@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tenure-lease/tenure/internal/testing/clientenv"
 	"github.com/tenure-lease/tenure/internal/testing/testcluster"
-	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
@@ -62,7 +62,7 @@ func TestExamples(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			if name == "python" {
-				testenv.Need(t, "python3", "python3")
+				clientenv.Python(t) // The example needs all that this does.
 			}
 			if command := "go run ./examples/" + name; !strings.Contains(string(page), command) {
 				t.Errorf("docs/examples.md does not give %q", command)

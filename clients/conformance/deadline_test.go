@@ -70,15 +70,18 @@ func TestRenewsALateGrantBeforeUsingIt(t *testing.T) {
 	against(t, func(t *testing.T, c client, s server, name string) {
 		const ttl, delay = 2 * time.Second, 700 * time.Millisecond
 		p := newProxy(t, s.Addr, pass)
-		p.apply(only(func(x *exchange) {
-			if len(p.renewals()) > 0 {
-				pass(x)
-			} else {
+		p.apply(func(x *exchange) {
+			switch {
+			case len(p.renewals()) > 0: // Slow enough to show whether the work waits for it.
+				delayReply(delay / 3)(x)
+			case x.method == "Acquire":
 				delayReply(delay)(x)
+			default:
+				pass(x)
 			}
-		}, "Acquire"))
+		})
 		k := c.start(t, endpoints(p.addr)).hold(t, command{Name: name, TTL: ms(ttl)})
-		if given := p.renewals(); len(given) < 2 || given[1].arrived.After(k.grant.at) {
+		if given := p.renewals(); len(given) < 2 || given[1].answered.After(k.grant.at) {
 			t.Errorf("rule 3: the work began on a grant that took %v of a TTL of %v, with no renewal", delay, ttl)
 		}
 	})

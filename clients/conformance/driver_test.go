@@ -53,6 +53,7 @@ func (c client) start(t *testing.T, env ...string) *driver {
 	argv := c.command(t)
 	d := &driver{client: c, cmd: exec.Command(argv[0], argv[1:]...), exited: make(chan struct{})}
 	d.cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TENURE_") }), env...)
+	d.cmd.Env = append(d.cmd.Env, "PYTHONDONTWRITEBYTECODE=") // Or each start would compile every module again.
 	// In a group of its own, a signal also reaches a driver that a shell has started.
 	d.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))

@@ -139,7 +139,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.exchanges, x.target = append(p.exchanges, x), p.target
 	handle := p.rule
 	p.mu.Unlock()
-	if handle(x); !x.answered {
+	if handle(x); x.answered.IsZero() {
 		panic(http.ErrAbortHandler)
 	}
 }
@@ -156,7 +156,7 @@ type exchange struct {
 	status   int
 	header   http.Header
 	reply    []byte
-	answered bool
+	answered time.Time
 }
 
 // forward passes the call to the node, and keeps the reply.
@@ -185,7 +185,7 @@ func (x *exchange) answer() {
 		return
 	}
 	x.proxy.mu.Lock()
-	x.answered, x.proxy.answered = true, append(x.proxy.answered, x)
+	x.answered, x.proxy.answered = time.Now(), append(x.proxy.answered, x)
 	x.proxy.mu.Unlock()
 	maps.Copy(x.writer.Header(), x.header)
 	x.writer.WriteHeader(x.status)

@@ -3,9 +3,11 @@
 package conformance
 
 import (
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
@@ -57,7 +59,14 @@ func TestLateCopiesOfItsCallsDoNoHarm(t *testing.T) {
 
 		k.finish("")
 		deliverClaim()
-		s.wantToken(name, 0, "rule 4: after a late copy of the claim, whose requestId the release must name")
+		s.wantToken(name, 0, "after a late copy of the claim")
+		// An idle node remembers the id anyway, and a busy one only if it is named.
+		id := p.seen("Acquire")[0].claim().RequestId
+		if !slices.ContainsFunc(p.seen("Release"), func(x *exchange) bool {
+			return decode(x, x.body, &tenurev1.ReleaseRequest{}).RequestId == id
+		}) {
+			t.Error("rule 4: an attempt went unanswered, and no release names its requestId")
+		}
 	})
 }
 

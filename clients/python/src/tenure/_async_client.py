@@ -105,7 +105,6 @@ class AsyncLease(BaseLease):
         try:
             if self._holding.inherited:
                 raise ClosedError("the lease belongs to another process")
-            self._engine.begin_release(self._holding, outcome, note)  # Before anything can be cancelled.
             await _run(self._engine, lambda engine: engine.release(self._holding, outcome, note))
         except ClosedError as error:
             raise self.loss or error from None

@@ -210,7 +210,7 @@ class Client(BaseClient):
             lease = self._lease(lambda engine: engine.campaign(claim))
             try:
                 with lease:
-                    done = work(lease)
+                    done = _blocking_result(work(lease))
                     if lease._must_yield():
                         raise lease._yielded()
                     return done
@@ -243,9 +243,11 @@ class Client(BaseClient):
                 continue
             try:
                 with lease:
-                    work(lease)
+                    _blocking_result(work(lease))
             except YieldedError:
                 continue
+            except _AsyncWorkError:
+                raise
             except Exception as error:
                 self._sleep(pacer.after_failure(error))
 
@@ -279,6 +281,17 @@ class Client(BaseClient):
             yield from self._run(lambda engine: engine.poll(watch))
 
 
+class _AsyncWorkError(InvalidError):
+    """Calling an async function does nothing, and would be recorded as a success."""
+
+
 def _require_blocking(work: Callable[[Lease], object]) -> None:
-    if inspect.iscoroutinefunction(work):  # Calling it would do nothing, and be recorded as a success.
-        raise InvalidError("work is an async function: use AsyncClient")
+    if inspect.iscoroutinefunction(work):
+        raise _AsyncWorkError("work is an async function: use AsyncClient")
+
+
+def _blocking_result(result: T) -> T:
+    if inspect.iscoroutine(result):
+        result.close()
+        raise _AsyncWorkError("work returned a coroutine, which has not run: use AsyncClient")
+    return result

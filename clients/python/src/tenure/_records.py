@@ -43,6 +43,7 @@ class Waiter:
     waited: float
     shared: bool
     priority: int
+    slots: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -208,15 +208,17 @@ def _read(body: Json, consistency: Consistency | None) -> Json:
     return body | {"consistency": consistency}
 
 
+def _waiter(j: Json) -> Waiter:
+    waited = _seconds(j.get("waited"))
+    return Waiter(j["holder"], waited, j.get("shared", False), j.get("priority", 0), j.get("slots", 0))
+
+
 def _status(j: Json) -> Status:
     return Status(
         lease=_optional(_lease, j.get("lease")),
         slots=tuple(map(_lease, j["slots"])),
         readers=tuple(map(_lease, j.get("readers", ()))),
-        waiters=tuple(
-            Waiter(w["holder"], _seconds(w.get("waited")), w.get("shared", False), w.get("priority", 0))
-            for w in j["waiters"]
-        ),
+        waiters=tuple(map(_waiter, j["waiters"])),
         cooldown=_optional(_cooldown, j.get("cooldown")),
         stale=j["stale"],
     )

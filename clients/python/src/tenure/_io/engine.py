@@ -156,8 +156,12 @@ class Engine:
         self._renewer.settle(holding)
         log.debug("releasing %r with token %d", holding.name, holding.token)
 
-    async def release(self, holding: Holding, outcome: Outcome, note: str) -> None:
+    def release(self, holding: Holding, outcome: Outcome, note: str) -> Operation[None]:
+        """Begins at once, so that a caller who is interrupted cannot leave the lease renewing for ever."""
         self.begin_release(holding, outcome, note)
+        return self._released(holding)
+
+    async def _released(self, holding: Holding) -> None:
         if loss := holding.loss():
             raise loss  # The release goes on, since it frees a revoked lease before its deadline.
         if holding.release and (error := await asyncio.shield(holding.release)):

@@ -1,0 +1,33 @@
+import os
+
+import pytest
+
+import tenure
+import tenure.testing
+
+
+@pytest.fixture(scope="session")
+def node():
+    with tenure.testing.Node() as node:
+        yield node
+
+
+@pytest.fixture
+def client(node):
+    with tenure.Client(node.endpoint, environ={}) as client:
+        yield client
+
+
+@pytest.fixture
+def name(request):
+    return request.node.name
+
+
+@pytest.fixture(scope="session")
+def server_address():
+    def address(variable):
+        if not os.environ.get(variable):
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{variable} is not set")
+        return os.environ[variable]
+
+    return address
