@@ -120,8 +120,8 @@ def test_a_job_runs_each_time_once_on_two_hosts_and_retries_a_failure(node, name
 
 
 def test_a_time_whose_retries_are_used_up_is_settled(client, name):
-    at = datetime(2020, 1, 1, 2, 30, tzinfo=timezone(timedelta(hours=1)))
-    schedule = tenure.Schedule("30 2 * * *", "Europe/Paris", retries=1, at=at)
+    at = datetime.now(timezone(timedelta(hours=9))).replace(hour=2, minute=30, second=0, microsecond=0) - timedelta(9)
+    schedule = tenure.Schedule("30 2 * * *", "Asia/Tokyo", retries=1, at=at)
     for _ in range(2):
         lease = client.acquire(name, ttl=LONG, schedule=schedule)
         assert lease.scheduled_at == at

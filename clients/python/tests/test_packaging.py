@@ -41,7 +41,8 @@ def test_it_installs_and_runs_the_readmes_example(source, tmp_path, node):
     clone, target = tmp_path / "clone", tmp_path / "target"
     shutil.copytree(SOURCE, clone / "clients/python", ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
     # The dependencies are those already here. examples/python installs them afresh.
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", target, source(clone))
+    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
+    run(sys.executable, "-m", "pip", "install", *offline, "--no-compile", "--target", target, source(clone))
     shutil.rmtree(clone)
     example = re.search(r"```python\n(.*?)```", (SOURCE / "README.md").read_text("utf-8"), re.DOTALL)[1]
     output = run(sys.executable, "-c", PROOF + example, cwd=target, env={"TENURE_ENDPOINTS": node.endpoint})

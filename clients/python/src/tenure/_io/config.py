@@ -64,7 +64,8 @@ class Config:
 
         self._key_file = None if key is not None else path(options.get("key_file"), "TENURE_KEY_FILE")
         variables = ("TENURE_TLS_CA", "TENURE_TLS_CERT", "TENURE_TLS_KEY")
-        self._ca, self._cert, self._cert_key = (None, None, None) if tls else map(path, given, variables)
+        paths = [None if tls else path(*setting) for setting in zip(given, variables, strict=True)]
+        self._ca, self._cert, self._cert_key = paths
         if bool(self._cert) != bool(self._cert_key):
             raise InvalidError("tls_cert and tls_key go together: give both or neither")
         self.credentials = Credentials("" if key is None else _key("key", valid.text("key", key, MAX_KEY_BYTES)), tls)
