@@ -45,6 +45,9 @@ func clients() []client {
 		goClient,
 		{"python", pythonCommand},
 		{"asyncio", func(t testing.TB) []string { return append(pythonCommand(t), "--asyncio") }},
+		{"typescript", func(t testing.TB) []string {
+			return []string{clientenv.Node(t), clientenv.Path("clients/typescript/conformance/driver.mjs")}
+		}},
 	}
 }
 
