@@ -200,7 +200,7 @@ func TestShorterTTLKeepsP1HoweverTheUpdateFares(t *testing.T) {
 				}
 				if fate == "call late" {
 					server.Advance(long / 2)
-					(<-late)()
+					(<-late)().Body.Close()
 				}
 				server.Advance(goesOn)
 				if got := holderOf(t, c, "job"); got.TTL != short || l.Err() != nil || goesOn > long && l.Remaining() > short {
@@ -230,7 +230,7 @@ func TestLateCopyDoesNotUndoALaterUpdate(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	update(t, l, tenure.Change{Value: new("second")})
-	(<-late)()
+	(<-late)().Body.Close()
 	if got := holderOf(t, server.Client, "job"); got.Value != "second" || got.TTL != time.Minute {
 		t.Errorf("the lease is %+v", got)
 	}

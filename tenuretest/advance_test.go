@@ -146,7 +146,8 @@ func TestWaitersKeepTheirPlacesAtEveryStep(t *testing.T) {
 	l := acquire(t, server.Client, tenure.Claim{Name: "job", TTL: time.Minute})
 	for range 2 {
 		c, waiting := server.NewClient(), make(chan struct{})
-		go c.Acquire(t.Context(), tenure.Claim{Name: "job", TTL: time.Minute, Priority: 1, OnWait: func(tenure.Info) { close(waiting) }})
+		claim := tenure.Claim{Name: "job", TTL: time.Minute, Priority: 1, OnWait: func(tenure.Info) { close(waiting) }}
+		go func() { _, _ = c.Acquire(t.Context(), claim) }() // It waits until the test ends.
 		<-waiting
 	}
 	server.Advance(20 * time.Second)
