@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 
@@ -102,21 +103,35 @@ def test_lead_refuses_work_that_it_would_never_run(client, name):
             client.lead(name, given, ttl=LONG)
 
 
-def test_a_job_runs_each_time_once_on_two_hosts_and_retries_a_failure(node, name):
-    failed, done = [], []
+def test_two_hosts_run_each_time_once_and_never_early(node, name):
+    runs = []
 
     def work(lease):
-        if not failed:
-            failed.append(lease.scheduled_at)
-            raise RuntimeError
-        done.append(lease.scheduled_at)
+        runs.append((lease.scheduled_at.timestamp(), time.time()))
+        time.sleep((0.93 - time.time()) % 1)  # A claim made this late is granted the coming time.
 
     hosts = [tenure.Client(node.endpoint, environ={}) for _ in range(2)]
     with ThreadPoolExecutor() as pool, hosts[0], hosts[1]:
         jobs = [pool.submit(host.run_job, name, work, schedule="* * * * * *", ttl=10) for host in hosts]
-        eventually(lambda: len(done) >= 3)
-    assert done == sorted(set(done))
+        eventually(lambda: len(runs) >= 3)
+    times = [at for at, _ in runs]
+    assert times == sorted(set(times))
+    assert all(began > at - 0.01 for at, began in runs)
     assert all(isinstance(job.exception(), tenure.ClosedError) for job in jobs)
+
+
+def test_a_job_that_fails_goes_on_to_its_next_time(client, name, caplog):
+    times = []
+
+    def work(lease):
+        times.append(lease.scheduled_at)
+        raise RuntimeError("out of paper")
+
+    with ThreadPoolExecutor() as pool, client:
+        pool.submit(client.run_job, name, work, schedule="*/2 * * * * *", ttl=10)
+        eventually(lambda: len(times) >= 3)
+    assert times == sorted(set(times))
+    assert "out of paper" in caplog.text
 
 
 def test_a_time_whose_retries_are_used_up_is_settled(client, name):

@@ -13,11 +13,11 @@ from ._base_client import BaseClient, checking, new_watch
 from ._core import valid, wire
 from ._core.claim import ClaimOptions, Schedule
 from ._core.valid import Duration
-from ._errors import ClosedError, InvalidError, SettledError, TenureError, YieldedError
+from ._errors import ClosedError, InvalidError, TenureError, YieldedError
 from ._io import process
 from ._io.engine import Engine, Operation, Outcome, result
 from ._io.holding import Holding
-from ._jobs import JobPacer
+from ._io.job import Job
 from ._lease import BaseLease, ending
 from ._records import Change, Consistency, LeaseInfo, Status
 
@@ -244,24 +244,16 @@ class AsyncClient(BaseClient):
         **options: Unpack[ClaimOptions],
     ) -> NoReturn:
         """Awaits `work` for each scheduled time that no host has done, until it is cancelled."""
-        claim = self._claim(name, ttl, None, schedule, options)
-        pacer = JobPacer(claim)
+        job = Job(self._claim(name, ttl, None, schedule, options))
         while True:
-            try:
-                lease = await self._lease(lambda engine: engine.campaign(claim))
-            except SettledError as settled:
-                await self._sleep(pacer.after_settled(settled))
-                continue
+            lease = await self._lease(job.next_run)
             try:
                 async with lease:
                     await work(lease)
             except YieldedError:
                 continue
             except Exception as error:
-                await self._sleep(pacer.after_failure(error))
-
-    async def _sleep(self, seconds: float) -> None:
-        await _run(self._engine(), lambda _: asyncio.sleep(seconds))
+                job.failed(lease.scheduled_at, error)
 
     async def get(self, name: str, *, consistency: Consistency | None = None) -> Status:
         """Returns who holds a name, and who waits for it."""

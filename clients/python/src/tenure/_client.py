@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import inspect
 import threading
@@ -14,12 +13,12 @@ from ._base_client import BaseClient, checking, new_watch
 from ._core import valid, wire
 from ._core.claim import ClaimOptions, Schedule
 from ._core.valid import Duration
-from ._errors import ClosedError, InvalidError, SettledError, TenureError, YieldedError
+from ._errors import ClosedError, InvalidError, TenureError, YieldedError
 from ._io import process
 from ._io.background import Background
 from ._io.engine import Engine, Operation, Outcome
 from ._io.holding import Holding
-from ._jobs import JobPacer
+from ._io.job import Job
 from ._lease import BaseLease, ending
 from ._records import Change, Consistency, LeaseInfo, Status
 
@@ -229,18 +228,13 @@ class Client(BaseClient):
     ) -> NoReturn:
         """Calls `work` for each scheduled time that no host has done, starting with the latest that has come.
 
-        An exception from `work` is logged, and leaves the time open for a retry. It ends with ClosedError when the
-        client is closed.
+        An exception from `work` is logged, and leaves the time open for other hosts. This one tries it again only if
+        the schedule has `retries`. It ends with ClosedError when the client is closed.
         """
-        claim = self._claim(name, ttl, None, schedule, options)
-        pacer = JobPacer(claim)
+        job = Job(self._claim(name, ttl, None, schedule, options))
         _require_blocking(work)
         while True:
-            try:
-                lease = self._lease(lambda engine: engine.campaign(claim))
-            except SettledError as settled:
-                self._sleep(pacer.after_settled(settled))
-                continue
+            lease = self._lease(job.next_run)
             try:
                 with lease:
                     _blocking_result(work(lease))
@@ -249,10 +243,7 @@ class Client(BaseClient):
             except _AsyncWorkError:
                 raise
             except Exception as error:
-                self._sleep(pacer.after_failure(error))
-
-    def _sleep(self, seconds: float) -> None:
-        self._run(lambda _: asyncio.sleep(seconds))
+                job.failed(lease.scheduled_at, error)
 
     def get(self, name: str, *, consistency: Consistency | None = None) -> Status:
         """Returns who holds a name, and who waits for it."""

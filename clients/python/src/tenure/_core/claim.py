@@ -20,7 +20,7 @@ class Schedule:
     """Cron's five fields, six with seconds first, or @daily and the like."""
     time_zone: str = "UTC"
     retries: int | None = None
-    """How many more attempts a time gets after its first, on all hosts together. None is no bound."""
+    """How many more attempts a time gets after its first, on all hosts together. With None each host tries once."""
     at: datetime | None = None
     """The scheduled time. None is the latest that has come by the server's clock."""
 

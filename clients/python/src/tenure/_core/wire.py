@@ -86,6 +86,14 @@ class Released:
     success_recorded: bool
 
 
+@dataclass(frozen=True, slots=True)
+class JobTimes:
+    """The scheduled times on either side of now."""
+
+    latest: datetime | None
+    next: datetime | None
+
+
 def duration(seconds: float) -> str:
     return f"{seconds:.9f}s"
 
@@ -235,6 +243,16 @@ def check(name: str, token: int, consistency: Consistency | None) -> Call[LeaseI
 def list_page(prefix: str, page_token: str, consistency: Consistency | None) -> Call[tuple[list[LeaseInfo], str]]:
     body = _read({"prefix": prefix, "pageSize": 1000, "pageToken": page_token}, consistency)
     return Call("List", body, lambda j: ([_lease(lease) for lease in j["leases"]], j["nextPageToken"]))
+
+
+def _job_times(j: Json) -> JobTimes:
+    job: Json = next(iter(j["jobs"]), {})
+    latest = _time(job["recent"][-1]["scheduledAt"]) if job.get("recent") else None
+    return JobTimes(latest, _time(job["nextAt"]) if "nextAt" in job else None)
+
+
+def job_times(name: str) -> Call[JobTimes]:
+    return Call("Jobs", {"name": name}, _job_times)
 
 
 def _change(j: Json) -> Change:

@@ -80,6 +80,10 @@ class Engine:
         else:
             task.add_done_callback(give_back)
 
+    def server_time(self) -> float:
+        """Returns the seconds since 1970 by the servers' clock, which is the one that schedules go by."""
+        return self._transport.epoch + clock.now()
+
     async def close(self) -> None:
         self._closing = self._closing or self.loop.create_task(self._close())
         await asyncio.shield(self._closing)

@@ -6,6 +6,7 @@ import json
 import logging
 import math
 import random
+import time
 from typing import TypeVar
 
 import aiohttp
@@ -43,6 +44,8 @@ class Transport:
         self._process = process.current()
         self._greeting: asyncio.Task[Refusal | None] | None = None
         self._hybrid_time = 0
+        # What to add to the clock for the servers' time. It is this host's until a reply says otherwise.
+        self.epoch = time.time() - clock.now()
         self._warned: dict[str, float] = {}
         self._session = aiohttp.ClientSession(
             # Callers limit their own calls, so that a renewal never waits for a connection.
@@ -148,8 +151,9 @@ class Transport:
         self.router.answered(node, now)
         if "Tenure-Draining" in response.headers:
             self.router.failed(node, now)
-        with contextlib.suppress(ValueError):
-            self._hybrid_time = max(self._hybrid_time, int(response.headers.get("Tenure-Hlc", 0)))
+        with contextlib.suppress(KeyError, ValueError):
+            microseconds = int(response.headers["Tenure-Hlc"])
+            self._hybrid_time, self.epoch = max(self._hybrid_time, microseconds), microseconds / 1e6 - now
         return reply
 
     def _failed(self, node: Node, refusal: Refusal) -> Refusal:
