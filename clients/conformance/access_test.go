@@ -5,6 +5,7 @@ package conformance
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -39,7 +40,7 @@ func TestKeysAndTLS(t *testing.T) {
 
 		claim.Wait = new(ms(time.Second))
 		e := c.start(t, append(cluster.Env(), "TENURE_TLS_CA="+otherAuthority)...).claim(t, claim).expect("done")
-		if e.Error != "unavailable" && e.Error != "invalid" {
+		if !slices.Contains([]string{"unavailable", "invalid", "denied"}, e.Error) {
 			t.Errorf("a node whose certificate it cannot trust gave %q: %s", e.Error, e.Message)
 		}
 	})

@@ -194,7 +194,7 @@ func (r *contest) turn(d *driver) error {
 		if err := r.work(k, call); err != nil {
 			return err
 		}
-	case e.Error != "held" && e.Error != "unavailable":
+	case !slices.Contains([]string{"held", "unavailable", "lost"}, e.Error): // A pause may come before the work.
 		return fmt.Errorf("%s: a claim gave %q %s %s", claim.Holder, e.Event, e.Error, e.Message)
 	}
 	time.Sleep(rand.N(100 * time.Millisecond))

@@ -40,32 +40,30 @@ func TestMovesOffAFrozenOrDeadNode(t *testing.T) {
 	})
 }
 
-func TestKeepsItsLeaseThroughAFailover(t *testing.T) {
+func TestKeepsItsLeaseWhenTheLeaderIsKilled(t *testing.T) { keepsItsLease(t, (*testcluster.Node).Kill) }
+
+func TestKeepsItsLeaseWhenTheLeaderIsFrozen(t *testing.T) {
+	keepsItsLease(t, (*testcluster.Node).Freeze)
+}
+
+func keepsItsLease(t *testing.T, strike func(*testcluster.Node)) {
 	t.Parallel()
-	for name, strike := range map[string]func(*testcluster.Node){
-		"killed leader": (*testcluster.Node).Kill,
-		"frozen leader": (*testcluster.Node).Freeze,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			present := presentClients(t)
-			cluster := testcluster.Start(t, 3)
-			var drivers []*driver
-			for _, c := range present {
-				drivers = append(drivers, c.start(t, cluster.Env()...))
-			}
-			for trial := 0; len(drivers) > 0; trial++ {
-				if trial == 5 {
-					t.Fatalf("%s lost its lease in %d failovers, each time before a new leader could be reached", drivers[0].name, trial)
-				}
-				drivers = failOver(t, cluster, drivers, strike)
-			}
-		})
+	present := presentClients(t)
+	cluster := testcluster.Start(t, 3)
+	var drivers []*driver
+	for _, c := range present {
+		drivers = append(drivers, c.start(t, cluster.Env()...))
+	}
+	for trial := 0; len(drivers) > 0; trial++ {
+		if trial == 5 {
+			t.Fatalf("%s lost its lease in %d failovers, each time before a new leader could be reached", drivers[0].name, trial)
+		}
+		drivers = failOver(t, cluster, drivers, strike)
 	}
 }
 
-// failOver strikes the leader while each driver holds a lease. It returns those of which
-// that showed nothing, because the election outlasted what a lease is promised to.
+// failOver strikes the leader while each driver holds a lease. It returns those for which
+// that showed nothing, because the election took longer than any lease of that TTL can bear.
 func failOver(t *testing.T, cluster *testcluster.Cluster, drivers []*driver, strike func(*testcluster.Node)) (undecided []*driver) {
 	// timeToMove is how long a client gets to find the new leader.
 	const timeToMove = 500 * time.Millisecond
@@ -99,6 +97,7 @@ func failOver(t *testing.T, cluster *testcluster.Cluster, drivers []*driver, str
 			t.Fatalf("%s lost its lease %v after a new leader was serving", k.driver.name, after)
 		}
 		k.finish("lost")
+		t.Logf("that was too slow for %s", k.driver.name)
 		undecided = append(undecided, k.driver)
 	}
 	if len(undecided) > 0 {
@@ -174,30 +173,29 @@ func TestGivesUpWhenNoNodeAnswers(t *testing.T) {
 	})
 }
 
-func TestNoticesASecondCluster(t *testing.T) {
+func TestRefusesEndpointsOfTwoClusters(t *testing.T) {
+	t.Parallel()
+	one, other := testcluster.Start(t, 1).Nodes[0], testcluster.Start(t, 1).Nodes[0]
+	eachClient(t, func(t *testing.T, c client) {
+		c.start(t, endpoints(one.Addr, other.Addr)).claim(t, command{Name: c.name, TTL: ms(long)}).ends("invalid")
+	})
+}
+
+func TestIgnoresASecondClusterThatAppearsLater(t *testing.T) {
 	t.Parallel()
 	own, other := testcluster.Start(t, 1).Nodes[0], testcluster.Start(t, 1).Nodes[0]
-	t.Run("at the start", func(t *testing.T) {
-		t.Parallel()
-		eachClient(t, func(t *testing.T, c client) {
-			c.start(t, endpoints(own.Addr, other.Addr)).claim(t, command{Name: "start/" + c.name, TTL: ms(long)}).ends("invalid")
-		})
-	})
-	t.Run("later", func(t *testing.T) {
-		t.Parallel()
-		eachClient(t, func(t *testing.T, c client) {
-			proxies := []*proxy{newProxy(t, own.Addr, pass), newProxy(t, own.Addr, pass)}
-			d, claim := c.start(t, endpoints(proxies[0].addr, proxies[1].addr)), command{Name: c.name, TTL: ms(brief)}
-			holder := d.hold(t, claim)
-			waiter := d.claim(t, claim)
-			server{t, own}.awaitLine(c.name, 1)
-			// The other cluster would refuse the holder's renewal, and grant the waiter's claim.
-			inUse(proxies).pointAt(other.Addr)
-			holder.keeps(time.Now().Add(brief + brief/3))
-			waiter.quiet("its own cluster had a holder (rule 8)")
-			holder.finish("")
-			server{t, own}.wantToken(c.name, waiter.held().Token, "when the waiter holds")
-			waiter.finish("")
-		})
+	eachClient(t, func(t *testing.T, c client) {
+		proxies := []*proxy{newProxy(t, own.Addr, pass), newProxy(t, own.Addr, pass)}
+		d, claim := c.start(t, endpoints(proxies[0].addr, proxies[1].addr)), command{Name: c.name, TTL: ms(brief)}
+		holder := d.hold(t, claim)
+		waiter := d.claim(t, claim)
+		server{t, own}.awaitLine(c.name, 1)
+		// The other cluster would refuse the holder's renewal, and grant the waiter's claim.
+		inUse(proxies).pointAt(other.Addr)
+		holder.keeps(time.Now().Add(brief + brief/3))
+		waiter.quiet("its own cluster had a holder (rule 8)")
+		holder.finish("")
+		server{t, own}.wantToken(c.name, waiter.held().Token, "when the waiter holds")
+		waiter.finish("")
 	})
 }
