@@ -151,6 +151,7 @@ func goesAheadAndIsAskedToYield(t *testing.T, d *driver, s server, name string) 
 	high := d.claim(t, command{Name: name, TTL: ms(long), Priority: 5})
 	testenv.Eventually(t, "the request to yield", func() bool {
 		state, _ := holder.ask()
+		holder.quiet("it was only asked to yield")
 		return state.YieldRequested
 	})
 	holder.finish("") // It is only a request, so nothing is lost.

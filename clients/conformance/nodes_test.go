@@ -74,6 +74,11 @@ func failOver(t *testing.T, cluster *testcluster.Cluster, drivers []*driver, str
 	}
 	// A fault hurts most just before a renewal.
 	time.Sleep(time.Until(holds[0].grant.at.Add(brief / 5)))
+	lostAt := map[*task]time.Time{}
+	for _, k := range holds {
+		_, safeUntil := k.ask()
+		lostAt[k] = safeUntil.Add(-brief / 5) // The grace comes off.
+	}
 	struck := time.Now()
 	strike(leader)
 	for _, n := range cluster.Others(leader) {
@@ -93,8 +98,9 @@ func failOver(t *testing.T, cluster *testcluster.Cluster, drivers []*driver, str
 			k.finish("")
 			continue
 		}
-		if after := k.expect("lost").at.Sub(served); after > timeToMove {
-			t.Fatalf("%s lost its lease %v after a new leader was serving", k.driver.name, after)
+		k.expect("lost")
+		if after := lostAt[k].Sub(served); after > timeToMove {
+			t.Fatalf("%s lost its lease, though it had %v to reach the new leader", k.driver.name, after)
 		}
 		k.finish("lost")
 		t.Logf("that was too slow for %s", k.driver.name)

@@ -109,6 +109,20 @@ def test_more_waiters_than_connections_are_all_served_one_at_a_time(run, name):
     run(scenario)
 
 
+def test_releasing_a_lost_lease_after_the_client_has_closed_raises_only_the_loss(run, node, name):
+    async def scenario(client):
+        lease = await client.acquire(name, ttl=2)
+        await asyncio.to_thread(node.revoke, name, lease.token)
+        await lease.lost.wait()
+        await client.close()
+        with pytest.raises(tenure.LostError, match="revoked"):
+            await lease.release()
+        # Nobody else awaits it, so asyncio would log whatever it raised.
+        assert isinstance(await lease._holding.release, tenure.ClosedError)
+
+    run(scenario)
+
+
 def test_a_job_runs_until_it_is_cancelled(run, name):
     async def scenario(client):
         times = asyncio.Queue()

@@ -112,6 +112,8 @@ class Transport:
     async def post(self, node: Node, call: Call[T], limit: float) -> T | Refusal:
         if process.current() != self._process:
             raise ClosedError("this call was begun in the process from which this one was forked")
+        if self._session.closed:
+            raise ClosedError("the client is closed")
         credentials = self._credentials.get() or self._config.credentials
         if self._credentials.error:
             self.warn("credentials", f"keeping the old credentials: {self._credentials.error}")

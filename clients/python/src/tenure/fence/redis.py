@@ -15,6 +15,7 @@ from importlib import resources
 import redis
 import redis.asyncio
 from redis.commands.core import AsyncScript, Script
+from redis.exceptions import RedisClusterException
 from redis.typing import EncodableT, KeyT
 
 from .._core import valid
@@ -63,6 +64,10 @@ class _Mark:
                 raise StaleTokenError(reason) from error
             if code == "TENURE_BAD_MARK":
                 raise InvalidError(f"{self._key!r} holds no token: set it to the lease's latest") from error
+            raise
+        except RedisClusterException as error:
+            if "same key slot" in str(error):
+                raise InvalidError(f"in a cluster, keys need the hash tag of {self._key!r}: use key()") from error
             raise
 
 
