@@ -141,3 +141,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is slow to renew leases, and refuses new ones. Batch renewals, lengthen TTLs or add cores."
+
+      # A job's series move with its range's leader. Looking back bridges the gap.
+      - alert: TenureJobLate
+        expr: max by (job, name) (last_over_time(tenure_job_lateness_seconds[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No host has begun {{ $labels.name }}, which was due {{ $value | humanizeDuration }} ago. Check its hosts, or forget it if it is retired."
+
+      - alert: TenureJobFailing
+        expr: max by (job, name) (last_over_time(tenure_job_failing[2m])) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} has failed, and no retry has succeeded. tenure jobs shows where and how."

@@ -208,3 +208,19 @@ tests:
         exp_samples:
           - {labels: '{alertname="TenureNoisyCaller", key="reports"}', value: 1}
           - {labels: '{alertname="TenureRenewalsBehind"}', value: 1}
+
+  - name: a job stays late through a change of leader, one fails, and one succeeds when retried
+    interval: 1m
+    input_series:
+      - {series: 'up{job="tenure", instance="n1"}', values: 1x70}
+      - {series: 'tenure_job_lateness_seconds{job="tenure", instance="n1", name="report"}', values: 60+60x8 stale}
+      - {series: 'tenure_job_lateness_seconds{job="tenure", instance="n2", name="report"}', values: _x10 660+60x10}
+      - {series: 'tenure_job_lateness_seconds{job="tenure", instance="n1", name="backup"}', values: 0x70}
+      - {series: 'tenure_job_failing{job="tenure", instance="n1", name="backup"}', values: 1x70}
+      - {series: 'tenure_job_failing{job="tenure", instance="n1", name="retried"}', values: 1x5 0x60}
+    promql_expr_test:
+      - expr: group by (alertname, name) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="TenureJobLate", name="report"}', value: 1}
+          - {labels: '{alertname="TenureJobFailing", name="backup"}', value: 1}

@@ -26,15 +26,32 @@ type Status struct {
 // Failing reports whether the latest run to end did not succeed.
 func (s *Status) Failing() bool { return len(s.Runs) > 0 && s.Last().Work != lease.Succeeded }
 
-// Review judges jobs as of one moment. It reads each schedule once, since many jobs share a few.
+// Review judges jobs as of one moment. Many jobs share a few schedules, so it repeats no search.
 type Review struct {
 	now       time.Time
 	schedules map[[2]string]*schedule.Schedule
+	found     map[search]time.Time
+}
+
+// search is for the first time of a schedule after a second.
+type search struct {
+	times *schedule.Schedule
+	after int64
 }
 
 // NewReview returns a review as of now.
 func NewReview(now time.Time) *Review {
-	return &Review{now: now, schedules: map[[2]string]*schedule.Schedule{}}
+	return &Review{now: now, schedules: map[[2]string]*schedule.Schedule{}, found: map[search]time.Time{}}
+}
+
+func (r *Review) next(times *schedule.Schedule, after time.Time) time.Time {
+	key := search{times, after.Unix()}
+	next, known := r.found[key]
+	if !known {
+		next = times.Next(after)
+		r.found[key] = next
+	}
+	return next
 }
 
 // scheduleOf returns nil if this node lacks the job's zone, which its leader had.
@@ -54,12 +71,12 @@ func (r *Review) Brief(j *lease.Job) Status {
 	if times == nil {
 		return status
 	}
-	status.NextAt = wallOf(times.Next(r.now))
+	status.NextAt = wallOf(r.next(times, r.now))
 	latest := j.Running
 	if latest.Token == 0 {
 		latest = j.Last()
 	}
-	owed := times.Next(max(latest.ScheduledAt, latest.StartedAt).Time())
+	owed := r.next(times, max(latest.ScheduledAt, latest.StartedAt).Time())
 	if latest.ScheduledAt.Time().Sub(r.now) > 2*schedule.MaxEarly {
 		// A clock that was far ahead made this run, and the times before it are refused. That must not look healthy.
 		owed = times.Latest(r.now)
@@ -75,7 +92,7 @@ func (r *Review) overdue(times *schedule.Schedule, at time.Time) bool {
 	if since := r.now.Sub(at); since <= 0 || since >= grace {
 		return since > 0
 	}
-	next := times.Next(at)
+	next := r.next(times, at)
 	return !next.IsZero() && !next.After(r.now)
 }
 

@@ -20,9 +20,11 @@ func (h *Host) answer(c *Call) {
 }
 
 func needsHistoryOnDisk(r Request) bool {
-	switch r.(type) {
-	case *History, *Freeze:
+	switch r := r.(type) {
+	case *History:
 		return true
+	case *Freeze:
+		return !r.TableOnly
 	default:
 		return false
 	}

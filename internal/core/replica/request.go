@@ -192,7 +192,9 @@ type HistoryResult struct {
 // has the image's history, or with Behind if the node has not applied that far.
 type Freeze struct {
 	Applied uint64
-	Result  FreezeResult
+	// TableOnly answers without waiting for history to reach the disk.
+	TableOnly bool
+	Result    FreezeResult
 }
 
 // FreezeResult is a table as of a log index.

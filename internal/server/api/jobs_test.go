@@ -3,6 +3,8 @@ package api_test
 import (
 	"crypto/rand"
 	"fmt"
+	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/testing/apitest"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 const day = 24 * time.Hour
@@ -118,6 +121,33 @@ func TestJobsArePagedOverRangesAndNarrowedToAKey(t *testing.T) {
 	}
 	_, err := apitest.Try(a, rpc.Server.Jobs, &tenurev1.JobsRequest{Name: "out/0"})
 	apitest.WantCode(t, err, connect.CodePermissionDenied, "out/0")
+	if scrape := a.Request(http.MethodGet, "/metrics", "").Body; strings.Count(scrape, "tenure_job_failing{") != len(want) || strings.Contains(scrape, "out/0") {
+		t.Errorf("the key is shown these metrics:\n%s", scrape)
+	}
+}
+
+func TestMetricsShowAJobThatIsLateOrFailing(t *testing.T) {
+	t.Parallel()
+	a := startAPI(t)
+	runJob(a, nightly(`"sound"`, "a", time.Time{}), "succeeded")
+	late := nightly("late", "a", time.Time{})
+	late.Schedule.Expression = "* * * * * *"
+	runJob(a, late, "failed")
+	var scrape string
+	testenv.Eventually(t, "the job to be late", func() bool {
+		scrape = a.Request(http.MethodGet, "/metrics", "").Body
+		return regexp.MustCompile(`tenure_job_lateness_seconds{name="late"} [1-9]`).MatchString(scrape)
+	})
+	ended := apitest.Must(a, rpc.Server.Jobs, &tenurev1.JobsRequest{Name: `"sound"`}).Jobs[0].LastSuccess.EndedAt
+	for _, line := range []string{
+		`job_failing{name="late"} 1`, `job_last_success_timestamp_seconds{name="late"} 0`, "jobs_omitted 0",
+		`job_failing{name="\"sound\""} 0`, `job_lateness_seconds{name="\"sound\""} 0`,
+		fmt.Sprint(`job_last_success_timestamp_seconds{name="\"sound\""} `, float64(ended.Seconds)),
+	} {
+		if !strings.Contains(scrape, "\ntenure_"+line+"\n") {
+			t.Errorf("the metrics lack %s", line)
+		}
+	}
 }
 
 func TestBadCallsOnJobsNameTheField(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tenure-lease/tenure/internal/testing/apitest"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
@@ -18,6 +19,7 @@ func TestMetricsAreDocumentedAndAlertsUseThem(t *testing.T) {
 	leader, _ := c.roles()
 	a := c.callAs(leader, c.key)
 	a.MustAcquire("secret-name", "A")
+	runJob(a, nightly("report", "A", time.Time{}), "succeeded")
 	var scrape string
 	testenv.Eventually(t, "a grant and a peer's clock to show", func() bool {
 		scrape = a.Request(http.MethodGet, "/metrics", "").Body

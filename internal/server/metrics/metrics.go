@@ -1,8 +1,9 @@
-// Package metrics tells Prometheus how a node is doing. No label comes from a
-// client, so the number of series is bounded.
+// Package metrics tells Prometheus how a node is doing. The number of series is
+// bounded, whatever clients ask for.
 package metrics
 
 import (
+	"context"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,7 @@ type Source interface {
 	View() *engine.View
 	Stats() service.Stats
 	Gate() *admission.Gate
+	JobHealth(ctx context.Context, limit int) (service.JobHealth, error)
 }
 
 // Metrics is one node's registry, and what its server counts as it goes.
@@ -31,6 +33,7 @@ type Metrics struct {
 	// Foreign counts the requests turned away for their Host or Origin.
 	Foreign atomic.Uint64
 
+	source    Source
 	registry  *prometheus.Registry
 	requests  *prometheus.CounterVec
 	durations *prometheus.HistogramVec
@@ -42,6 +45,7 @@ func New(source Source, version string, others ...prometheus.Collector) *Metrics
 	own := prometheus.NewRegistry()
 	auto := promauto.With(own)
 	m := &Metrics{
+		source:       source,
 		registry:     own,
 		BatchedCalls: auto.NewCounter(prometheus.CounterOpts{Name: "tenure_batched_calls_total", Help: "Calls received on Go clients' streams."}),
 		Streams:      auto.NewGauge(prometheus.GaugeOpts{Name: "tenure_client_streams", Help: "Open streams of Go clients."}),
@@ -60,8 +64,15 @@ func New(source Source, version string, others ...prometheus.Collector) *Metrics
 
 // Handler serves the metrics.
 func (m *Metrics) Handler() http.Handler {
-	// A compressor is a megabyte, which a reader that stalls would keep.
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ofCaller := prometheus.NewRegistry()
+		// A node that cannot read its jobs is in trouble, and the other metrics say how.
+		if health, err := m.source.JobHealth(r.Context(), maxJobs); err == nil {
+			ofCaller.MustRegister(jobCollector(health))
+		}
+		// A compressor is a megabyte, which a reader that stalls would keep.
+		promhttp.HandlerFor(prometheus.Gatherers{m.registry, ofCaller}, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r)
+	})
 }
 
 // Request counts and times a unary request.

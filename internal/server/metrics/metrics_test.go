@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -26,6 +27,10 @@ func (s *source) View() *engine.View   { return &engine.View{Status: &s.status} 
 func (s *source) Stats() service.Stats { return s.stats }
 
 func (s *source) Gate() *admission.Gate { return s.gate }
+
+func (s *source) JobHealth(context.Context, int) (service.JobHealth, error) {
+	return service.JobHealth{}, context.DeadlineExceeded
+}
 
 func TestScrapeFollowsTheNode(t *testing.T) {
 	measured := &node.ClockStatus{Offset: time.Second}
@@ -56,7 +61,7 @@ func TestScrapeFollowsTheNode(t *testing.T) {
 	}
 	expect(true, "ready 1", "ranges_led 1", "ranges_leaderless 1", "calls_exhausted_total 5", "requests_denied_total 9", `shed_total{key="noisy",resource="memory"} 3`, `usage{resource="watchers"} 6`,
 		`member_up{member="n2"} 1`, `member_up{member="n4"} 0`, `member_clock_offset_seconds{member="n2"} 1`, `requests_total{code="ok",method="Get"} 1`)
-	expect(false, `member_clock_offset_seconds{member="n4"}`)
+	expect(false, `member_clock_offset_seconds{member="n4"}`, "jobs_omitted")
 
 	s.status.Own.Problem, s.status.Members = "draining", nil
 	expect(true, "ready 0")

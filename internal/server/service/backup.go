@@ -71,15 +71,15 @@ func (s *Service) freeze(ctx context.Context, ranges int) ([]*lease.Image, error
 	images := make([]*lease.Image, ranges)
 	for id, read := range reads {
 		var err error
-		if images[id], err = s.freezeRange(ctx, id, pageOf(read).Applied); err != nil {
+		if images[id], err = s.freezeRange(ctx, id, &replica.Freeze{Applied: pageOf(read).Applied}); err != nil {
 			return nil, err
 		}
 	}
 	return images, nil
 }
 
-func (s *Service) freezeRange(ctx context.Context, id int, applied uint64) (*lease.Image, error) {
-	freeze, done := &replica.Freeze{Applied: applied}, make(chan *replica.Call, 1)
+func (s *Service) freezeRange(ctx context.Context, id int, freeze *replica.Freeze) (*lease.Image, error) {
+	done := make(chan *replica.Call, 1)
 	submit := time.NewTimer(0)
 	defer submit.Stop()
 	for {
