@@ -14,7 +14,9 @@ const (
 	// Nothing but history is read while a node runs, and that seldom, so
 	// memory spent here would buy little.
 	memTableBytes = 4 << 20
-	cacheBytes    = 1 << 20
+	// Pebble takes its memtables, usually two, out of the cache. With nothing left,
+	// a search of history would read a table's index again for each tenure.
+	cacheBytes = 2*memTableBytes + 4<<20
 	// retryPause slows Pebble's retries of background work, which have no
 	// back-off of their own.
 	retryPause = 100 * time.Millisecond
