@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -83,6 +84,21 @@ func (j *Job) LastFailure() Run {
 		return last
 	}
 	return j.failure
+}
+
+// Tenures returns the ended runs that it remembers, newest first, as history would have them.
+func (j *Job) Tenures() (all []Tenure) {
+	runs := append([]Run{j.success, j.failure}, j.Runs...)
+	slices.SortFunc(runs, func(a, b Run) int { return cmp.Compare(b.Token, a.Token) })
+	for _, r := range slices.Compact(runs) {
+		if r.Token != 0 {
+			all = append(all, Tenure{
+				Name: j.Name, Holder: r.Holder, Token: r.Token, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
+				End: r.End, Note: r.Note, Work: r.Work, ScheduledAt: r.ScheduledAt,
+			})
+		}
+	}
+	return all
 }
 
 // Size is about how many bytes it takes in a message, and never fewer.

@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 
 // clusterOptions says what kind of cluster to start. The default is one open node.
 type clusterOptions struct {
-	nodes, ranges int
+	nodes, ranges, historyCount int
 	// secure turns on TLS and keys.
 	secure bool
 }
@@ -61,6 +61,7 @@ func startCluster(t *testing.T, o clusterOptions) *testCluster {
 	c, config := &testCluster{t: t}, daemon.Defaults()
 	// A busy machine does not reach this by accident, so each change of leader is a test's own.
 	config.ElectionTimeout, config.Ranges = 3*time.Second, o.ranges
+	config.HistoryCount = cmp.Or(o.historyCount, config.HistoryCount)
 	if o.secure {
 		c.secure(&config)
 	}

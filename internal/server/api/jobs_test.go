@@ -97,6 +97,38 @@ func TestJobsThroughAFollower(t *testing.T) {
 	runJob(a, nightly("report", "c", time.Time{}), "succeeded")
 }
 
+func TestABusyNeighbourDoesNotPushAJobsRunsOutOfItsHistory(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, clusterOptions{historyCount: 4})
+	a := c.callAs(c.nodes[0], "")
+	var want []int64
+	for ago := 4; ago >= 0; ago-- {
+		want = slices.Insert(want, 0, runJob(a, nightly("report", "a", lastNight.AddDate(0, 0, -ago)), "succeeded").Token)
+		runJob(a, apitest.Claim("busy", fmt.Sprint(ago)), "")
+	}
+	var whole *tenurev1.HistoryResponse
+	testenv.Eventually(t, "the third run to be dropped", func() bool {
+		whole = apitest.Must(a, rpc.Server.History, &tenurev1.HistoryRequest{Name: "report"})
+		return len(whole.Tenures) > 2 && whole.IncompleteBefore.AsTime().After(whole.Tenures[2].EndedAt.AsTime())
+	})
+	for size := range int32(6) {
+		var got []int64
+		for req := (&tenurev1.HistoryRequest{Name: "report", PageSize: size}); got == nil || req.PageToken != ""; {
+			page := apitest.Must(a, rpc.Server.History, req)
+			for _, tenure := range page.Tenures {
+				got = append(got, tenure.Token)
+			}
+			req.PageToken = page.NextPageToken
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("in pages of %d: got %v, want %v", size, got, want)
+		}
+	}
+	if then := apitest.Must(a, rpc.Server.History, &tenurev1.HistoryRequest{Name: "report", At: whole.Tenures[3].StartedAt}).Tenures; len(then) != 1 || then[0].Token != want[3] {
+		t.Errorf("at the second run's start: got %v", then)
+	}
+}
+
 func TestJobsArePagedOverRangesAndNarrowedToAKey(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, clusterOptions{ranges: 4, secure: true})

@@ -125,8 +125,10 @@ func (s *Service) History(ctx context.Context, q HistoryQuery) (*HistoryPage, er
 	page.Tenures, page.IncompleteBefore = append(page.Tenures, ended.Tenures...), ended.IncompleteBefore
 	if ended.Next != 0 {
 		page.NextPageToken = bookmark{0, ended.Next}.String()
+		return page, nil
 	}
-	return page, nil
+	q.PageSize = size
+	return page, s.addDroppedRuns(ctx, page, q, at, from.token)
 }
 
 func lasting(leases []*lease.Lease, below lease.Token, begunBy clock.Wall) (tenures []lease.Tenure) {
