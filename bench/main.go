@@ -1,6 +1,7 @@
 // Command bench runs the same work on real Tenure and etcd servers, in turns,
-// and prints what each did. Its other suites try Tenure alone: at scale, and
-// beside noisy neighbours. Run it from its own directory: go -C bench run .
+// and prints what each did. Its other suites try Tenure alone: at scale,
+// beside noisy neighbours, and through its Python and TypeScript clients. Run it
+// from its own directory: go -C bench run .
 package main
 
 import (
@@ -49,7 +50,7 @@ func main() {
 
 func parseFlags(args []string) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	flags.StringVar(&o.suite, "suite", "compare", "compare (against etcd), scale (Tenure alone) or neighbours (holders beside noisy callers)")
+	flags.StringVar(&o.suite, "suite", "compare", "compare (against etcd), scale (Tenure alone), neighbours (holders beside noisy callers) or clients (the cost of Python's and TypeScript's)")
 	only := flags.String("only", "", "run only the work whose id matches this `regexp`")
 	flags.BoolVar(&o.alone, "alone", false, "leave the other systems out, as when profiling")
 	nodes := flags.Int("nodes", 0, "use clusters of this size only (default 3, then 1)")
@@ -80,9 +81,9 @@ func parseFlags(args []string) (o options, err error) {
 }
 
 func run(ctx context.Context, o options, out io.Writer) error {
-	suite := map[string]func(context.Context, *lab) (results, error){"compare": compare, "scale": scale}[o.suite]
+	suite := map[string]func(context.Context, *lab) (results, error){"compare": compare, "scale": scale, "clients": clientCosts}[o.suite]
 	if suite == nil && o.suite != "neighbours" {
-		return fmt.Errorf("-suite is %q: give compare, scale or neighbours", o.suite)
+		return fmt.Errorf("-suite is %q: give compare, scale, neighbours or clients", o.suite)
 	}
 	// Nothing should come near this. It is here so that a hang ends too.
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(o.rounds)*time.Hour)

@@ -85,7 +85,7 @@ func (all results) summarise() {
 	for _, r := range all {
 		ours := all.find(r.Title, r.Nodes, tenureSystem.name)
 		switch {
-		case ours == r || ours.Median <= 0 || r.Median <= 0:
+		case ours == nil || ours == r || ours.Median <= 0 || r.Median <= 0:
 		case r.Unit == perSecond:
 			r.Ratio = ours.Median / r.Median
 		default:

@@ -18,6 +18,11 @@ import (
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
 
+func TestPython(t *testing.T) {
+	t.Parallel()
+	runSuite(t, "python", clientenv.Python(t), "-m", "pytest", "-q", "-ra", "-p", "no:cacheprovider")
+}
+
 func TestTypeScript(t *testing.T) {
 	t.Parallel()
 	node := clientenv.Node(t)
@@ -32,7 +37,8 @@ func runSuite(t *testing.T, dir, program string, args ...string) {
 	cmd := exec.CommandContext(t.Context(), program, args...)
 	cmd.Dir = dir
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TENURE_") })
-	cmd.Env = append(cmd.Env, "TENURE_BINARY="+testcluster.Binary(t))
+	cmd.Env = append(cmd.Env, "TENURE_BINARY="+testcluster.Binary(t),
+		"PYTHONDONTWRITEBYTECODE=") // Or each program that a test starts would compile its libraries anew.
 	if installed(t, "initdb", "postgresql") {
 		cmd.Env = append(cmd.Env, "TENURE_TEST_POSTGRES=postgres://postgres@"+testenv.Postgres(t)+"/postgres")
 	}

@@ -47,7 +47,7 @@ export interface Schedule {
   timeZone?: string | undefined;
   /** How many more attempts a scheduled time gets after its first, on all hosts together. No bound unless set. */
   retries?: number | undefined;
-  /** The scheduled time. Unless set, it is the latest that has come by the server's clock. */
+  /** The scheduled time. Unless set, it is the latest that has come, or is about to, by the server's clock. */
   at?: Date | undefined;
 }
 

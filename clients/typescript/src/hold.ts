@@ -40,6 +40,7 @@ export async function lead<T>(session: Session, claim: Claim, work: Work<T>): Pr
 export async function campaign(session: Session, claim: Claim): Promise<HeldLease> {
   const { platform } = session;
   const giveUp = platform.now() + (claim.maxWaitMs ?? Infinity);
+  let warned = false;
   for (let { maxWaitMs } = claim; ; maxWaitMs &&= Math.max(giveUp - platform.now(), 1)) {
     try {
       return await acquire(session, { ...claim, maxWaitMs });
@@ -48,6 +49,10 @@ export async function campaign(session: Session, claim: Claim): Promise<HeldLeas
       const pauseMs = Math.min(error instanceof CooldownError ? COOLDOWN_POLL_MS : OUTAGE_PAUSE_MS, giveUp - platform.now());
       if (!passes || pauseMs <= 0) {
         throw error;
+      }
+      if (error instanceof UnavailableError && !warned) {
+        warned = true; // A standby with a mistyped endpoint would otherwise only look alive.
+        session.log("warn", `still trying for ${claim.name}: ${error.message}`);
       }
       await session.closing.or(claim.signal, (cancel) => sleep(platform, pauseMs, cancel));
     }

@@ -13,6 +13,8 @@ import { Jobs } from "./wire.js";
 
 /** Timers stand still while the machine is suspended, and an operator may reset a settled time. */
 const MAX_PAUSE_MS: Millis = 60_000;
+/** A server grants a time up to this long before it comes, for the sake of hosts whose cron is early. */
+const MAX_EARLY_MS: Millis = 60_000;
 /** How often to ask when a time has come by one node's clock, and not yet by the leader's. */
 const EARLY_PAUSE_MS: Millis = 250;
 const FIRST_RETRY_MS: Millis = 1000;
@@ -33,10 +35,14 @@ export async function runJob(session: Session, job: Job, work: Work<unknown>): P
     const lease = await campaign(session, claim).catch(nextTime);
     if (lease instanceof Date) {
       failures = 0;
-      await pause(session, claim, msUntil(session, lease));
+      await approach(session, claim, lease);
       continue;
     }
-    const result = await run(session, lease, claim, work);
+    const result = await run(session, lease, claim, async () => {
+      await sleep(session.platform, Math.min(Number(lease.scheduledAt) - session.pool.serverDate, MAX_EARLY_MS), lease.stopped);
+      lease.signal.throwIfAborted();
+      return work(lease);
+    });
     session.closing.throwIfCancelled();
     if (result.kind === "done") {
       failures = 0;
@@ -44,29 +50,32 @@ export async function runJob(session: Session, job: Job, work: Work<unknown>): P
       await onError(result.error, lease);
       await (claim.schedule.retries === undefined
         ? passTime(session, claim, lease)
-        : pause(session, claim, FIRST_RETRY_MS * 2 ** failures++ * (1 - session.platform.random() / 4)));
+        : pause(session, claim, Math.min(FIRST_RETRY_MS * 2 ** failures++, MAX_PAUSE_MS) * (1 - session.platform.random() / 4)));
     }
   }
 }
 
 /** Waits until a claim would stand for a later time than that of the run that failed. */
 async function passTime(session: Session, claim: Claim, failed: Lease): Promise<void> {
+  const failedAt = Number(failed.scheduledAt);
   for (let awaited: Date | undefined; ; ) {
     const { latestAt, nextAt } = await read(session, Jobs, { name: claim.name }, claim.signal, { patienceMs: Infinity, insists: true });
-    if (!nextAt || nextAt > (awaited ??= nextAt) || Number(latestAt) > Number(failed.scheduledAt)) {
+    if (!nextAt || (awaited && nextAt > awaited) || Number(latestAt) > failedAt) {
       return;
     }
-    await pause(session, claim, msUntil(session, nextAt));
+    awaited = nextAt.getTime() > failedAt ? nextAt : undefined;
+    await approach(session, claim, nextAt);
   }
 }
 
-function msUntil(session: Session, at: Date): Millis {
+/** Sleeps until a time, or part of the way. It never wakes where a claim would get that time early. */
+function approach(session: Session, claim: Claim, at: Date): Promise<void> {
   const leftMs = at.getTime() - session.pool.serverDate;
-  return leftMs > 0 ? leftMs + 1 : EARLY_PAUSE_MS;
+  return pause(session, claim, leftMs > MAX_PAUSE_MS + 2 * MAX_EARLY_MS ? MAX_PAUSE_MS : leftMs > 0 ? leftMs + 1 : EARLY_PAUSE_MS);
 }
 
 function pause(session: Session, { signal }: Claim, ms: Millis): Promise<void> {
-  return session.closing.or(signal, (cancel) => sleep(session.platform, Math.min(ms, MAX_PAUSE_MS), cancel));
+  return session.closing.or(signal, (cancel) => sleep(session.platform, ms, cancel));
 }
 
 function nextTime(error: unknown): Date {

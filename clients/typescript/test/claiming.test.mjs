@@ -71,6 +71,13 @@ test("with no node to answer, a claim gives up after 10 s and names each", async
   assert.ok(world.now >= 10_000 && world.now < 10_500, `after ${world.now} ms`);
 });
 
+test("lead outlasts an outage that it starts in, and warns of it once", async () => {
+  const world = new World();
+  world.network = () => world.now < 35_000 && down();
+  assert.equal(await world.until(world.client().lead(claim, () => "led")), "led");
+  assert.deepEqual(world.logs.flatMap((line) => line.match(/^warn .*?: no server/) ?? []), ["warn tenure: still trying for a: no server"]);
+});
+
 test("endpoints of two clusters are refused before any claim", async () => {
   const world = new World();
   world.network = ({ node }) => node === "n3" && { backMs: 100, headers: { "tenure-cluster": "c2" } };
@@ -121,10 +128,25 @@ test("a job sleeps by the server's clock, and pauses longer after each failure",
   assert.deepEqual(world.sent("Release").map(({ body }) => body.outcome), ["failed", "failed", "failed"]);
 });
 
+test("a job does not start before its time, although a server would grant that early", async () => {
+  for (const at of [30_000, 100_000, 250_000]) {
+    const world = new World();
+    const answer = refusal("already_exists", { settled: { why: "succeeded", nextAt: new Date(at) } });
+    world.network = ({ method }) => method === "Acquire" && world.now < at - 60_000 && { answer };
+    world.due = () => new Date(at);
+    const stop = new AbortController();
+    const job = world.client().runJob({ ...claim, schedule: "@daily", signal: stop.signal }, () => stop.abort(Math.floor(world.now / 1000)));
+    const ended = job.catch((startedAt) => startedAt);
+    await world.run(at);
+    assert.equal(await world.until(ended), at / 1000);
+  }
+});
+
 test("a job with no retries leaves a time at which it has failed", async () => {
   const world = new World();
   const period = 90_000;
   const latest = () => Math.floor(world.now / period) * period;
+  world.due = () => new Date(latest());
   world.Jobs = () => ({ json: { jobs: [{ nextAt: new Date(latest() + period) }] } });
   const starts = [];
   const job = world.client().runJob({ ...claim, schedule: "@every 90s", onError: (error) => starts.length === 2 && assert.ifError(error) }, () => {

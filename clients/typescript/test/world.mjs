@@ -20,6 +20,8 @@ export class World {
   timers = new Set();
   /** Decides a call's fate: any of outMs and backMs (Infinity loses it), fault, answer and headers. */
   network = () => undefined;
+  /** The scheduled time that a grant stands for. */
+  due = () => undefined;
   #events = new Set();
   #withdrawn = new Set();
   #tokens = 0;
@@ -125,7 +127,7 @@ export class World {
       return refusal("aborted", { held: this.current(name) });
     }
     if (!this.current(name)) {
-      this.leases.set(name, { name, token: ++this.#tokens, ttl, requestId, until: 0, revision: 0 });
+      this.leases.set(name, { name, token: ++this.#tokens, ttl, requestId, until: 0, revision: 0, scheduledAt: this.due() });
     }
     return this.#renew(this.leases.get(name));
   }
