@@ -23,6 +23,8 @@ type fixtureMemory struct {
 	// Name is the rotated key's, and begins the names of the leases.
 	Name                    string
 	ExpiredToken, SlotToken int64
+	Terms                   fixtureTerms
+	Jobs                    fixtureJobs
 	// These, too, open nothing but this fixture.
 	OldSecret, NewSecret    string
 	RotatedAt, OverlapUntil time.Time
@@ -45,6 +47,7 @@ func makeMemory(s storedState, c *testcluster.Cluster, name string) fixtureMemor
 
 	m.OldSecret = c.Must("keys", "create", name, "--role", "admin")
 	m.NewSecret = c.Must("keys", "rotate", name, "--overlap", "90d")
+	m.Terms, m.Jobs = makeTerms(s, name), makeJobs(s, stateOf(s.t, c, m.NewSecret), name)
 	key := m.key(s.t, c)
 	m.RotatedAt, m.OverlapUntil = key.GetRotatedAt().AsTime(), key.GetOldSecretsUntil()[0].AsTime()
 	return m
@@ -69,6 +72,7 @@ func (m fixtureMemory) checkKey(t *testing.T, c *testcluster.Cluster) {
 // checkClaims needs the cluster that made them. A cooldown from that day lasts until about cooldownUntil.
 func (m fixtureMemory) checkClaims(s storedState, cooldownUntil time.Time) {
 	t := s.t
+	m.Terms.check(s)
 	for claim, want := range map[*tenurev1.AcquireRequest]connect.Code{
 		m.claim("released", 0):  connect.CodeFailedPrecondition,
 		m.claim("withdrawn", 0): connect.CodeFailedPrecondition,

@@ -141,6 +141,7 @@ func (f fixtureFacts) check(t *testing.T, c *testcluster.Cluster, end string) {
 	}
 	for _, m := range f.Memories {
 		m.checkKey(t, c)
+		m.Jobs.check(s, end, f.CooldownUntil)
 	}
 	// A cooldown counts through downtime, so the fixture's ends one day.
 	if time.Until(f.CooldownUntil) > time.Hour && s.refusal("nightly") != connect.CodeAlreadyExists {
