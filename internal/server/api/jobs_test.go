@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tenure-lease/tenure/internal/client/rpc"
@@ -95,6 +96,22 @@ func TestJobsThroughAFollower(t *testing.T) {
 		}
 	}
 	runJob(a, nightly("report", "c", time.Time{}), "succeeded")
+}
+
+func TestHistoryShowsASuccessThatCameAfterItsLeaseExpired(t *testing.T) {
+	t.Parallel()
+	a, claim := startAPI(t), nightly("report", "a", time.Time{})
+	claim.Ttl = durationpb.New(100 * time.Millisecond)
+	token := apitest.Must(a, rpc.Server.Acquire, claim).Lease.Token
+	latest := func() *tenurev1.Tenure {
+		return apitest.Must(a, rpc.Server.History, &tenurev1.HistoryRequest{Name: "report"}).Tenures[0]
+	}
+	testenv.Eventually(t, "the lease to expire", func() bool { return latest().End == "expired" })
+	before := latest().Outcome
+	reply := apitest.Must(a, rpc.Server.Release, &tenurev1.ReleaseRequest{Name: "report", Token: token, Outcome: "succeeded", Note: "slow"})
+	if got := latest(); before != "" || !reply.GetRecorded() || got.Outcome != "succeeded" || got.Note != "slow" || got.End != "expired" {
+		t.Errorf("the outcome was %q, the release gave %v, and history has %v", before, reply, got)
+	}
 }
 
 func TestABusyNeighbourDoesNotPushAJobsRunsOutOfItsHistory(t *testing.T) {

@@ -125,10 +125,14 @@ func (s *Service) History(ctx context.Context, q HistoryQuery) (*HistoryPage, er
 	page.Tenures, page.IncompleteBefore = append(page.Tenures, ended.Tenures...), ended.IncompleteBefore
 	if ended.Next != 0 {
 		page.NextPageToken = bookmark{0, ended.Next}.String()
-		return page, nil
 	}
-	q.PageSize = size
-	return page, s.addDroppedRuns(ctx, page, q, at, from.token)
+	runs, err := s.rememberedRuns(ctx, q.Name, page)
+	if err != nil {
+		return nil, err
+	}
+	page.addLateSuccesses(runs)
+	page.addTrimmed(runs, from.token, size, at, at.Add(q.Span))
+	return page, nil
 }
 
 func lasting(leases []*lease.Lease, below lease.Token, begunBy clock.Wall) (tenures []lease.Tenure) {
