@@ -83,7 +83,18 @@ func TestWhatIsShedHasFewLabels(t *testing.T) {
 	for _, shed := range g.Shed() {
 		labels[shed.Key], total = true, total+shed.Count
 	}
-	if len(labels) > maxLabels+1 || total != 1000 {
+	// The empty label and "(other)" name no key.
+	if len(labels) > maxLabels+2 || total != 1000 {
 		t.Errorf("%d refusals under %d labels", total, len(labels))
+	}
+}
+
+func TestAKeyThatWasNeverRefusedIsNotNamed(t *testing.T) {
+	g := newGate()
+	g.NewParty("quiet", "")
+	for _, shed := range g.Shed() {
+		if shed.Key != "" {
+			t.Fatalf("%q is named", shed.Key)
+		}
 	}
 }

@@ -45,14 +45,16 @@ type Conn struct {
 	gate   *Gate
 	paused atomic.Bool
 	ahead  readAhead
+	frames frames
 	// greeting lasts until the first write. By then TLS has done its key exchange
 	// and its signature, which thousands of clients may want at once.
 	greeting atomic.Bool
 
-	mu        sync.Mutex
-	parties   map[string]*Party
-	handshake Turn
-	closed    bool
+	mu      sync.Mutex
+	parties map[string]*Party
+	// turn is for the handshake, or for the frames that were read last.
+	turn   Turn
+	closed bool
 }
 
 // Party returns the connection's party for a key. A proxy's connection has many.
@@ -90,31 +92,33 @@ func (c *Conn) Read(into []byte) (int, error) {
 		time.Sleep(readPause)
 	}
 	if !c.greeting.Load() {
+		c.endFrames()
 		c.ahead.await(c.isHolder)
 		n, err := c.Conn.Read(into)
 		c.ahead.read(n)
+		c.beginFrames(n)
 		return n, err
 	}
-	c.setHandshake(Turn{}, false)
+	c.endTurn()
 	n, err := c.Conn.Read(into)
 	if err == nil {
 		// It costs what a small call does, so that a holder can come back during a flood.
 		turn, _ := c.Party("").Turn(context.Background(), Bulk, 0) // It cannot fail.
-		c.setHandshake(turn, false)
+		c.setTurn(turn, false)
 	}
 	return n, err
 }
 
 func (c *Conn) Write(data []byte) (int, error) {
 	if c.greeting.Swap(false) {
-		c.setHandshake(Turn{}, false)
+		c.endTurn()
 	}
 	return c.Conn.Write(data)
 }
 
-// Close ends the turn of a handshake that has failed.
+// Close ends the turn of a handshake or a frame that was at fault.
 func (c *Conn) Close() error {
-	c.setHandshake(Turn{}, true)
+	c.setTurn(Turn{}, true)
 	c.ahead.close()
 	return c.Conn.Close()
 }
@@ -127,12 +131,14 @@ func (c *Conn) CloseWrite() error {
 	return nil
 }
 
-func (c *Conn) setHandshake(turn Turn, closing bool) {
+func (c *Conn) endTurn() { c.setTurn(Turn{}, false) }
+
+func (c *Conn) setTurn(turn Turn, closing bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.handshake.End()
-	if c.handshake, c.closed = turn, c.closed || closing; c.closed {
-		c.handshake.End()
+	c.turn.End()
+	if c.turn, c.closed = turn, c.closed || closing; c.closed {
+		c.turn.End()
 	}
 }
 

@@ -53,12 +53,13 @@ type Config struct {
 type Gate struct {
 	log     *slog.Logger
 	budgets [resourceCount][laneCount]budget
-	// Urgent turns serve two lanes, Holder most.
-	urgent, bulk, pages turns
-	lateness            lateness
-	own                 *Party
-	parties             atomic.Uint32
-	warned, readAhead   atomic.Int64
+	// Each of these serves two lanes, Holder most.
+	urgent, large, frames turns
+	bulk, pages           turns
+	lateness              lateness
+	own                   *Party
+	parties               atomic.Uint32
+	warned, readAhead     atomic.Int64
 
 	mu   sync.Mutex
 	keys map[string]*key
@@ -69,15 +70,16 @@ type shedCounts [resourceCount]atomic.Uint64
 
 // key is what the parties of one access key have in common.
 type key struct {
-	name   string
-	shed   *shedCounts
+	name string
+	// shed is nil until it has been refused.
+	shed   atomic.Pointer[shedCounts]
 	held   holdings
 	queues [queueCount]keyQueue
 }
 
 // New returns a gate with nothing in use.
 func New(c Config) *Gate {
-	g := &Gate{log: c.Log, keys: map[string]*key{}, shed: map[string]*shedCounts{}}
+	g := &Gate{log: c.Log, keys: map[string]*key{}, shed: map[string]*shedCounts{"": {}}}
 	// Every connection can have a request open, whatever the others have.
 	requests := max(c.MaxCalls/8, c.MaxConnections*5/4, minRequests)
 	for r, limits := range [resourceCount][laneCount]int{
@@ -95,6 +97,8 @@ func New(c Config) *Gate {
 	// Bulk work leaves half of the cores to the engine, the peers and renewals.
 	half := max(c.Cores/2, 1)
 	g.urgent.free, g.bulk.free, g.pages.free = half, half, maxPages
+	g.large.free, g.large.holders = half, largeQueues
+	g.frames.free, g.frames.holders = half, frameQueues
 	g.own = g.NewParty("", "this node")
 	return g
 }
@@ -109,14 +113,7 @@ func (g *Gate) NewParty(keyName, address string) *Party {
 	defer g.mu.Unlock()
 	k := g.keys[keyName]
 	if k == nil {
-		label := keyName
-		if len(g.shed) >= maxLabels {
-			label = "(other)"
-		}
-		if g.shed[label] == nil {
-			g.shed[label] = new(shedCounts)
-		}
-		k = &key{name: keyName, shed: g.shed[label]}
+		k = &key{name: keyName}
 		g.keys[keyName] = k
 	}
 	return &Party{gate: g, key: k, address: address, number: g.parties.Add(1)}
@@ -129,7 +126,7 @@ type Shed struct {
 	Count    uint64
 }
 
-// Shed returns the counts so far, for every key that has called.
+// Shed returns the counts so far, for callers with no key and for every key that has been refused.
 func (g *Gate) Shed() (all []Shed) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -149,9 +146,27 @@ func (g *Gate) Usage(r Resource) (used, limit int) {
 	return used, int(g.budgets[r][Bulk].limit)
 }
 
+// countsOf gives a key a label only once it is refused, so that the metrics name no others.
+func (g *Gate) countsOf(k *key) *shedCounts {
+	if counts := k.shed.Load(); counts != nil {
+		return counts
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	label := k.name
+	if g.shed[label] == nil && len(g.shed) > maxLabels {
+		label = "(other)"
+	}
+	if g.shed[label] == nil {
+		g.shed[label] = new(shedCounts)
+	}
+	k.shed.Store(g.shed[label])
+	return g.shed[label]
+}
+
 // Refuse counts a call that is shed for want of a resource, and returns its refusal.
 func (p *Party) Refuse(r Resource) error {
-	p.key.shed[r].Add(1)
+	p.gate.countsOf(p.key)[r].Add(1)
 	g, now := p.gate, time.Now().UnixNano()
 	if last := g.warned.Load(); now-last >= int64(warnEvery) && g.warned.CompareAndSwap(last, now) {
 		g.log.Warn("refusing calls for load", "resource", r.String(), "key", p.key.name, "from", p.address)

@@ -83,7 +83,7 @@ func (t *Ticket) patience() time.Duration {
 // Begin waits for a turn at work that can still be refused.
 func (t *Ticket) Begin(ctx context.Context, bytes int) (err error) {
 	t.turn.End()
-	t.turn, err = t.Party.await(ctx, int(t.Lane), bytes, t.patience())
+	t.turn, err = t.Party.await(ctx, queueOf(t.Lane, bytes), bytes, t.patience())
 	return err
 }
 

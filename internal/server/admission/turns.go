@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,11 +14,41 @@ import (
 // run keep the engine and every renewal waiting. Handlers therefore compute in
 // turns, of which there are few, and sleep until they have one.
 
-// There is a queue for each lane, and one for pages.
+// There is a queue for each lane, and one for pages. Holder and Urgent each have
+// two more: for large messages, and for HTTP/2 frames.
 const (
-	pageQueue  = int(laneCount)
-	queueCount = pageQueue + 1
+	pageQueue   = int(laneCount)
+	largeQueues = pageQueue + 1
+	frameQueues = largeQueues + int(Bulk)
+	queueCount  = frameQueues + int(Bulk)
 )
+
+// yieldEvery is how long urgent turns may pass from hand to hand.
+const yieldEvery = time.Millisecond
+
+// queueOf keeps small renewals from waiting for a large one to be decoded, which
+// can take a hundred times as long as all of them.
+func queueOf(lane Lane, bytes int) int {
+	if lane != Bulk && bytes > SmallBytes {
+		return largeQueues + int(lane)
+	}
+	return int(lane)
+}
+
+func (g *Gate) turnsOf(queue int) *turns {
+	switch {
+	case queue >= frameQueues:
+		return &g.frames
+	case queue >= largeQueues:
+		return &g.large
+	case queue == pageQueue:
+		return &g.pages
+	case queue == int(Bulk):
+		return &g.bulk
+	default:
+		return &g.urgent
+	}
+}
 
 // A turn's cost is in bytes to decode or encode. Its time would be no measure: a
 // holder whose thread was put aside would pay for that.
@@ -34,6 +65,10 @@ type turns struct {
 	mu     sync.Mutex
 	free   int
 	queues [queueCount]fairQueue
+	// holders is the queue of its Holder lane, if it has one. That of Urgent is the next.
+	holders int
+	// yieldedAt is in Unix nanoseconds.
+	yieldedAt atomic.Int64
 	// holdersLead is how far Holder has been served beyond its share, while Urgent waited too.
 	holdersLead float64
 }
@@ -69,18 +104,12 @@ type Turn struct{ of *turns }
 
 // Turn waits for a turn at so many bytes' work, for as long as ctx lasts.
 func (p *Party) Turn(ctx context.Context, lane Lane, bytes int) (Turn, error) {
-	return p.await(ctx, int(lane), bytes, 0)
+	return p.await(ctx, queueOf(lane, bytes), bytes, 0)
 }
 
 // await refuses once it has waited for patience, unless that is zero.
 func (p *Party) await(ctx context.Context, queue, bytes int, patience time.Duration) (Turn, error) {
-	t := &p.gate.urgent
-	switch queue {
-	case int(Bulk):
-		t = &p.gate.bulk
-	case pageQueue:
-		t = &p.gate.pages
-	}
+	t := p.gate.turnsOf(queue)
 	w := t.takeOrQueue(p, queue, float64(baseCost+bytes))
 	if w == nil {
 		return Turn{t}, nil
@@ -93,11 +122,7 @@ func (p *Party) await(ctx context.Context, queue, bytes int, patience time.Durat
 	}
 	select {
 	case <-w.granted:
-		// Go runs a goroutine that has been woken ahead of those that the network has
-		// made ready. Turns that pass from hand to hand would starve new requests.
-		if queue != int(Holder) {
-			runtime.Gosched()
-		}
+		t.yield(queue)
 		return Turn{t}, nil
 	case <-late:
 		t.leave(p, queue, w)
@@ -105,6 +130,22 @@ func (p *Party) await(ctx context.Context, queue, bytes int, patience time.Durat
 	case <-ctx.Done():
 		t.leave(p, queue, w)
 		return Turn{}, context.Cause(ctx)
+	}
+}
+
+// yield lets others run first. Go runs a goroutine that has been woken ahead of those
+// that the network has made ready, so turns that pass from hand to hand would starve
+// new requests. But if Urgent always yielded, it would be served no faster than Bulk.
+func (t *turns) yield(queue int) {
+	switch queue {
+	case t.holders:
+	case t.holders + int(Urgent):
+		if time.Now().UnixNano()-t.yieldedAt.Load() >= int64(yieldEvery) {
+			runtime.Gosched()
+			t.yieldedAt.Store(time.Now().UnixNano())
+		}
+	default:
+		runtime.Gosched()
 	}
 }
 
@@ -154,7 +195,7 @@ func (turn *Turn) End() {
 }
 
 func (t *turns) passOn() {
-	if holders, urgent := &t.queues[Holder], &t.queues[Urgent]; len(holders.keys) > 0 && len(urgent.keys) > 0 {
+	if holders, urgent := &t.queues[t.holders], &t.queues[t.holders+int(Urgent)]; len(holders.keys) > 0 && len(urgent.keys) > 0 {
 		var w *waiter
 		if t.holdersLead > 0 {
 			w = urgent.next()

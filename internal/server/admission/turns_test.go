@@ -155,3 +155,18 @@ func TestAHandshakeHasATurnOnlyWhileItComputes(t *testing.T) {
 		conn.Close()
 	})
 }
+
+func TestASmallRenewalDoesNotWaitForALargeOne(t *testing.T) {
+	withCrowd(t, func(t *testing.T, c *crowd) {
+		large, _ := c.NewParty("", "").Turn(c.ctx, Urgent, 1<<20)
+		time.AfterFunc(100*turnTime, large.End)
+		if waited := c.wait(c.NewParty("", ""), Urgent); waited != 0 {
+			t.Errorf("a small one waited for %d turns", waited)
+		}
+		began := time.Now()
+		next, _ := c.NewParty("", "").Turn(c.ctx, Holder, 1<<20)
+		if next.End(); time.Since(began) == 0 {
+			t.Error("two large ones were decoded at once")
+		}
+	})
+}

@@ -58,12 +58,16 @@ func IsUrgent(path string) bool { return kindOf(path).urgent }
 // message has been read until it has been decoded, and one to encode its answer.
 func (s *Server) admit(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		kind, party := kindOf(r.URL.Path), admission.ConnOf(r.Context()).Party(s.service.KeyName(secretOf(r)))
+		conn := admission.ConnOf(r.Context())
+		if r.ProtoMajor == 1 {
+			conn.SpeaksHTTP1()
+		}
+		kind, party := kindOf(r.URL.Path), conn.Party(s.service.KeyName(secretOf(r)))
 		ticket := &admission.Ticket{Party: party, Lane: admission.Bulk}
 		defer ticket.Close()
 		res := newResponse(w)
 		defer res.finish()
-		if !kind.batch {
+		if res.conn = conn; !kind.batch {
 			res.ticket = ticket
 		}
 		r = r.WithContext(admission.WithTicket(r.Context(), ticket))
@@ -144,7 +148,7 @@ func isExcused(err error) bool {
 func isRead(procedure string) bool {
 	switch procedure {
 	case tenurev1connect.LeaseServiceGetProcedure, tenurev1connect.LeaseServiceListProcedure, tenurev1connect.LeaseServiceHistoryProcedure,
-		tenurev1connect.LeaseServicePollProcedure, tenurev1connect.AdminServiceListKeysProcedure:
+		tenurev1connect.LeaseServicePollProcedure, tenurev1connect.LeaseServiceJobsProcedure, tenurev1connect.AdminServiceListKeysProcedure:
 		return true
 	default:
 		return false

@@ -21,6 +21,8 @@ type response struct {
 	stall *time.Timer
 	// ticket, if set, is charged for each write, and has no turn during one.
 	ticket *admission.Ticket
+	// conn, if set, hears of each write that succeeds.
+	conn *admission.Conn
 
 	// mu keeps other goroutines off the ResponseWriter once its handler has returned.
 	mu       sync.Mutex
@@ -64,7 +66,11 @@ func (r *response) Write(data []byte) (int, error) {
 	}
 	r.stall.Reset(stallLimit)
 	defer r.stall.Stop()
-	return r.ResponseWriter.Write(data)
+	n, err := r.ResponseWriter.Write(data)
+	if err == nil && r.conn != nil {
+		r.conn.Answered()
+	}
+	return n, err
 }
 
 func (r *response) Flush() {
