@@ -13,17 +13,21 @@ import (
 // grows by leastHeadroom, or by usualPercent if that is more.
 //
 // The runtime takes that percentage of the stacks too. Large stacks are a crowd of
-// connections, as is about as much of the heap, and neither should earn headroom.
+// connections, as is about as much of the heap. Each collection scans them all and
+// holds up renewals, so a crowd earns headroom too, but only up to crowdCeiling.
 const (
 	leastHeadroom              = 16 << 20
 	usualPercent, leastPercent = 50, 10
+	crowdCeiling, crowdStacks  = 320 << 20, 4
 	// smallestHeap is what the runtime takes any smaller heap for.
 	smallestHeap = 4 << 20
 )
 
 func collectorPercent(liveBytes, stackBytes uint64) int {
 	headroom := max(leastHeadroom, (liveBytes-min(stackBytes, liveBytes))/100*usualPercent)
-	return max(leastPercent, int(math.Round(100*float64(headroom)/float64(max(liveBytes, smallestHeap)))))
+	used := max(liveBytes+stackBytes, smallestHeap)
+	forCrowd := min(crowdStacks*stackBytes, crowdCeiling-min(used, crowdCeiling))
+	return max(leastPercent, int(100*forCrowd/used), int(math.Round(100*float64(headroom)/float64(max(liveBytes, smallestHeap)))))
 }
 
 // paceCollector applies that rule after each collection, unless GOGC is set.
