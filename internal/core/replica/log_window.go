@@ -28,7 +28,7 @@ func (l *leader) canWait(c *Call) bool {
 		return !isShort(r.Name, r.Token)
 	case *RenewMany:
 		// One short lease must not take thousands of long ones past the window, again and again.
-		return c.Unhurried || !slices.ContainsFunc(r.Renewals, func(each Renewal) bool { return isShort(each.Name, each.Token) })
+		return c.Unhurried || l.repeatsRetimed(r) || !slices.ContainsFunc(r.Renewals, func(each Renewal) bool { return isShort(each.Name, each.Token) })
 	case *Release:
 		// A withdrawal must not overtake its claim, and a release of nothing frees nobody.
 		_, outcome := l.table.Released((*lease.Release)(r))
@@ -36,6 +36,16 @@ func (l *leader) canWait(c *Call) bool {
 	default:
 		return CommandOf(r) != nil
 	}
+}
+
+// repeatsRetimed reports whether a call names leases whose TTLs are changing more
+// often than there are such leases. Each mention goes through the log.
+func (l *leader) repeatsRetimed(many *RenewMany) bool {
+	mentions := 0
+	for i := range many.Renewals {
+		mentions += min(l.retiming[many.Renewals[i].Token], 1)
+	}
+	return mentions > len(l.retiming)
 }
 
 func (l *leader) logIsFull() bool { return l.proposals.cost >= l.host.WindowBytes }

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -94,4 +95,19 @@ func TestUpdatesInFlightCannotPassTheRenewalLimit(t *testing.T) {
 	// Between the two, the load that it gave up could go to a new lease.
 	a.do(Exhausted, &Update{Name: "job", Token: l.Token, TTL: time.Second})
 	a.do(lease.OK, &Update{Name: "job", Token: l.Token, TTL: time.Second})
+}
+
+func TestRepeatsOfALeaseWhoseTTLIsChangingStayWithinTheLogsWindow(t *testing.T) {
+	a := newAlone(t, func(c *Config) { c.WindowBytes = 16 << 10 })
+	l := a.grant("A", "job", 10*time.Second)
+	one := Renewal{Name: "job", Token: l.Token}
+	a.stalled = true
+	a.begin(&Update{Name: "job", Token: l.Token, TTL: 5 * time.Second})
+	for range 10 {
+		a.begin(&RenewMany{Renewals: slices.Repeat([]Renewal{one}, 1000)})
+	}
+	a.begin(&RenewMany{Renewals: []Renewal{one}})
+	if a.settle(); len(a.leader.postponed) != 9 {
+		t.Errorf("%d calls wait outside the log, want the nine that repeat and found it full", len(a.leader.postponed))
+	}
 }
