@@ -6,18 +6,21 @@ import (
 )
 
 const (
-	// scanBytes is how much a scan reads in one turn.
-	scanBytes = 256 << 10
+	// scanBytes is how much a scan reads in one turn, unless that takes over scanTime.
+	scanBytes, scanTime = 256 << 10, 5 * time.Millisecond
+	// ScheduleBytes is what a search of a schedule counts as.
+	ScheduleBytes = 2 << 10
 	// scanStall is how long a scan may keep a turn. One that takes longer is waiting
 	// for the disk, which must not hold up every other request.
 	scanStall = 20 * time.Millisecond
 )
 
-// Scan is a long read of the disk, done in bulk turns. One goroutine uses it.
+// Scan is a long search, of the disk or of schedules, done in bulk turns. One goroutine uses it.
 type Scan struct {
 	party *Party
 	// left is how much more may be read in this turn.
-	left int
+	left  int
+	began time.Time
 	// stalled ends the turn, unless it is stopped first.
 	stalled *time.Timer
 	turn    *Turn
@@ -28,7 +31,7 @@ func (p *Party) Scan() *Scan { return &Scan{party: p} }
 
 // Pace is called before working on so many bytes. It waits for a turn when one is due.
 func (s *Scan) Pace(ctx context.Context, bytes int) error {
-	if s.left -= bytes; s.turn != nil && s.left >= 0 {
+	if s.left -= bytes; s.turn != nil && s.left >= 0 && time.Since(s.began) < scanTime {
 		return nil
 	}
 	// The first turn costs what a small call does, since most scans are short.
@@ -39,6 +42,7 @@ func (s *Scan) Pace(ctx context.Context, bytes int) error {
 	s.End()
 	turn, err := s.party.await(ctx, int(Bulk), cost, patience)
 	if err == nil {
+		s.began = time.Now()
 		s.left, s.turn, s.stalled = scanBytes-bytes, &turn, time.AfterFunc(scanStall, turn.End)
 	}
 	return err

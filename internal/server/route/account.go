@@ -45,6 +45,9 @@ func (a *account) letGo() {
 func (c *Call) weight() int {
 	switch r := c.Core.Request.(type) {
 	case *replica.Acquire:
+		if r.Scheduled != nil {
+			return scheduleWeight + len(r.Value)/weightBytes
+		}
 		return 1 + len(r.Value)/weightBytes
 	case *replica.Update:
 		return 1 + len(r.Value)/weightBytes

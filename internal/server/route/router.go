@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
-	"github.com/tenure-lease/tenure/internal/core/jobs"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/server/admission"
@@ -120,6 +119,7 @@ func (r *Router) Submit(calls ...*Call) {
 	view, now := r.Engine.View(), time.Now()
 	ranges := len(view.Leaders)
 	admitted := make([]*Call, 0, len(calls))
+	var scheduled []*Call
 	for _, c := range calls {
 		if !c.settled {
 			c.Refuse(r.admit(c, view, now))
@@ -127,23 +127,37 @@ func (r *Router) Submit(calls ...*Call) {
 		switch {
 		case c.settled:
 			c.finish()
-		case c.setRange(ranges):
-			admitted = append(admitted, c)
-		default:
+		case !c.setRange(ranges):
 			admitted = append(admitted, c.split(ranges)...)
+		case c.isScheduled():
+			scheduled = append(scheduled, c)
+		default:
+			admitted = append(admitted, c)
 		}
 	}
 	r.mu.Lock()
 	defer r.unlock()
 	for _, c := range admitted {
-		c.noteWait(now)
-		c.Core.Unhurried = c.Lane == admission.Bulk
-		c.Core.Done = func(*replica.Call) { r.answeredHere(c) }
-		if c.Forwarded || replica.ConsistencyOf(c.Core.Request) == replica.Stale {
-			r.send(c, view.Self, view, now)
-		} else {
-			r.send(c, view.Leaders[c.Core.Range], view, now)
+		r.start(c, view, now)
+	}
+	if r.ctx.Err() != nil {
+		for _, c := range scheduled {
+			c.fail(refusal.Closing)
 		}
+	} else if len(scheduled) > 0 {
+		r.running.Go(func() { r.resolveAll(scheduled) })
+	}
+}
+
+// start makes the first attempt of a call that has been admitted.
+func (r *Router) start(c *Call, view *engine.View, now time.Time) {
+	c.noteWait(now)
+	c.Core.Unhurried = c.Lane == admission.Bulk
+	c.Core.Done = func(*replica.Call) { r.answeredHere(c) }
+	if c.Forwarded || replica.ConsistencyOf(c.Core.Request) == replica.Stale {
+		r.send(c, view.Self, view, now)
+	} else {
+		r.send(c, view.Leaders[c.Core.Range], view, now)
 	}
 }
 
@@ -158,16 +172,11 @@ func (r *Router) admit(c *Call, view *engine.View, now time.Time) error {
 	if err := cmp.Or(c.Caller.Permit(&c.Core), checkVersion(c.Core.Request, view.Status)); err != nil {
 		return err
 	}
-	a, isClaim := c.Core.Request.(*replica.Acquire)
-	if isClaim && a.RequestID == "" {
+	if a, isClaim := c.Core.Request.(*replica.Acquire); isClaim && a.RequestID == "" {
 		// With an id, it is safe to repeat after a change of leader.
 		a.RequestID, a.KeepPlace = rand.Text(), false
 	}
-	if err := r.charge(c, now); err != nil || !isClaim || a.Scheduled == nil {
-		return err
-	}
-	// A forwarded claim comes here again, so it is the leader's clock that decides.
-	return refusal.Invalid(jobs.Resolve(&a.Claim, r.Now()))
+	return r.charge(c, now)
 }
 
 // Now returns the time of day by which schedules are read.

@@ -14,6 +14,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/valid"
 	"github.com/tenure-lease/tenure/internal/server/access"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
 	"github.com/tenure-lease/tenure/internal/server/route"
 )
@@ -43,7 +44,12 @@ func (s *Service) Jobs(ctx context.Context, q JobsQuery) (*JobsPage, error) {
 	found, more := mergeJobs(calls, size)
 	now := s.router.Now()
 	page, review := &JobsPage{Now: clock.WallOf(now)}, jobs.NewReview(now)
+	scan := s.config.Gate.PartyOf(ctx).Scan()
+	defer scan.End()
 	for began := time.Now(); len(page.Jobs) < len(found); {
+		if err := scan.Pace(ctx, admission.ScheduleBytes); err != nil {
+			return nil, err
+		}
 		page.Jobs = append(page.Jobs, review.Full(found[len(page.Jobs)]))
 		if time.Since(began) > maxReview {
 			break
