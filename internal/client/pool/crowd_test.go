@@ -49,3 +49,26 @@ func TestANodeIsNotDialledPastItsEndpointWhileThatCarriesPlainCalls(t *testing.T
 		t.Errorf("%s would be dialled", advertised.Addr)
 	}
 }
+
+func TestALostNodeIsNotDialledAtOnceWhileAMajorityAnswers(t *testing.T) {
+	for name, change := range map[string]func(*Pool){
+		"":                    func(*Pool) {},
+		"another is lost":     func(p *Pool) { p.conns = p.conns[:1] },
+		"another is silent":   func(p *Pool) { p.conns[0].pinged, p.conns[0].silence = 1, 1+suspectAfter },
+		"another is stopping": func(p *Pool) { p.conns[0].topology.Draining = true },
+		"there is no leader":  func(p *Pool) { p.leaderAt = -electionLimit },
+		"its time has come":   func(p *Pool) { p.now, p.leaderAt = mostSpareRedial, mostSpareRedial },
+	} {
+		p := New(Config{})
+		for range 3 {
+			c := connectedTo(true)
+			c.close, c.topology.Nodes = func() {}, make([]*tenurev1.Topology_Node, 3)
+			p.conns = append(p.conns, c)
+		}
+		lost := p.conns[0]
+		p.drop(lost, "")
+		if change(p); p.canSpare(lost.target) != (name == "") {
+			t.Errorf("%q: the dial is put off: %v", name, name != "")
+		}
+	}
+}

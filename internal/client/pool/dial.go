@@ -55,6 +55,8 @@ type target struct {
 	// gave a lasting connection.
 	dialing, misses int
 	dialedAt        tick
+	// spareUntil is when it is dialled again after a loss, if other nodes will do.
+	spareUntil tick
 	// jitter is a random number, drawn at each dial.
 	jitter tick
 	// failure is why the last dial failed, or nil if it did not.
@@ -165,7 +167,7 @@ func (t *target) jittered(pause tick) tick { return pause - t.jitter%(pause/2+1)
 // dial starts the dials that are due.
 func (p *Pool) dial(urgent bool) {
 	for _, t := range p.targets {
-		if p.now-t.dialedAt >= t.redialAfter(urgent) && p.wantsDial(t, urgent) {
+		if p.now-t.dialedAt >= t.redialAfter(urgent) && p.wantsDial(t, urgent) && !p.canSpare(t) {
 			t.dialing, t.misses, t.dialedAt = t.dialing+1, t.misses+1, p.now
 			t.resolving, t.jitter = true, rand.N[tick](1<<16)
 			p.running.Go(func() { p.connect(t) })
@@ -179,7 +181,7 @@ func (p *Pool) Redial() {
 	p.lock()
 	defer p.unlock()
 	for _, t := range p.targets {
-		t.misses = 0
+		t.misses, t.spareUntil = 0, 0
 	}
 	for _, c := range p.conns {
 		c.ping = true
@@ -282,6 +284,7 @@ func (p *Pool) drop(c *conn, why string) {
 	p.conns = slices.DeleteFunc(p.conns, func(other *conn) bool { return other == c })
 	if c.target.conn == c {
 		c.target.conn = nil
+		c.target.noteLoss(p.now)
 	}
 	reply := refusal(connect.CodeUnavailable, why)
 	for _, call := range c.pending {

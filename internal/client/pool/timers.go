@@ -72,11 +72,21 @@ func (p *Pool) countSkipped() {
 
 // restsFor returns how many of the next ticks have nothing to do but be counted.
 func (p *Pool) restsFor() tick {
-	undialled := func(t *target) bool { return t.dialing > 0 || p.wantsDial(t, false) }
-	if !p.surveyed || len(p.conns) == 0 || p.budget.credit < fullBudget || len(p.unrouted) > 0 || slices.ContainsFunc(p.targets, undialled) {
+	if !p.surveyed || len(p.conns) == 0 || p.budget.credit < fullBudget || len(p.unrouted) > 0 {
 		return 0
 	}
 	rest := sparePingAfter
+	for _, t := range p.targets {
+		switch {
+		case t.dialing > 0:
+			return 0
+		case !p.wantsDial(t, false):
+		case p.canSpare(t):
+			rest = min(rest, t.spareUntil-p.now-1)
+		default:
+			rest = min(rest, t.dialedAt+t.redialAfter(false)-p.now-1)
+		}
+	}
 	for _, c := range p.conns {
 		if len(c.pending) > 0 || c.expecting || c.pinged != 0 || c.retired || !c.healthy(p.now) {
 			return 0
