@@ -83,9 +83,12 @@ func init() {
 		{id: "connections", what: "connections that each repeat a Get", size: mostConnections, load: (*noise).connections},
 		{id: "slow-bodies", what: "requests that send 1 MiB, and then trickle", size: 1000, load: (*noise).slowBodies},
 		{id: "uploads", what: "HTTP/2 connections that each send batches of 1 MiB", size: 3000, load: (*noise).uploads},
+		{id: "frames", what: "HTTP/2 connections that send only pings and resets", size: 300, limit: mostConnections, load: (*noise).frames},
 		{id: "readers", what: "readers with 4 KiB and priorities, behind writers", size: 3072, limit: mostWaiters, load: (*noise).readers},
 		{id: "reader-gets", what: "JSON callers of Get, for 1,024 readers of 4 KiB", size: 300, limit: mostConnections, load: (*noise).readerGets},
 		{id: "updates", what: "JSON callers of Update and RenewMany, on one lease", size: 300, limit: mostConnections, load: (*noise).updates},
+		{id: "schedules", what: "JSON claims of jobs with rare schedules", size: 300, limit: mostConnections, load: (*noise).schedules},
+		{id: "jobs", what: "readers of Jobs and /metrics, for 300 such jobs", size: 300, limit: mostConnections, load: (*noise).jobs},
 	}
 }
 

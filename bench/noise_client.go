@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -145,12 +144,7 @@ func (n *noise) greedy(ctx context.Context) error {
 // manyClients holds one lease on each of many clients. They arrive one by one: it
 // is their reconnecting that is to happen at once.
 func (n *noise) manyClients(ctx context.Context) error {
-	const arrivalGap = 5 * time.Millisecond
-	began := time.Now()
-	err := forEach(ctx, n.Size, func(ctx context.Context, i int) error {
-		if err := pause(ctx, time.Until(began.Add(time.Duration(i)*arrivalGap))); err != nil {
-			return err
-		}
+	for i := range n.Size {
 		c, err := n.connect()
 		if err != nil {
 			return err
@@ -159,9 +153,8 @@ func (n *noise) manyClients(ctx context.Context) error {
 		if n.record(err); err == nil {
 			n.keep(l)
 		}
-		return nil
-	})
-	return errors.Join(err, n.last(ctx))
+	}
+	return n.last(ctx)
 }
 
 // balance is how a group of workers that started together shared out its shards.
