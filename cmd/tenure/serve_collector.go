@@ -18,7 +18,7 @@ import (
 const (
 	leastHeadroom              = 16 << 20
 	usualPercent, leastPercent = 50, 10
-	crowdCeiling, crowdStacks  = 320 << 20, 4
+	crowdCeiling, crowdStacks  = 256 << 20, 4
 	// smallestHeap is what the runtime takes any smaller heap for.
 	smallestHeap = 4 << 20
 )

@@ -12,8 +12,8 @@ const (
 	SmallBytes = 16 << 10
 	// refusalWeight is a goroutine's memory, in refusals on a stream.
 	refusalWeight = 8
-	// memoryRetry is how often a stream asks again for memory.
-	memoryRetry = 20 * time.Millisecond
+	// A stream asks again for memory after pauses that double, since thousands may be asking.
+	firstMemoryPause, lastMemoryPause = 20 * time.Millisecond, 500 * time.Millisecond
 )
 
 // Ticket is all that one request holds, from its first byte to its last. One
@@ -127,8 +127,8 @@ func (t *Ticket) Reserve(bytes int) error {
 
 // AwaitMemory is Reserve for a stream of calls, which a refusal would end for all of them.
 func (t *Ticket) AwaitMemory(ctx context.Context, bytes int) error {
-	for waited := time.Duration(0); !t.reserve(bytes); waited += memoryRetry {
-		if t.turn.End(); waited >= patience || !sleep(ctx, memoryRetry) {
+	for waited, pause := time.Duration(0), firstMemoryPause; !t.reserve(bytes); waited, pause = waited+pause, min(2*pause, lastMemoryPause) {
+		if t.turn.End(); waited >= patience || !sleep(ctx, pause) {
 			return t.Party.Refuse(Memory)
 		}
 	}
