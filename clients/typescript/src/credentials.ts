@@ -111,7 +111,7 @@ export class Credentials {
 
 function checkAccessKey([key = ""]: readonly string[]): void {
   if (!/^[ -~]{1,4096}$/.test(key)) {
-    throw new Error("the access key is not one short line of ASCII: give the key alone, as it was created");
+    throw new Error(`the access key is ${key === "" ? "empty" : "not one short line of ASCII"}: give the key alone, as it was created`);
   }
 }
 

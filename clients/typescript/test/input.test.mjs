@@ -34,6 +34,7 @@ test("a wrong setting is named, and no secret is shown", () => {
     [{ endpoints: "https://me:secret@n1" }, /"https:\/\/\.\.\.@n1" has more than/],
     [{ endpoints: "http://n1", tls: true }, /is not encrypted/],
     [{ env: { TENURE_KEY_FILE: "secret" } }, /^TENURE_KEY_FILE: cannot read the file \(ENOENT\)$/],
+    [{ key: "\n" }, /key: the access key is empty/],
     [{ key: "one\ntwo" }, /not one short line/],
     [{ tls: { ca: "ca.crt" } }, /no PEM certificate/],
     [{ tls: { cert: "x" } }, /give both or neither/],
