@@ -256,7 +256,7 @@ func (p *Pool) reconcile() {
 	}
 	p.announceLookups()
 	p.reroute(p.usable())
-	p.dial(!slices.ContainsFunc(p.conns, func(c *conn) bool { return !c.retired && c.healthy(p.now) }))
+	p.dial(p.isUrgent())
 	p.diagnose()
 	if len(p.unrouted) > 0 && (len(p.routes) > 0 || p.denied != nil) {
 		unrouted := p.unrouted
@@ -269,6 +269,11 @@ func (p *Pool) reconcile() {
 		close(p.reconciled)
 		p.reconciled = nil
 	}
+}
+
+// isUrgent reports whether no connection is healthy.
+func (p *Pool) isUrgent() bool {
+	return !slices.ContainsFunc(p.conns, func(c *conn) bool { return !c.retired && c.healthy(p.now) })
 }
 
 // usable returns the connections that take new calls.

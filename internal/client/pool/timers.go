@@ -7,6 +7,9 @@ import (
 	"connectrpc.com/connect"
 )
 
+// maxRestingCalls is how many calls on a connection, such as waits in line, are looked through before a rest.
+const maxRestingCalls = 8
+
 // ticker times the pool's ticks. A pool at rest sleeps through those in which
 // nothing could happen, or a host with many clients would do little but tick.
 type ticker struct {
@@ -62,8 +65,9 @@ func (p *Pool) countSkipped() {
 		return
 	}
 	t.due = t.due.Add(time.Duration(skipped) * tickPeriod)
-	p.now += skipped
-	p.leaderAt = p.now
+	if p.now += skipped; slices.ContainsFunc(p.conns, (*conn).knowsLeader) {
+		p.leaderAt = p.now
+	}
 	for _, c := range p.conns {
 		c.silence += skipped
 		c.queue.age(p.now)
@@ -75,21 +79,30 @@ func (p *Pool) restsFor() tick {
 	if !p.surveyed || len(p.conns) == 0 || p.budget.credit < fullBudget || len(p.unrouted) > 0 {
 		return 0
 	}
-	rest := sparePingAfter
+	rest, urgent := sparePingAfter, p.isUrgent()
+	if urgent { // An election is when a crowd of clients can least spare the cores.
+		rest = p.leaderAt + electionLimit - p.now - 1
+	}
 	for _, t := range p.targets {
 		switch {
 		case t.dialing > 0:
 			return 0
-		case !p.wantsDial(t, false):
+		case !p.wantsDial(t, urgent):
 		case p.canSpare(t):
 			rest = min(rest, t.spareUntil-p.now-1)
 		default:
-			rest = min(rest, t.dialedAt+t.redialAfter(false)-p.now-1)
+			rest = min(rest, t.dialedAt+t.redialAfter(urgent)-p.now-1)
 		}
 	}
 	for _, c := range p.conns {
-		if len(c.pending) > 0 || c.expecting || c.pinged != 0 || c.retired || !c.healthy(p.now) {
+		if len(c.pending) > maxRestingCalls || c.expecting || c.pinged != 0 || c.retired || c.shunned(p.now) {
 			return 0
+		}
+		for _, call := range c.pending {
+			if call.lane == Gets { // Their limits move with the ticks.
+				return 0
+			}
+			rest = min(rest, call.expires-p.now-1)
 		}
 		rest = min(rest, p.idleLimit(c)-c.silence-1)
 	}

@@ -34,3 +34,14 @@ func TestAPoolAtRestSeldomWakesAndStillKeepsTime(t *testing.T) {
 		}
 	})
 }
+
+func TestARestEndsBeforeACallOrAnElectionRunsOutOfTime(t *testing.T) {
+	p, c := New(Config{}), connectedTo(true)
+	p.now, p.surveyed, p.budget.credit, p.conns = 0, true, fullBudget, []*conn{c}
+	if p.leaderAt = 10 - electionLimit; p.restsFor() != 9 {
+		t.Errorf("with no leader it would rest for %d ticks, want 9", p.restsFor())
+	}
+	if c.pending = map[uint64]*Call{1: {lane: Waits, expires: 5}}; p.restsFor() != 4 {
+		t.Errorf("with a call out it would rest for %d ticks, want 4", p.restsFor())
+	}
+}
