@@ -13,6 +13,9 @@ import (
 // freezePatience keeps a core that has stalled from holding up the metrics that would show it.
 const freezePatience = time.Second
 
+// briefBytes is what a look at one job counts as.
+const briefBytes = 64
+
 // JobHealth is the status of some jobs, without their recent runs.
 type JobHealth struct {
 	Jobs []jobs.Status
@@ -46,15 +49,18 @@ func (s *Service) JobHealth(ctx context.Context, limit int) (JobHealth, error) {
 			})
 		}
 	}
-	worst := worstFirst(found, s.router.Now(), limit)
+	scan := s.config.Gate.PartyOf(ctx).Scan()
+	defer scan.End()
+	worst := worstFirst(found, s.router.Now(), limit, func() error { return scan.Pace(ctx, briefBytes) })
 	return JobHealth{Jobs: worst, Omitted: len(found) - len(worst)}, nil
 }
 
-func worstFirst(found []*lease.Job, now time.Time, limit int) []jobs.Status {
+// worstFirst calls pace before each job, and leaves out the rest if that fails.
+func worstFirst(found []*lease.Job, now time.Time, limit int, pace func() error) []jobs.Status {
 	var troubled, sound []jobs.Status
 	review, began := jobs.NewReview(now), time.Now()
 	for _, j := range found {
-		if len(troubled) == limit || time.Since(began) > maxReview {
+		if len(troubled) == limit || time.Since(began) > maxReview || pace() != nil {
 			break
 		}
 		if status := review.Brief(j); status.Lateness > 0 || status.Failing() {

@@ -24,7 +24,7 @@ func TestJobsInTroubleAreTheLastToBeLeftOutOfMetrics(t *testing.T) {
 	}
 	for limit, want := range map[int]string{1: "[failing]", 3: "[failing late a]", 9: "[failing late a b]"} {
 		var names []string
-		for _, status := range worstFirst(found, noon, limit) {
+		for _, status := range worstFirst(found, noon, limit, func() error { return nil }) {
 			names = append(names, status.Name)
 		}
 		if fmt.Sprint(names) != want {
@@ -40,6 +40,6 @@ func BenchmarkReviewOfAllJobs(b *testing.B) {
 		found = append(found, dailyJob(fmt.Sprint(i), 0, lease.Succeeded))
 	}
 	for b.Loop() {
-		worstFirst(found, noon, 1000)
+		worstFirst(found, noon, 1000, func() error { return nil })
 	}
 }
