@@ -60,8 +60,10 @@ func verdictOf(refusal connect.Code) holder.Verdict {
 		return holder.NotCurrent
 	case connect.CodeResourceExhausted:
 		return holder.AtLimit
-	case connect.CodeInvalidArgument, connect.CodePermissionDenied, connect.CodeUnauthenticated, connect.CodeUnimplemented:
+	case connect.CodeInvalidArgument, connect.CodePermissionDenied, connect.CodeUnauthenticated:
 		return holder.Rejected
+	case connect.CodeUnimplemented:
+		return holder.TooNew
 	default:
 		return holder.Unknown
 	}

@@ -86,6 +86,13 @@ func (c *Claim) acquired(now clock.Instant, to Attempt, reply Reply, random uint
 			return
 		}
 		c.withdraw(now, Refused)
+	case TooNew:
+		// A cluster that has put the claim in line is new enough, so this node is behind.
+		if c.acquisition.inLine {
+			c.retryLater(now)
+			return
+		}
+		c.withdraw(now, Refused)
 	case Rejected:
 		c.withdraw(now, Refused)
 	default:

@@ -343,3 +343,15 @@ func TestRenewalThatMeetsALimitIsRepeatedAFewTimesOnly(t *testing.T) {
 		t.Errorf("it tried %d times", renewals)
 	}
 }
+
+func TestANodeThatIsBehindRefusesANewClaimButDropsNoWaiter(t *testing.T) {
+	fresh := begin(t, Terms{Wait: true})
+	fresh.answer(fresh.next(Acquire), 0, TooNew)
+	want(fresh, "result", fresh.Result(), Refused)
+
+	s := begin(t, Terms{Wait: true})
+	s.answer(s.next(Acquire), 0, Held)
+	s.answer(s.next(Acquire), 0, TooNew)
+	s.answer(s.next(Acquire), 0, OK)
+	want(s, "phase", s.Phase(), Holding)
+}

@@ -61,6 +61,8 @@ const (
 	Rejected
 	// AtLimit is resource_exhausted.
 	AtLimit
+	// TooNew is unimplemented: the node that answered knows of old code in the cluster, or runs it.
+	TooNew
 )
 
 // Reply is what came of a Request.
@@ -102,7 +104,7 @@ type Result uint8
 const (
 	// Pending is the result while there is none.
 	Pending Result = iota
-	// Refused follows a Held, InCooldown, Rejected or AtLimit verdict on an Acquire, or a long hold-off.
+	// Refused follows a Held, InCooldown, Rejected, AtLimit or TooNew verdict on an Acquire, or a long hold-off.
 	Refused
 	// Unanswered means that Patience ran out.
 	Unanswered

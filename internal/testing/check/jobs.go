@@ -45,8 +45,9 @@ type run struct {
 	askedAt time.Duration
 	// withdrawn says that it may have been given back unseen, and so count for nothing.
 	withdrawn bool
-	// succeeded says that an answer has put it on record as a success.
-	succeeded bool
+	// succeeded says that an answer has put it on record as a success, the first of them by recordedAt.
+	succeeded  bool
+	recordedAt time.Duration
 }
 
 // JobsKept checks P13: a scheduled time is not granted after it has succeeded,
@@ -91,8 +92,8 @@ func runsIn(calls []Call) (runs []*run) {
 		}
 	}
 	for _, c := range calls {
-		if r := byToken[c.Token]; r != nil && c.Recorded {
-			r.succeeded = true
+		if r := byToken[c.Token]; r != nil && c.Recorded && (!r.succeeded || c.End < r.recordedAt) {
+			r.succeeded, r.recordedAt = true, c.End
 		}
 	}
 	slices.SortFunc(runs, func(a, b *run) int { return cmp.Compare(a.Token, b.Token) })
@@ -103,6 +104,12 @@ func (h *History) reopened(name string, from, until time.Duration) bool {
 	return slices.ContainsFunc(h.Reopenings, func(r Reopening) bool { return r.Name == name && r.From <= until && r.Until >= from })
 }
 
+// mayHaveComeAndGoneBefore reports whether r may have been granted and given back
+// unseen by then. It is then no run, and does not stand in a late success's way.
+func (r *run) mayHaveComeAndGoneBefore(then time.Duration) bool {
+	return r.withdrawn && !r.succeeded && r.askedAt < then
+}
+
 // wasOpen requires that none of the earlier runs had settled r's time.
 func (h *History) wasOpen(r *run, earlier []*run) error {
 	attempt := 1
@@ -111,7 +118,7 @@ func (h *History) wasOpen(r *run, earlier []*run) error {
 		case e.ScheduledAt < r.ScheduledAt || e.withdrawn && !e.succeeded || h.reopened(r.Name, e.askedAt, r.End):
 		case e.ScheduledAt > r.ScheduledAt:
 			return broken("P13", r.Name, "%v was for time %d, after token %d had run time %d", r.Call, r.ScheduledAt, e.Token, e.ScheduledAt)
-		case e.succeeded:
+		case e.succeeded && !r.mayHaveComeAndGoneBefore(e.recordedAt):
 			return broken("P13", r.Name, "%v was for time %d, at which token %d had succeeded", r.Call, r.ScheduledAt, e.Token)
 		default:
 			attempt++

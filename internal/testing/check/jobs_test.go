@@ -24,6 +24,9 @@ func TestJobsKept(t *testing.T) {
 	first, success, failure := run(1, 7, 0), end(1, OK, true, true), end(1, OK, false, false)
 	withdrawal, unseen := call(Release, OK, 1, 150, 160).by(first.Holder), call(Acquire, Unknown, 0, 120, 130).by("Z")
 	withdrawal.Withdraws, unseen.ScheduledAt = true, 7
+	second := run(2, 7, 0)
+	givenBack, veryLate := call(Release, OK, 2, 220, 230).by(second.Holder), call(Release, NotCurrent, 1, 300, 310)
+	givenBack.Withdraws, veryLate.Succeeded, veryLate.Recorded = true, true, true
 	twice := []Call{first, success, run(2, 7, 0)}
 	for _, c := range []struct {
 		name string
@@ -32,6 +35,9 @@ func TestJobsKept(t *testing.T) {
 	}{
 		{"a time runs after its success", false, calls(twice...)},
 		{"or after a late one", false, calls(first, end(1, NotCurrent, true, true), run(2, 7, 0))},
+		{"even if it is given back", false, calls(first, success, second, givenBack)},
+		{"a success is recorded after a grant that was given back", true, calls(first, second, givenBack, veryLate)},
+		{"but not after one that was kept", false, calls(first, second, veryLate)},
 		{"a reset lets it", true, History{Calls: twice, Reopenings: []Reopening{{"x", 170, 180}}}},
 		{"an earlier reset does not", false, History{Calls: twice, Reopenings: []Reopening{{"x", 10, 20}}}},
 		{"nor a later one", false, History{Calls: twice, Reopenings: []Reopening{{"x", 300, 400}}}},

@@ -215,7 +215,7 @@ func (c *claim) renewals() []replica.Renewal {
 var verdicts = map[lease.Outcome]holder.Verdict{
 	lease.OK: holder.OK, lease.Held: holder.Held, lease.InCooldown: holder.InCooldown, lease.Settled: holder.InCooldown,
 	lease.NotCurrent: holder.NotCurrent, lease.Revoked: holder.NotCurrent, lease.Spent: holder.NotCurrent,
-	lease.TermsChanged: holder.Rejected, replica.Exhausted: holder.AtLimit, replica.NeedsUpgrade: holder.Rejected,
+	lease.TermsChanged: holder.Rejected, replica.Exhausted: holder.AtLimit, replica.NeedsUpgrade: holder.TooNew,
 }
 
 func verdict(answer *replica.Call) holder.Reply {
