@@ -49,6 +49,9 @@ type Claim struct {
 	// MaxHold, if set, is how long after its grant the lease is given up for lost.
 	// Renewal stops, so the name comes free even if the work never returns.
 	MaxHold time.Duration
+	// FixedValue has [Lease.Update] refuse a new value. It is for a package that
+	// depends on the value, and hands the lease to its caller's code.
+	FixedValue bool
 	// Schedule, if set, makes the claim stand for one scheduled time of a job. It
 	// cannot go with Slots or Cooldown. Package job is the easy way to use it.
 	Schedule *Schedule

@@ -44,6 +44,7 @@ type extras struct {
 	fenceToken  Token
 	scheduledAt time.Time
 	yields      bool
+	fixedValue  bool
 	// holdUntil is when MaxHold runs out.
 	holdUntil clock.Instant
 }
@@ -53,7 +54,8 @@ var noExtras = extras{holdUntil: clock.Never}
 func (c *Client) newLease(d *driver) *Lease {
 	l := &Lease{client: c, core: d.core, name: d.core.Name(), token: d.core.Token(), holder: d.claim.Holder, granted: d.answered, extras: &noExtras}
 	own := extras{
-		cooldown: d.claim.Cooldown, scheduledAt: optionalTime(d.grant.ScheduledAt), yields: d.claim.Yield, holdUntil: clock.Never,
+		cooldown: d.claim.Cooldown, scheduledAt: optionalTime(d.grant.ScheduledAt), holdUntil: clock.Never,
+		yields: d.claim.Yield, fixedValue: d.claim.FixedValue,
 	}
 	if d.claim.Shared {
 		own.fenceToken = d.grant.FenceToken

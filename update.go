@@ -3,6 +3,7 @@ package tenure
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -70,7 +71,9 @@ func (l *Lease) prepareUpdate(change Change) (*updates, error) {
 	l.lock()
 	defer l.unlock()
 	var badValue, badTTL error
-	if change.Value != nil {
+	if change.Value != nil && l.extras.fixedValue {
+		badValue = fmt.Errorf("the value of %s was fixed by its claim, as a shard's is: publish yours under a name of its own", l.name)
+	} else if change.Value != nil {
 		badValue = valid.Value(*change.Value)
 	}
 	if change.TTL != 0 {

@@ -1,6 +1,7 @@
 package shard_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -201,5 +202,19 @@ func TestAnotherNumberInTheSameGenerationIsRefused(t *testing.T) {
 	err := shard.Run(t.Context(), d.client, shard.Group{Name: "g", Shards: 8, Generation: 3, TTL: time.Minute}, nil)
 	if !errors.Is(err, shard.ErrMismatch) || !strings.Contains(err.Error(), "higher Generation") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestWorkCannotOverwriteTheLayoutInItsLease(t *testing.T) {
+	t.Parallel()
+	client, updated := tenuretest.New(t).Client, errors.New("updated")
+	err := shard.Run(t.Context(), client, shard.Group{Name: "g", Shards: 1, TTL: time.Hour}, func(ctx context.Context, _ int, l *tenure.Lease) error {
+		if err := l.Update(ctx, tenure.Change{TTL: time.Minute}); err != nil {
+			t.Errorf("a new TTL: %v", err)
+		}
+		return cmp.Or(l.Update(ctx, tenure.Change{Value: new("10.0.0.7:80")}), updated)
+	})
+	if !errors.Is(err, tenure.ErrInvalid) {
+		t.Errorf("got %v, so the next worker would take this one for another group's", err)
 	}
 }

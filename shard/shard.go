@@ -137,5 +137,5 @@ func (g Group) logger() *slog.Logger {
 // claim gives every lease the layout as its value, so that one who disagrees
 // finds out for as long as any of them is held.
 func (g Group) claim(suffix string) tenure.Claim {
-	return tenure.Claim{Name: g.prefix() + suffix, TTL: g.TTL, Grace: g.Grace, Holder: g.Holder, Value: g.layout()}
+	return tenure.Claim{Name: g.prefix() + suffix, TTL: g.TTL, Grace: g.Grace, Holder: g.Holder, Value: g.layout(), FixedValue: true}
 }
