@@ -283,3 +283,33 @@ func TestCommandThatIsTooNewIsRefusedAtTheDoor(t *testing.T) {
 		}
 	})
 }
+
+func TestAClockInDoubtNeverSettlesAScheduledClaim(t *testing.T) {
+	nightly := func(at time.Time) *Call {
+		c := acquire(0)
+		s := &lease.Scheduled{Schedule: lease.Schedule{Expression: "@daily"}, Pinned: !at.IsZero()}
+		if c.Core.Request.(*replica.Acquire).Scheduled = s; s.Pinned {
+			s.At = clock.WallOf(at)
+		}
+		return c
+	}
+	for _, leader := range []registry.NodeID{self, second} {
+		inWorld(t, leader, func(w *world) {
+			tonight := time.Now() // A bubble starts at midnight.
+			w.router.Clock = func() clock.Reading { return clock.Reading{Wall: clock.WallOf(tonight.Add(-time.Hour))} }
+			w.View().Version, w.View().Own.ClockFault = version.Latest, "it is an hour behind"
+			w.want(w.start(nightly(tonight)), refusal.Unavailable)
+
+			done := w.start(nightly(time.Time{}))
+			if synctest.Wait(); leader == second { // That node works the time out afresh.
+				w.peer(second).answers <- Answer{ID: (<-w.peer(second).calls).ID, Body: granted{}}
+				w.want(done, 0)
+			} else if len(w.here) > 0 {
+				w.Error("the claim stands for last night, which the core would call done")
+				w.answerHere(replica.Reply{})
+			} else {
+				w.want(done, refusal.Unavailable)
+			}
+		})
+	}
+}

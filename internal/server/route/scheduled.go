@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/jobs"
+	"github.com/tenure-lease/tenure/internal/core/names"
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
@@ -54,6 +55,13 @@ func (r *Router) resolve(c *Call) error {
 		c.shed = true
 		return err
 	}
+	claim, view := &c.Core.Request.(*replica.Acquire).Claim, r.Engine.View()
+	err := jobs.Resolve(claim, r.Now())
 	// A forwarded claim comes here again, so it is the leader's clock that decides.
-	return refusal.Invalid(jobs.Resolve(&c.Core.Request.(*replica.Acquire).Claim, r.Now()))
+	decides := c.Forwarded || view.Leaders[names.Range(claim.Name, len(view.Leaders))] == view.Self
+	if fault := view.Own.ClockFault; fault != "" && (decides || err != nil && claim.Scheduled.Pinned) {
+		// By a clock that is behind, tonight's run has not come, or is last night's and done. Both answers are final.
+		return refusal.Newf(refusal.Unavailable, "this node does not trust its clock, so it cannot tell which scheduled time has come: %s", fault)
+	}
+	return refusal.Invalid(err)
 }
