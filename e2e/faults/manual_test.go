@@ -149,7 +149,7 @@ func TestManualCurlUnderRun(t *testing.T) {
 	sh := newShell(t, testcluster.Start(t, 1).Env()...)
 	sh.write("entry.json", "{}")
 	sh.write("enter.sh", replace(t, snippet(t, "curl"), "http://ledger.internal", ledger.URL))
-	sh.want(`tenure run ledger -- sh -c 'echo $TENURE_TOKEN > old; sh enter.sh'`, 0, "entered")
+	sh.want(`tenure run ledger -- sh -c 'echo $TENURE_FENCE_TOKEN > old; sh enter.sh'`, 0, "entered")
 	sh.want("tenure run ledger -- sh enter.sh", 0, "entered")
-	sh.want("TENURE_TOKEN=$(cat old) sh enter.sh", 22, "409")
+	sh.want("TENURE_FENCE_TOKEN=$(cat old) sh enter.sh", 22, "409")
 }
