@@ -63,17 +63,22 @@ func (c *Client) terms(claim *Claim, p patience) (holder.Terms, error) {
 
 // acquire leaves the claim's MaxWait to ctx.
 func (c *Client) acquire(ctx context.Context, claim Claim, p patience) (*Lease, error) {
+	return c.acquireWith(ctx, &driver{claim: claim}, p)
+}
+
+// acquireWith leaves in d what was heard on the way.
+func (c *Client) acquireWith(ctx context.Context, d *driver, p patience) (*Lease, error) {
+	claim := &d.claim
 	claim.Holder = cmp.Or(claim.Holder, c.holder)
-	terms, err := c.terms(&claim, p)
+	terms, err := c.terms(claim, p)
 	if err != nil {
 		return nil, err
 	}
-	d := driver{claim: claim}
 	if err = ctx.Err(); err == nil {
 		err = c.pool.AwaitLookups(ctx)
 	}
 	if err != nil && outwaited(ctx) {
-		return nil, c.afterMaxWait(&d)
+		return nil, c.afterMaxWait(d)
 	} else if err != nil {
 		return nil, err
 	}
@@ -86,14 +91,14 @@ func (c *Client) acquire(ctx context.Context, claim Claim, p patience) (*Lease, 
 	// The id comes from the kernel, so that two clones of one virtual machine
 	// cannot share it, and with it a grant.
 	d.core = holder.New(now, claim.Name, rand.Text(), terms)
-	defer c.inTest.forget(&d)
-	defer c.releaseUnshown(&d)
-	err = c.drive(ctx, &d, now)
+	defer c.inTest.forget(d)
+	defer c.releaseUnshown(d)
+	err = c.drive(ctx, d, now)
 	switch {
 	case d.core.Phase() == holder.Holding:
-		return c.show(&d, now)
+		return c.show(d, now)
 	case err != nil && outwaited(ctx):
-		return nil, c.afterMaxWait(&d)
+		return nil, c.afterMaxWait(d)
 	case err != nil:
 		return nil, c.interrupted(err)
 	case d.core.Result() == holder.TooSlow:

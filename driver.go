@@ -28,6 +28,8 @@ type driver struct {
 	answered clock.Instant
 	// grant is the last reply that was one.
 	grant *tenurev1.Lease
+	// requestID is that of the last Acquire.
+	requestID string
 	// shown means that the grant has become a Lease.
 	shown bool
 	// held is the last reply that said that the name is another's.
@@ -115,6 +117,7 @@ func (c *Client) hear(d *driver, verdict holder.Verdict) bool {
 func (d *driver) encode(req holder.Request, call *tenurev1.Call) {
 	switch req.Op {
 	case holder.Acquire:
+		d.requestID = req.RequestID
 		call.Request = &tenurev1.Call_Acquire{Acquire: &tenurev1.AcquireRequest{
 			Name:      req.Name,
 			Ttl:       durationpb.New(d.claim.TTL),
@@ -134,6 +137,9 @@ func (d *driver) encode(req holder.Request, call *tenurev1.Call) {
 	case holder.Release:
 		release := &tenurev1.ReleaseRequest{Name: req.Name, Token: req.Token, RequestId: req.RequestID, Note: d.note, Outcome: string(d.outcome)}
 		release.Cooldown = optionalDuration(d.cooldown)
+		if d.claim.Schedule != nil && !d.shown {
+			release.Token, release.RequestId = 0, d.requestID // With its token, it would count as an attempt.
+		}
 		call.Request = &tenurev1.Call_Release{Release: release}
 	}
 }

@@ -117,9 +117,11 @@ func (s *claimSet) round(ctx context.Context) (_ []*Lease, again bool, err error
 			s.giveBack(ctx, leases)
 		}
 	}()
-	if leases[s.first], err = s.client.acquire(ctx, s.claims[s.first], s.patience); err != nil {
+	first := driver{claim: s.claims[s.first]}
+	if leases[s.first], err = s.client.acquireWith(ctx, &first, s.patience); err != nil {
 		return nil, s.outlasts(ctx, err), err
 	}
+	s.inLine = s.inLine || first.held != nil
 	partial, cancel := s.client.withMaxWait(ctx, s.partialWait)
 	defer cancel()
 	for _, i := range s.byName {

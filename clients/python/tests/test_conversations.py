@@ -81,6 +81,13 @@ def test_grants_that_are_always_late_end_the_claim():
     assert claim.withdrawal().body["token"] == GRANT.token
 
 
+def test_a_scheduled_grant_that_is_never_shown_uses_up_no_attempt():
+    claim = Acquisition(Claim("x", 10, None, "@daily", {}, None), "me", "id", 0, 0)
+    with pytest.raises(tenure.InvalidError, match="too old"):
+        Script((GRANT, 0)).play(claim.run())
+    assert claim.withdrawal().body == {"name": "x", "requestId": "id"}
+
+
 def test_a_grant_from_a_server_that_ignored_shared_is_given_back():
     claim = acquisition(shared=True)
     with pytest.raises(tenure.InvalidError, match="too old"):

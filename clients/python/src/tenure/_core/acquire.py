@@ -46,6 +46,8 @@ class Acquisition:
 
     def withdrawal(self) -> Call[Released] | None:
         """Returns the call that gives back whatever the claim has, or might have, if it ends without a lease."""
+        if self._grant and self._claim.schedule:  # With its token, it would count as an attempt.
+            return wire.release(self._claim.name, 0, self._id)
         if self._grant:
             return wire.release(self._grant.name, self._grant.token, self.doubtful_id)
         return wire.release(self._claim.name, 0, self._id) if self.doubtful_id or self._in_line else None
