@@ -50,8 +50,10 @@ func TestATimeSucceedsOnceAndNeverBlocksTheNext(t *testing.T) {
 	f.finish(f.do(runFor(1, -1)).Lease, Failed)
 	done := f.do(runFor(1, -1)).Lease
 	f.want(f.do(runFor(3, -1)), Held, "the next time, during a run")
-	if !f.finish(done, Succeeded).Recorded || !f.finish(done, Succeeded).Recorded {
-		t.Error("the success, or its repeat, is not recorded")
+	for _, which := range []string{"the success", "its repeat"} {
+		if !f.finish(done, Succeeded).Recorded {
+			t.Errorf("%s is not recorded", which)
+		}
 	}
 	f.wantSettled(runFor(1, -1), Done, done)
 	later := f.do(runFor(3, -1)).Lease

@@ -51,7 +51,7 @@ func TestReadersShareANameAndAFenceButNeverWithAWriter(t *testing.T) {
 				held = slices.Delete(held, at, at+1)
 			case step != "end":
 				c := &Claim{Name: "x", RequestID: fmt.Sprint(i), TTL: time.Second, Shared: step == "read"}
-				if len(held) > 0 && !(c.Shared && held[0].Shared()) {
+				if len(held) > 0 && (!c.Shared || !held[0].Shared()) {
 					f.want(f.do(c), Held, step)
 					continue
 				}

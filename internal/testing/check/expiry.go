@@ -64,7 +64,7 @@ func promises(calls []Call, drift float64) (all []*promise) {
 
 func (p *promise) overBy(c Call) bool {
 	if c.shows() {
-		return c.Token > p.token && !(c.Shared && p.shared)
+		return c.Token > p.token && (!c.Shared || !p.shared)
 	}
 	return c.Start > p.shownAt && (c.vacant() || c.Outcome == NotCurrent && c.Token == p.token)
 }

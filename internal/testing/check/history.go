@@ -98,8 +98,8 @@ type Call struct {
 	// Succeeded is what a Release says of the work, and Recorded that this is on record.
 	Succeeded, Recorded bool
 	// Withdraws says that a Release named no token, though its answer may show one.
-	Withdraws bool
-	Start, End          time.Duration
+	Withdraws  bool
+	Start, End time.Duration
 }
 
 func (c Call) String() string {

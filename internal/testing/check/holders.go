@@ -26,7 +26,7 @@ func (h *History) OneHolder() error {
 		}
 		for _, shared := range [...]bool{false, true} {
 			other, ok := longest[kind{b.Name, shared}]
-			if ok && !(shared && b.Shared) && b.From < other.Until && (b.Token != other.Token || b.Holder != other.Holder) {
+			if ok && (!shared || !b.Shared) && b.From < other.Until && (b.Token != other.Token || b.Holder != other.Holder) {
 				return broken("P1", b.Name, "%s believed in token %d from %v until %v, and %s in token %d from %v",
 					other.Holder, other.Token, other.From, other.Until, b.Holder, b.Token, b.From)
 			}
