@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // For hosts and containers that have no zone files.
@@ -155,6 +156,10 @@ func (s *Schedule) readFields(words []string) (err error) {
 	case len(fields) - 1:
 		words = append([]string{"0"}, words...)
 	case len(fields):
+		// "0 3 1, 15 * *" is five fields with a space in a list, and would pass for 01:03 on the 15th.
+		if i := slices.IndexFunc(words[:len(words)-1], func(word string) bool { return strings.HasSuffix(word, ",") }); i >= 0 {
+			return fmt.Errorf("a space follows the comma of %q: write a list with none, as in 1,15", words[i])
+		}
 		hint = " (of six fields, the first is the second)"
 	default:
 		return fmt.Errorf("give 5 fields (minute, hour, day of the month, month, day of the week), or 6 with the second first, not %d", len(words))

@@ -83,6 +83,8 @@ func TestAnErrorNamesItsCause(t *testing.T) {
 		{"0 3 * mon *", "", `the month is "mon"`},
 		{"0 3 * * 8", "", `the day of the week is "8"`},
 		{"0 3 * * * backup", "", "of six fields, the first is the second"},
+		{"0 3 1, 15 * *", "", `a space follows the comma of "1,"`},
+		{"0 3 * * 1, 5", "", `a space follows the comma of "1,"`},
 		{"0 3 30 2 *", "", `the day of the month is "30", which never comes in month "2"`},
 		{"* 2 8-14 3 */7", "America/New_York", "clocks in America/New_York skip"},
 		{"@reboot", "", "names no time"},
