@@ -23,15 +23,18 @@ func steers(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// safe spells out whatever in s a terminal would act on rather than show.
+// hides reports whether r would make two texts look the same. Joiners are spared, since emoji and some scripts need them.
+func hides(r rune) bool { return unicode.Is(unicode.Cf, r) && !unicode.Is(unicode.Join_Control, r) }
+
+// safe spells out whatever in s a terminal would act on or hide, rather than show.
 func safe(s string) string {
-	return escapeSteering(s, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
+	return escapeEach(s, func(r rune) bool { return steers(r) || hides(r) }, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
 }
 
-func escapeSteering(s string, escape func(rune) string) string {
+func escapeEach(s string, needs func(rune) bool, escape func(rune) string) string {
 	var b strings.Builder
 	for _, r := range s {
-		if steers(r) {
+		if needs(r) {
 			b.WriteString(escape(r))
 		} else {
 			b.WriteRune(r)
@@ -51,11 +54,17 @@ func printJSON(w io.Writer, v any) error {
 	if err != nil {
 		return err
 	}
-	// JSON lets the C1 controls through, and terminals act on those too.
-	_, err = fmt.Fprintln(w, escapeSteering(string(line), func(r rune) string {
-		return fmt.Sprintf(`\u%04x`, r)
-	}))
+	_, err = jsonLines{w}.Write(line)
 	return err
+}
+
+// jsonLines takes one JSON value in each write. JSON lets the C1 and bidirectional
+// controls through, and terminals act on those too.
+type jsonLines struct{ to io.Writer }
+
+func (j jsonLines) Write(line []byte) (int, error) {
+	_, err := fmt.Fprintln(j.to, escapeEach(strings.TrimSuffix(string(line), "\n"), steers, func(r rune) string { return fmt.Sprintf(`\u%04x`, r) }))
+	return len(line), err
 }
 
 // printTable prints rows in aligned columns. An empty cell shows as a dash.

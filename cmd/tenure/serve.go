@@ -119,7 +119,7 @@ func newLogger(w io.Writer, format, level string) (*slog.Logger, error) {
 	case "text":
 		return slog.New(slog.NewTextHandler(w, options)), nil
 	case "json":
-		return slog.New(slog.NewJSONHandler(w, options)), nil
+		return slog.New(slog.NewJSONHandler(jsonLines{w}, options)), nil
 	}
 	return nil, usagef("--log-format: %q is not a format: give text or json", format)
 }
