@@ -5,7 +5,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -84,15 +88,37 @@ func readCrontab(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, crontab.MaxBytes+1))
 }
 
-// parseCrontab also finds a shell that is missing, which would otherwise show only when a job's time came.
+// parseCrontab also finds a missing shell and a column of users, which would otherwise show only when a job's time came.
 func parseCrontab(content []byte) (crontab.File, error) {
 	file, err := crontab.Parse(content)
 	for _, j := range file.Jobs {
 		if _, err := supervise.Find(j.Shell); err != nil {
 			return crontab.File{}, crontab.Problem{Line: j.Line, Text: fmt.Sprintf("%v: set SHELL above it", err)}
 		}
+		if words := strings.Fields(j.Command); len(words) > 1 && isUser(words[0]) && !onPath(words[0], j.Env) {
+			file.Warnings = append(file.Warnings, crontab.Problem{Line: j.Line, Text: fmt.Sprintf("%q is a user here, and not a command: there is no column for a user", words[0])})
+		}
 	}
 	return file, err
+}
+
+func isUser(name string) bool {
+	_, err := user.Lookup(name)
+	return err == nil
+}
+
+// onPath looks for a command as the shell of a job with these variables would.
+func onPath(command string, env []string) bool {
+	path := os.Getenv("PATH")
+	for _, variable := range env {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			path = value
+		}
+	}
+	return slices.ContainsFunc(filepath.SplitList(path), func(dir string) bool {
+		_, err := os.Stat(filepath.Join(dir, command))
+		return err == nil
+	})
 }
 
 // refuseCrontab gives each problem a line of its own.

@@ -39,8 +39,9 @@ type Job struct {
 	Env      []string // each NAME=value; the last of a name counts
 }
 
-// SameTerms reports whether two jobs differ at most in what they run, and not in when or how.
+// SameTerms reports whether two jobs differ at most in what they run and for how long, and not in how they claim a time.
 func (j Job) SameTerms(other Job) bool {
+	other.MaxRuntime = j.MaxRuntime
 	return j.Options == other.Options && j.Schedule.String() == other.Schedule.String()
 }
 
@@ -57,6 +58,8 @@ var (
 	variable = regexp.MustCompile(`^([A-Za-z_]\w*)\s*=\s*(.*)$`)
 	// A job's name stands where it does so that no word of a command can be taken for it.
 	namePlace = regexp.MustCompile(`[\s\pZ]name=`)
+	export    = regexp.MustCompile(`^export\s`)
+	expansion = regexp.MustCompile(`\$[{(A-Z_]|(^|:)~/`)
 )
 
 // Parse reads a whole file. Its error joins a Problem for each of the first few lines that are wrong.
@@ -85,6 +88,9 @@ func Parse(content []byte) (File, error) {
 	if len(problems) > 0 {
 		return File{}, errors.Join(problems...)
 	}
+	if r.unusedZoneLine != 0 && len(r.Jobs) > 0 {
+		r.Warnings = append(r.Warnings, Problem{r.unusedZoneLine, "CRON_TZ is only for the jobs below it, and there are none: move it up"})
+	}
 	return r.File, nil
 }
 
@@ -96,7 +102,9 @@ type reader struct {
 	shell, zone string
 	// commandZone is TZ, until its warning has been given.
 	commandZone string
-	named       map[string]int // the line of each name
+	// unusedZoneLine is where CRON_TZ was set, until a job follows.
+	unusedZoneLine int
+	named          map[string]int // the line of each name
 }
 
 func (r *reader) warn(format string, args ...any) {
@@ -113,7 +121,7 @@ func (r *reader) read(line string) error {
 	if parts := variable.FindStringSubmatch(line); parts != nil {
 		return r.setVariable(parts[1], parts[2])
 	}
-	if strings.HasPrefix(line, "export ") {
+	if export.MatchString(line) {
 		return errors.New("leave out export: a line of NAME=value is enough")
 	}
 	return r.addJob(line)
@@ -127,15 +135,18 @@ func (r *reader) setVariable(name, value string) error {
 	if unquote(value) == value && strings.Contains(value, " #") {
 		r.warn("as in cron, the # and what follows are part of %s: give a comment its own line", name)
 	}
-	if value[:min(len(value), 1)] != "'" && strings.Contains(value, "$"+name) {
-		r.warn("as in cron, $%s is not expanded: write the whole value", name)
+	if !strings.HasPrefix(value, "'") && expansion.MatchString(unquote(value)) {
+		r.warn("as in cron, $ and ~ are not expanded in %s: write the whole value, or put it in single quotes", name)
+	}
+	if upper := strings.ToUpper(name); upper != name && (upper == "CRON_TZ" || upper == "SHELL") {
+		return fmt.Errorf("write %s in capitals", upper)
 	}
 	switch value = unquote(value); name {
 	case "CRON_TZ":
 		if _, err := schedule.LoadZone(value); err != nil {
 			return err
 		}
-		r.zone = value
+		r.zone, r.unusedZoneLine = value, r.line
 		return nil
 	case "SHELL":
 		r.shell = cmp.Or(value, defaultShell)
@@ -166,26 +177,27 @@ func (r *reader) addJob(line string) error {
 	times, err := schedule.Parse(expression, options.TimeZone)
 	switch earlier := r.named[options.Name]; {
 	case err != nil:
-		return err
+		return explainStrayWord(expression, err)
 	case options.Name == "":
 		return fmt.Errorf("name= must come before the command: write %s", jobForm)
 	case earlier != 0:
 		return fmt.Errorf("the name %q is taken by line %d: give each job its own", options.Name, earlier)
-	case command == "" || command[0] == '#':
+	case strings.TrimSpace(command) == "" || command[0] == '#':
 		return fmt.Errorf("job %q has no command", options.Name)
-	case strings.HasSuffix(command, ` \`):
-		return errors.New(`a command cannot go on in the next line: leave out the \ and join them`)
 	case len(r.Jobs) == MaxJobs:
 		return fmt.Errorf("there are more jobs than the limit of %d", MaxJobs)
 	}
-	if strings.Count(command, "%") > strings.Count(command, `\%`) {
-		r.warn(`%% is passed to the shell, where Vixie cron would end the command: write \%% if that is meant`)
+	if err := checkCommand(command); err != nil {
+		return err
+	}
+	for _, doubt := range doubtsOf(command) {
+		r.warn("%s", doubt)
 	}
 	if r.commandZone != "" && options.TimeZone == "" {
 		r.warn("the schedule is in UTC, since TZ is only for commands: set CRON_TZ above it")
 		r.commandZone = ""
 	}
-	r.named[options.Name] = r.line
+	r.named[options.Name], r.unusedZoneLine = r.line, 0
 	r.Jobs = append(r.Jobs, Job{
 		Options: options, Line: r.line, Schedule: times,
 		Shell: r.shell, Command: strings.ReplaceAll(command, `\%`, "%"), Env: slices.Clip(r.env),
@@ -198,6 +210,21 @@ func cutSchedule(line string) (expression, rest string) {
 	before, _, _ := strings.Cut(line, "=")
 	expression = strings.TrimRightFunc(before, func(r rune) bool { return !unicode.IsSpace(r) })
 	return expression, line[len(expression):]
+}
+
+// explainStrayWord adds to the error of an expression that is a whole schedule and then something else.
+func explainStrayWord(expression string, err error) error {
+	words, length := strings.Fields(expression), 5
+	if strings.HasPrefix(expression, "@") {
+		length = 1
+	}
+	if len(words) <= length {
+		return err
+	}
+	if _, wrong := schedule.Parse(strings.Join(words[:length], " "), ""); wrong != nil || strings.ContainsAny(words[length][:1], "*?0123456789") {
+		return err
+	}
+	return fmt.Errorf("%w; if %.40q is a user, leave it out, and if it is the command, put it after name=", err, words[length])
 }
 
 // unquote takes off a pair of quotes around the whole of a value.

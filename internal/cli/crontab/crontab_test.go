@@ -58,7 +58,15 @@ func TestAWrongLineIsNamedWithItsCause(t *testing.T) {
 		"0 3 * * * /opt/report":                   "the job has no name",
 		"0 3 * * * name = a run":                  "the job has no name",
 		"0 3 * * * A=1 run name=a":                "name= must come before the command",
-		"0 3 * * * root name=a run":               `the day of the week is "root"`,
+		"0 3 * * * root name=a run":               `if "root" is a user, leave it out`,
+		"@daily /opt/run --all name=a":            "if it is the command, put it after name=",
+		"17 *\t* * *\tname=a\troot\tcd / && run":  "there is no column for a user",
+		"0 0 3 * * name=a 1-5 run":                "put the whole schedule before name=",
+		"@daily name=a CRON_TZ=Asia/Tokyo run":    "write time-zone=",
+		"@daily name=a nohup run >log 2>&1 &":     "leave out the last &",
+		`@daily name=a run\`:                      "cannot go on in the next line",
+		"cron_tz=Asia/Tokyo":                      "write CRON_TZ in capitals",
+		"export\tA=1":                             "leave out export",
 		"0 25 * * * name=a run":                   `the hour is "25"`,
 		"@reboot name=a run":                      "@reboot names no time",
 		"@daily name=first run":                   `the name "first" is taken by line 1`,
@@ -115,17 +123,32 @@ func TestAWholeFileIsRefused(t *testing.T) {
 
 func TestWhatMaySurpriseIsWarnedOf(t *testing.T) {
 	for text, want := range map[string]string{
-		"@daily name=a date +%F":             "% is passed to the shell",
-		"TENURE_ENDPOINTS=n1:7420":           "only for the commands",
-		"MAILTO=ops":                         "no mail is sent",
-		"PATH=/opt:$PATH":                    "$PATH is not expanded",
-		"A=1 # one":                          "part of A",
-		"TZ=Europe/Paris\n@daily name=a run": "the schedule is in UTC",
+		"@daily name=a date +%F":                "% is passed to the shell",
+		"TENURE_ENDPOINTS=n1:7420":              "only for the commands",
+		"MAILTO=ops":                            "no mail is sent",
+		"PATH=/opt:$PATH":                       "not expanded in PATH",
+		`PATH="${PATH}:/opt"`:                   "not expanded in PATH",
+		"LOG=$HOME/log":                         "not expanded in LOG",
+		"PATH=/bin:~/bin":                       "not expanded in PATH",
+		"@daily name=a run retries=2":           "retries= is passed to the command",
+		"@daily name=a run\nCRON_TZ=Asia/Tokyo": "only for the jobs below it",
+		"A=1 # one":                             "part of A",
+		"TZ=Europe/Paris\n@daily name=a run":    "the schedule is in UTC",
 	} {
 		if file, err := Parse([]byte(text)); err != nil || len(file.Warnings) != 1 || !strings.Contains(file.Warnings[0].Text, want) {
 			t.Errorf("%q: got %v, %v, want %s", text, file.Warnings, err, want)
 		}
 	}
+}
+
+func TestWhatOnlyLooksLikeASlipIsTaken(t *testing.T) {
+	describe(t, `SECRET='$ECRET'
+@daily name=a 7z a all.7z /data
+@daily name=b one & two & wait
+@daily name=c run >log 2>&1
+@daily name=d echo \&
+@daily name=e find /tmp -exec rm {} \;
+@daily name=f rootless run`)
 }
 
 func TestAJobKeepsItsTermsWhereverItStandsAndWhateverItRuns(t *testing.T) {
@@ -137,7 +160,7 @@ func TestAJobKeepsItsTermsWhereverItStandsAndWhateverItRuns(t *testing.T) {
 		return file.Jobs[0]
 	}
 	first := job("@daily name=a run")
-	if !first.SameTerms(job("A=1\n@DAILY  name=a ttl=10s walk")) {
+	if !first.SameTerms(job("A=1\n@DAILY  name=a ttl=10s max-runtime=1h walk")) {
 		t.Error("a job with a new place and command counts as changed")
 	}
 	for _, text := range []string{"@hourly name=a run", "@daily name=a retries=1 run", "CRON_TZ=Asia/Tokyo\n@daily name=a run"} {
