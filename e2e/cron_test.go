@@ -51,6 +51,7 @@ func TestCronTakesOverFromADeadHostAndDrains(t *testing.T) {
 	b.signal(syscall.SIGTERM)
 	b.awaitLog("draining")
 	b.finish(0)
+	b.awaitLog("what it left running was stopped")
 	if b.read("termed") != "" {
 		t.Error("the drain signalled the command")
 	}
@@ -78,6 +79,22 @@ func TestCronStopsItsRunsWhenTheDrainIsCutShort(t *testing.T) {
 	b.signal(syscall.SIGTERM)
 	b.wantExit(1, "cut short")
 	s.wantTreeDead()
+}
+
+func TestAThirdSignalKillsCron(t *testing.T) {
+	s := newRunStage(t, 1)
+	s.write("job.sh", "trap 'echo >a.termed' TERM; echo >a.started; until [ -e exit ]; do sleep 0.05; done; echo >a.ended")
+	s.write("crontab", "@every 8000h name=job missed=run ttl=10m grace=5m exec sh job.sh\n")
+	a := s.startCron("a")
+	defer a.await("ended")
+	defer s.write("exit", "")
+	a.await("started")
+	a.signal(syscall.SIGTERM)
+	a.awaitLog("draining")
+	a.signal(syscall.SIGTERM)
+	a.await("termed")
+	a.signal(syscall.SIGTERM)
+	a.wantExit(-1, "")
 }
 
 func TestCronHostsRunEachTimeOnceAndFollowTheFile(t *testing.T) {

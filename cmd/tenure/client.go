@@ -122,7 +122,11 @@ func (f *clientFlags) refuseFile(err error) error {
 // config configures the Go client, for a command that holds a lease itself.
 func (f *clientFlags) config() (tenure.Config, error) {
 	cfg, err := f.connection()
-	return tenure.Config{Endpoints: cfg.Endpoints, TLS: cfg.TLS, Key: cfg.Key, Files: tenure.Files(cfg.Files), OnWarning: cfg.OnWarning}, err
+	return clientConfig(cfg), err
+}
+
+func clientConfig(cfg rpc.Config) tenure.Config {
+	return tenure.Config{Endpoints: cfg.Endpoints, TLS: cfg.TLS, Key: cfg.Key, Files: tenure.Files(cfg.Files), OnWarning: cfg.OnWarning}
 }
 
 func (f *clientFlags) dial() (*rpc.Client, error) {

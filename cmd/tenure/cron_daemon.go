@@ -17,8 +17,10 @@ import (
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/internal/cli/crontab"
 	"github.com/tenure-lease/tenure/internal/cli/supervise"
+	"github.com/tenure-lease/tenure/internal/client/rpc"
 	"github.com/tenure-lease/tenure/internal/core/holder"
 	"github.com/tenure-lease/tenure/internal/core/valid"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/job"
 )
 
@@ -50,11 +52,12 @@ type cronEntry struct {
 
 func (c *cron) main(f *clientFlags, content []byte, file crontab.File) error {
 	c.holder = cmp.Or(c.holder, defaultHolder()+" cron")
-	config, err := f.config()
+	connection, err := f.connection()
 	if err := cmp.Or(err, invalid(valid.Label("holder", c.holder))); err != nil {
 		return err
 	}
 	c.log = queueStderr(f.cmd).Logger(c.log)
+	config := clientConfig(connection)
 	config.OnWarning = func(err error) { c.log.Warn(errorLine(err)) }
 	config.OnOutage = func(err error) {
 		if err != nil {
@@ -75,10 +78,24 @@ func (c *cron) main(f *clientFlags, content []byte, file crontab.File) error {
 	claiming, stopClaiming := context.WithCancel(f.cmd.Context())
 	running, stopRunning := context.WithCancelCause(f.cmd.Context())
 	c.claiming, c.running = claiming, running
+	c.loops.Go(func() { c.checkRole(connection) })
 	c.apply(file)
 	c.follow(content, hangUps, stops)
 	stopClaiming()
 	return c.drain(stops, stopRunning)
+}
+
+// checkRole says at the start that the key can only read, and does not leave that to the first scheduled time.
+func (c *cron) checkRole(connection rpc.Config) {
+	connection.OnUnreachable, connection.OnWarning = nil, nil // The jobs' client reports those.
+	client, err := rpc.New(connection)
+	if err != nil {
+		return
+	}
+	defer client.Close()
+	if status, _ := rpc.Call(c.claiming, client, rpc.Server.Status, &tenurev1.StatusRequest{}); status.GetKey().GetRole() == "read" {
+		c.log.Error("the access key can only read, so no job will run: give one with the role hold", "key", status.GetKey().GetName())
+	}
 }
 
 // follow applies each change of the file, until it is told to stop.
@@ -203,6 +220,9 @@ func (c *cron) runCommand(line *crontab.Job, lease *tenure.Lease) error {
 		lease.Abandon()
 		return errors.New("its processes may still be running, and another copy may start beside them")
 	}
+	if result.LeftBehind != "" {
+		c.log.Warn("the command exited 0, and what it left running was stopped", "job", line.Name, "processes", result.LeftBehind)
+	}
 	status, why := judge(result, cancelled)
 	if errors.Is(why, errToldToStop) {
 		c.cutShort.Store(true)
@@ -240,6 +260,8 @@ func (c *cron) drain(stops <-chan os.Signal, stopRunning context.CancelCauseFunc
 	case <-stops:
 	case <-timeUp:
 	}
+	// Without a server, releases go on for 30 s, so one more signal kills this process. The guards outlive it.
+	signal.Reset(os.Interrupt, syscall.SIGTERM)
 	stopRunning(errToldToStop)
 	<-drained
 	if c.cutShort.Load() {

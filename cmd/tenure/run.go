@@ -49,7 +49,7 @@ func newRun() *cobra.Command {
 		Use:   strings.TrimPrefix(runUsage, "tenure "),
 		Short: "Run a command in one place at a time",
 		Long: `Wait for a lease, run a command while renewing it, and release it when the
-command and everything that it started have ended.
+command has ended and everything that it started has been stopped.
 
 If the lease is lost, or this process is killed or stopped, those processes get
 SIGTERM and then SIGKILL before the lease can expire. The command finds
@@ -104,6 +104,8 @@ Exit status is the command's own (128 + the signal if one ended it), or:
 	return cmd
 }
 
+var switchValues = []string{"true", "false", "yes", "no", "on", "off"}
+
 // runArgs insists on the "--", without which the command's flags would be taken
 // for ours.
 func runArgs(cmd *cobra.Command, args []string) error {
@@ -117,7 +119,7 @@ func runArgs(cmd *cobra.Command, args []string) error {
 	}
 	// As a second name, what was meant for a flag would be held without a word.
 	for _, name := range args[1:cmd.ArgsLenAtDash()] {
-		if d, err := humantime.ParseDuration(name); err == nil && d > 0 || name == "true" || name == "false" {
+		if d, err := humantime.ParseDuration(name); err == nil && d > 0 || slices.Contains(switchValues, strings.ToLower(name)) {
 			return usagef("unexpected argument %q: join it to its flag with =, or give it first if it is a name", name)
 		}
 	}
@@ -185,6 +187,9 @@ func (r *run) main(command []string) error {
 	r.signals, stop = supervise.Notify()
 	defer stop()
 	r.stops = supervise.WatchStops()
+	if err := r.awaitComingTime(); err != nil {
+		return err
+	}
 	supervise.ReserveThreads()
 	line := newQueuer(r)
 	config.GuardBand, config.OnOutage = r.guardBand, line.onOutage

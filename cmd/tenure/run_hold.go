@@ -43,6 +43,9 @@ func (r *run) hold(leases leaseSet, path string, command []string) error {
 		return withStatus(exitLost, fmt.Errorf("%s: lease lost with processes still running: another copy may start beside them", leases))
 	}
 
+	if result.LeftBehind != "" && r.times != nil {
+		notef(r.cmd, "warning: the command exited 0, and what it left running was stopped: %s", result.LeftBehind)
+	}
 	status, why := judge(result, cancelled)
 	stops := r.stops.Received()
 	if result.Yielded && why == nil && len(stops) == 0 {

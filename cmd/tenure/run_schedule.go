@@ -50,6 +50,8 @@ func (r *run) settleSchedule() error {
 		return clash("schedule", "slots")
 	case r.claim.Cooldown != 0:
 		return clash("schedule", "cooldown")
+	case r.yield && r.schedule.Retries != nil && *r.schedule.Retries == 0:
+		return usagef("--yield would use up the only attempt of --retries 0, and nobody could run that time: allow a retry, or leave one out")
 	}
 	r.times, r.began = times, time.Now()
 	r.claim.Schedule = &tenure.Schedule{Expression: times.String(), TimeZone: times.Zone().String(), Retries: r.schedule.Retries}
@@ -65,6 +67,26 @@ func startedByLocalTime(times *schedule.Schedule, now time.Time) bool {
 	justCame := func(t time.Time) bool { return t.Sub(times.Due(t)) < time.Minute }
 	_, offset := now.Zone()
 	return justCame(now.Add(time.Duration(offset)*time.Second)) && !justCame(now)
+}
+
+// awaitComingTime keeps a run that would stand for the coming time from beginning
+// before it. Started every minute, a daily job would otherwise always run at 23:59.
+// It waits without the lease, so that being stopped meanwhile uses up no attempt.
+func (r *run) awaitComingTime() error {
+	if r.times == nil {
+		return nil
+	}
+	at := r.times.Due(r.began)
+	early := time.Until(at)
+	if early >= time.Second {
+		notef(r.cmd, "%s is due at %s; waiting", r.names[0], at.Local().Format(humantime.Layout))
+	}
+	select {
+	case <-time.After(early):
+		return nil
+	case sig := <-r.signals:
+		return endedBy(sig)
+	}
 }
 
 // checkClock warns if the time that the server chose for the run shows this host's clock to be far from its own.

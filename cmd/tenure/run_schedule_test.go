@@ -1,8 +1,14 @@
 package main
 
 import (
+	"io"
+	"os"
+	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/tenure-lease/tenure/internal/core/schedule"
 )
@@ -24,6 +30,27 @@ func TestARunNoticesThatCronGoesByAnotherZone(t *testing.T) {
 		if got := startedByLocalTime(times, now); got != c.want {
 			t.Errorf("%s at %s: got %v", c.expression, c.now, got)
 		}
+	}
+}
+
+func TestARunThatStartsALittleEarlyWaitsForItsTime(t *testing.T) {
+	times, _ := schedule.Parse("@daily", "")
+	for early, want := range map[time.Duration]time.Duration{0: 0, 59 * time.Second: 59 * time.Second, 61 * time.Second: 0, -time.Hour: 0} {
+		synctest.Test(t, func(t *testing.T) { // A bubble begins at midnight.
+			time.Sleep(24*time.Hour - early)
+			signals := make(chan os.Signal, 1)
+			r := run{cmd: &cobra.Command{}, names: []string{"job"}, signals: signals, times: times, began: time.Now()}
+			r.cmd.SetErr(io.Discard)
+			if want > 0 {
+				signals <- syscall.SIGTERM
+				if err := r.awaitComingTime(); statusOf(err) != signalStatus(syscall.SIGTERM) {
+					t.Errorf("a signal gave %v", err)
+				}
+			}
+			if err := r.awaitComingTime(); err != nil || time.Since(r.began) != want {
+				t.Errorf("early by %v: waited %v, and got %v", early, time.Since(r.began), err)
+			}
+		})
 	}
 }
 

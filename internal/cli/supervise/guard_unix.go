@@ -100,9 +100,14 @@ func (g *guard) run() (last report) {
 		return report{Errno: errno}
 	}
 	g.tell(report{Started: &g.tree})
-	cause := g.watch()
+	cause, left := g.watch(), ""
+	if cause == Exited && g.tree.status == 0 && !g.yielded && g.tree.alive() {
+		if members := g.tree.members(func(int) {}); len(members) > 0 {
+			left = describe(members)
+		}
+	}
 	g.end()
-	return report{Result: &Result{Cause: cause, Status: g.tree.status, Yielded: g.yielded}}
+	return report{Result: &Result{Cause: cause, Status: g.tree.status, Yielded: g.yielded, LeftBehind: left}}
 }
 
 func (g *guard) start(p plan) error {

@@ -75,6 +75,7 @@ func wrapperMain() {
 	if err != nil {
 		put("result", err)
 	} else {
+		result.LeftBehind = "" // Its process ids differ each time.
 		put("result", result)
 	}
 }

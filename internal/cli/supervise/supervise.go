@@ -66,6 +66,8 @@ type Result struct {
 	Status int
 	// Yielded means that the command was still running when Yield had it asked to stop.
 	Yielded bool
+	// LeftBehind names the processes that were still running when the command exited 0 by itself. Windows leaves it empty.
+	LeftBehind string
 	// Abandoned means that the deadline passed with stuck processes still alive.
 	// Otherwise the whole tree is dead.
 	Abandoned bool
