@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import sys
 import time
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
 import tenure
+from tenure._io.engine import Engine
 from waiting import LONG, PATIENCE
 
 
@@ -133,5 +135,19 @@ def test_a_job_runs_until_it_is_cancelled(run, name):
         job.cancel()
         await asyncio.wait([job])
         assert job.cancelled()
+
+    run(scenario)
+
+
+def test_a_job_that_is_cancelled_just_before_its_time_uses_up_no_attempt(run, name, monkeypatch):
+    monkeypatch.setattr(Engine, "server_time", lambda _: 0)  # Every grant then seems early.
+
+    async def scenario(client):
+        yesterday = datetime.now(timezone.utc) - timedelta(days=1)
+        schedule = tenure.Schedule(f"0 0 {yesterday.day} * *", retries=0)
+        job = asyncio.create_task(client.run_job(name, pytest.fail, schedule=schedule, ttl=LONG))
+        await until(client, name, lambda _: client._engine()._renewer._held)
+        job.cancel()
+        await (await client.acquire(name, ttl=LONG, schedule=schedule)).release()
 
     run(scenario)

@@ -59,6 +59,13 @@ def test_a_claim_in_line_outlasts_an_hour_of_outage_and_says_how_long_it_waited(
     assert float(script.sent("waited")[-1][:-1]) > 3600
 
 
+def test_a_node_that_is_too_old_ends_a_claim_only_before_it_is_in_line():
+    too_old = (Refusal("unimplemented", "upgrade"), 0)
+    assert Script((HELD, 0.1), too_old, too_old, (GRANT, 0)).play(acquisition().run()).grant == GRANT
+    with pytest.raises(tenure.InvalidError, match="upgrade"):
+        Script(too_old, (GRANT, 0)).play(acquisition().run())
+
+
 def test_a_node_that_does_not_wait_is_not_spun_on():
     script = Script((HELD, 0))
     with pytest.raises(tenure.HeldError) as raised:

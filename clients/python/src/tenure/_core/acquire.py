@@ -115,6 +115,8 @@ class Acquisition:
                 self._heard()
         elif refusal.code == "resource_exhausted":  # An outage fills a server's limits, and a waiter outlasts that.
             again = waits and (self._in_line or self._unsure)
+        elif refusal.code == "unimplemented":  # The cluster that put it in line is new enough, so this node is behind.
+            again = waits and self._in_line
         else:
             again = refusal.unsure
         if not again:

@@ -70,15 +70,15 @@ class Engine:
     def discard(self, task: asyncio.Task[T]) -> None:
         """Ends an operation whose caller has gone, and gives back the lease if it has just been granted one."""
 
-        def give_back(_: object) -> None:
+        def clear_up(_: object) -> None:
             if not task.cancelled() and not task.exception() and isinstance(holding := task.result(), Holding):
-                self.begin_release(holding, "", "")
+                self.give_back(holding)
 
         task.cancel()
         if task.done():
-            give_back(task)
+            clear_up(task)
         else:
-            task.add_done_callback(give_back)
+            task.add_done_callback(clear_up)
 
     def server_time(self) -> float:
         """Returns the seconds since 1970 by the servers' clock, which is the one that schedules go by."""
@@ -110,7 +110,7 @@ class Engine:
             if self._transport.router.settled and (withdrawal := acquisition.withdrawal()):
                 self._in_background(self._withdraw(withdrawal, claim))
             raise
-        holding = Holding(claim, tenure, acquisition.doubtful_id, self._renewer.settle)
+        holding = Holding(claim, tenure, acquisition, self._renewer.settle)
         self._renewer.add(holding)
         log.debug("holding %r with token %d", holding.name, holding.token)
         return holding
@@ -147,6 +147,12 @@ class Engine:
         task.add_done_callback(lambda _: release.close())  # It may have been cancelled before it began.
         return task
 
+    def give_back(self, holding: Holding) -> None:
+        """Withdraws a lease that no work has seen. Unlike a release, that uses up none of a job's attempts."""
+        if not holding.release and (withdrawal := holding.acquisition.withdrawal()):
+            holding.release = self._in_background(self._withdraw(withdrawal, holding.claim))
+            self._renewer.settle(holding)
+
     def begin_release(self, holding: Holding, outcome: Outcome, note: str) -> None:
         if holding.release or holding.abandoned:
             return
@@ -155,7 +161,7 @@ class Engine:
         now, claim, grant = clock.now(), holding.claim, holding.tenure.grant
         cooldown = claim.cooldown if outcome == "succeeded" else 0
         owes_success = outcome == "succeeded" and (bool(claim.schedule) or now - holding.granted_at < cooldown)
-        call = wire.release(holding.name, holding.token, holding.doubtful_id, outcome, note, cooldown)
+        call = wire.release(holding.name, holding.token, holding.acquisition.doubtful_id, outcome, note, cooldown)
         holding.release = self._in_background(self._caller.converse(requests.release(grant, call, now, owes_success)))
         self._renewer.settle(holding)
         log.debug("releasing %r with token %d", holding.name, holding.token)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
+from .._core.acquire import Acquisition
 from .._core.claim import Claim
 from .._core.requests import Updates
 from .._core.tenure import Tenure
@@ -15,8 +16,10 @@ class Holding:
     """Only the loop's thread changes the tenure. Others read it with no lock, so neither a signal handler nor a fork
     can find one taken."""
 
-    def __init__(self, claim: Claim, tenure: Tenure, doubtful_id: str, settle: "Callable[[Holding], None]") -> None:
-        self.claim, self.tenure, self.doubtful_id = claim, tenure, doubtful_id
+    def __init__(
+        self, claim: Claim, tenure: Tenure, acquisition: Acquisition, settle: "Callable[[Holding], None]"
+    ) -> None:
+        self.claim, self.tenure, self.acquisition = claim, tenure, acquisition
         self.name, self.token = tenure.grant.name, tenure.grant.token
         self.granted_at = clock.now()
         self.abandoned = False

@@ -45,11 +45,11 @@ class Job:
                 if at := holding.tenure.grant.scheduled_at:
                     await asyncio.sleep(min(at.timestamp() - engine.server_time(), LONGEST_SLEEP))
             except asyncio.CancelledError:
-                engine.begin_release(holding, "", "")
+                engine.give_back(holding)
                 raise
             if not holding.loss():
                 return holding
-            engine.begin_release(holding, "", "")
+            engine.give_back(holding)
 
     async def _times(self, engine: Engine) -> wire.JobTimes:
         while True:
