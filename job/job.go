@@ -56,7 +56,8 @@ type Job struct {
 
 // Work does the job for lease.ScheduledAt(), and must return when ctx ends. It has
 // succeeded if it returns nil before then. The start of an error's text is kept in
-// history, for whoever may read the name.
+// history, for whoever may read the name. It must leave the lease to be released for
+// it, since [tenure.Lease.Release] records a success whatever it then returns.
 type Work func(ctx context.Context, lease *tenure.Lease) error
 
 // Run does the job at each scheduled time, unless another host does. It waits in
@@ -64,8 +65,8 @@ type Work func(ctx context.Context, lease *tenure.Lease) error
 // the times that come during a long one, the latest is run after it.
 //
 // Failures and outages are logged, and Run goes on. It returns when ctx has ended and
-// work has returned, with ctx's error; with [tenure.ErrClosed]; or at once, with
-// [tenure.ErrInvalid].
+// work has returned, with ctx's error; with [tenure.ErrClosed], at its next attempt;
+// or at once, with [tenure.ErrInvalid].
 func Run(ctx context.Context, client *tenure.Client, job Job, work Work) error {
 	r, err := newRunner(client, job, work)
 	if err != nil {
