@@ -93,7 +93,7 @@ export class Pool {
       return this.#keyRefused(node, reply, key, cancel);
     }
     this.#served(node, waits ? undefined : sent);
-    const fellShort = reply.code === "ok" ? method.fellShort?.(reply.value) : reply.code === "resource_exhausted";
+    const fellShort = reply.code === "ok" ? method.fellShort?.(reply.value) : ["resource_exhausted", "unimplemented"].includes(reply.code);
     if (fellShort || response.headers["tenure-draining"] === "true") {
       this.#leave(node);
     }

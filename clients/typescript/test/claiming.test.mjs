@@ -63,6 +63,14 @@ test("a claim in line outlasts an outage, in short calls that keep its place", a
   assert.ok(world.calls.length < 400, `${world.calls.length} calls`);
 });
 
+test("a node that is behind refuses a new claim, but does not drop one that is in line", async () => {
+  const world = taken(5000);
+  world.network = ({ node, method }) => world.now > 1000 && node === "n1" && method === "Acquire" && { answer: refusal("unimplemented") };
+  await world.until(world.client().acquire({ ...claim, priority: 1 }));
+  assert.deepEqual(world.sent("Acquire").slice(-2).map(({ node, body }) => [node, body.requestId]), [["n1", "id1"], ["n2", "id1"]]);
+  await assert.rejects(world.until(world.client().acquire({ ...claim, priority: 1 })), { name: "UnsupportedError" });
+});
+
 test("with no node to answer, a claim gives up after 10 s and names each", async () => {
   const world = new World();
   world.network = down;

@@ -4,7 +4,7 @@ import { setImmediate as settle } from "node:timers/promises";
 
 import { Client } from "tenure-lease";
 
-const STATUS = { aborted: 409, already_exists: 409, failed_precondition: 400, invalid_argument: 400, resource_exhausted: 429, unavailable: 503 };
+const STATUS = { aborted: 409, already_exists: 409, failed_precondition: 400, invalid_argument: 400, resource_exhausted: 429, unimplemented: 501, unavailable: 503 };
 const millis = (duration) => parseFloat(duration ?? "0") * 1000;
 
 export function refusal(code, debug = {}, message = code) {

@@ -104,6 +104,10 @@ export class Acquisition {
       const outlasts = call.op !== "acquire" || (this.#waits && (this.inLine || this.unsure));
       return outlasts ? this.#retry(now, sent, reply, limitPauseMs(random)) : { kind: "fail", refusal: reply };
     }
+    if (reply.code === "unimplemented" && this.inLine) {
+      // The cluster that put the claim in line was new enough, so this node is behind.
+      return this.#retry(now, sent, reply, pauseMs(++this.failures, random));
+    }
     this.#giveUp = NEVER;
     if (reply.code === "aborted") {
       return this.#held(now, sent, call, reply, random);
