@@ -32,7 +32,7 @@ type Schedule struct {
 }
 
 // parser treats days and steps as Vixie cron does, so that a schedule agrees with the crontab line that starts it.
-var parser = cron.NewParser(cron.Second | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
+var parser = cron.MustNewParser(cron.Second | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
 	cron.DowOrDom | cron.StepWildcard | cron.LenientSteps).WithMaxSearchYears(horizonYears)
 
 var fields = [...]struct{ name, values string }{
