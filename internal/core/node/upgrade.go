@@ -61,11 +61,12 @@ func (n *Node) refuseIfTooNew(c *replica.Call) bool {
 	if has == version.Latest || command == nil {
 		return false
 	}
-	if register, ok := command.(*lease.Register); ok && has == version.First {
-		register.JoinerKnows = 0 // Every node knows that one.
-	}
+	// The leader leaves out of a release or a join what it may not log.
 	if _, ok := command.(*lease.Release); ok {
-		return false // The leader leaves out what it may not log.
+		return false
+	}
+	if register, ok := command.(*lease.Register); ok {
+		command = &lease.Register{Change: register.Change}
 	}
 	needs := lease.Needs(command)
 	if needs <= has {

@@ -112,6 +112,11 @@ func (l *leader) serve(c *Call) {
 		l.update(c, request)
 	case *Release:
 		l.release(c, request)
+	case *Register:
+		if l.table.Version() == version.First {
+			request.JoinerKnows = 0 // Every node knows that one.
+		}
+		l.log(c)
 	case *Poll:
 		l.poll(c, request)
 	case *Check, *Get, *List, *History, *Jobs:

@@ -4,12 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"go.etcd.io/raft/v3/raftpb"
-
 	"github.com/tenure-lease/tenure/internal/core/holder"
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/replica"
-	"github.com/tenure-lease/tenure/internal/core/version"
 )
 
 func runOf(who, name string, period time.Duration) replica.Call {
@@ -74,15 +71,7 @@ func TestASuccessThatArrivesAfterItsLeaseExpiredSettlesItsTime(t *testing.T) {
 func TestANewLeaderThatHasYetToSeeTheVersionRiseKeepsASuccess(t *testing.T) {
 	story(t, plain(3), func(w *world) {
 		run := w.leader("report").expect(lease.OK, runOf("A", "report", time.Hour)).Lease
-		for _, s := range w.servers {
-			s.crash()
-			stored := &s.disk.ranges[0] // Raft does not need the commit index to be durable.
-			stored.hardState = &raftpb.HardState{Term: stored.hardState.Term, Vote: stored.hardState.Vote}
-			s.start()
-		}
-		leader := w.leader("report")
-		w.require(leader.core.Status().Version == version.First, "the leader has applied its log already")
-		w.require(leader.expect(lease.OK, succeed(run)).Recorded, "P13: the success was not recorded")
+		w.require(w.leaderThatIsBehind("report").expect(lease.OK, succeed(run)).Recorded, "P13: the success was not recorded")
 	})
 }
 

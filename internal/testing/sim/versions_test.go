@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"go.etcd.io/raft/v3/raftpb"
+
 	"github.com/tenure-lease/tenure/internal/core/lease"
 	"github.com/tenure-lease/tenure/internal/core/registry"
 	"github.com/tenure-lease/tenure/internal/core/replica"
@@ -90,6 +92,29 @@ func TestALearnerOrANodeThatIsDownHoldsTheVersionBack(t *testing.T) {
 		w.requireVersion(version.First)
 		founders[0].start()
 		w.requireVersion(version.Second)
+	})
+}
+
+// leaderThatIsBehind restarts every node, and returns a leader that has yet to apply the version's rise again.
+func (w *world) leaderThatIsBehind(name string) *server {
+	for _, s := range w.servers {
+		s.crash()
+		stored := &s.disk.ranges[0] // Raft does not need the commit index to be durable.
+		stored.hardState = &raftpb.HardState{Term: stored.hardState.Term, Vote: stored.hardState.Vote}
+		s.start()
+	}
+	leader := w.leader(name)
+	w.require(leader.core.Status().Version == version.First, "the leader has applied its log already")
+	return leader
+}
+
+func TestANewLeaderThatHasYetToSeeTheVersionRiseLetsANodeJoin(t *testing.T) {
+	story(t, plain(3), func(w *world) {
+		w.leader("jobs").grant("A", "jobs", sec)
+		leader, joiner := w.leaderThatIsBehind("jobs"), w.newServer("new")
+		leader.expect(lease.OK, replica.Call{Request: &replica.Register{Change: &registry.Change{Join: new(joiner.member())}, JoinerKnows: version.Latest}})
+		joiner.format(leader.core.Status().Registry.Members)
+		joiner.start()
 	})
 }
 
