@@ -58,8 +58,8 @@ func TestRunFollowsAChangeOfAuthority(t *testing.T) {
 	s.replace(ca, ca, next.CA.Cert)
 	s.replace(own.Cert, next.Nodes[0].Cert)
 	s.replace(own.Key, next.Nodes[0].Key)
+	s.Nodes[0].Stop() // Until then it may show the old certificate, which it reads once a second at most.
 	s.replace(ca, next.CA.Cert)
-	s.Nodes[0].Stop()
 	s.Nodes[0].Start()
 
 	left.awaitSaying("warning: cannot authenticate: " + s.Nodes[0].Addr + " has a certificate from an unknown authority (put the authority that signed it in --tls-ca)")
