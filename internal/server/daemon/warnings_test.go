@@ -2,10 +2,10 @@ package daemon
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"log/slog"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -83,14 +83,15 @@ func TestANodeWithExpiredCertificatesSaysSoEverywhere(t *testing.T) {
 	n.awaitReady()
 	testenv.Eventually(t, "both certificates to be logged", func() bool { return strings.Count(n.logged(), "has expired") == 2 })
 
-	scrape := func() string {
-		reply := httptest.NewRecorder()
-		n.clients.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "http://127.0.0.1/metrics", nil))
-		text, _ := io.ReadAll(reply.Body)
-		return string(text)
+	scraper := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}}
+	reply, err := scraper.Get("https://" + n.settings.Listen + "/metrics")
+	if err != nil {
+		t.Fatal(err)
 	}
+	defer reply.Body.Close()
+	metrics, _ := io.ReadAll(reply.Body)
 	for _, series := range []string{`role="node"`, `role="issuer"`, "\ntenure_disk_free_bytes ", "\ntenure_connections_limit "} {
-		if !strings.Contains(scrape(), series) {
+		if !strings.Contains(string(metrics), series) {
 			t.Errorf("the metrics lack %s", series)
 		}
 	}
