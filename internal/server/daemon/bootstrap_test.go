@@ -182,6 +182,7 @@ func TestFlagsThatContradictTheDirectoryAreRefused(t *testing.T) {
 	t.Parallel()
 	nodes, foreign := founders(t, 3, 2).start(), newNode(t, "n1")
 	foreign.start()
+	foreign.awaitReady() // Until then it belongs to no cluster.
 	n := nodes[0]
 	token := n.grant("kept", time.Hour).GetToken()
 	n.stop()
