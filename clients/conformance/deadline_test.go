@@ -45,12 +45,14 @@ func awaitRenewals(k *task, p *proxy, claimed time.Duration, more int) {
 
 func TestCountsFromTheSend(t *testing.T) {
 	against(t, func(t *testing.T, c client, s server, name string) {
+		// A guard band beyond the rule's 5% hides as much of the delay. One of 10% hides 300 ms
+		// at this TTL, so the update must not lengthen it by much.
 		const ttl = 6 * time.Second
 		p := newProxy(t, s.Addr, only(delayReply(400*time.Millisecond), "Acquire", "Renew", "RenewMany", "Update"))
 		k := c.start(t, endpoints(p.addr)).hold(t, command{Name: name, TTL: ms(ttl)})
 		awaitRenewals(k, p, ttl, 1)
-		k.update(command{TTL: ms(2 * ttl)})
-		wantNoOverrun(k, p, ttl)
+		k.update(command{TTL: ms(ttl + time.Millisecond)})
+		awaitRenewals(k, p, ttl, 1)
 		k.finish("")
 	})
 }
