@@ -1,24 +1,36 @@
 // Cancellation inside the client. An AbortSignal warns at its eleventh listener and walks all of
 // them for each new one, which will not do for 10,000 claims that share one.
 
-const ofSignal = new WeakMap<AbortSignal, Cancel>();
+type Listener = (reason: unknown) => void;
+
+const followers = new WeakMap<AbortSignal, { readonly listeners: Set<Listener>; readonly tell: () => void }>();
+
+/** Is `Cancel.listen` for a signal. All who follow one share a single listener on it. */
+export function follow(signal: AbortSignal, listener: Listener): () => void {
+  if (signal.aborted) {
+    listener(signal.reason);
+    return () => undefined;
+  }
+  const shared = followers.get(signal) ?? {
+    listeners: new Set<Listener>(),
+    tell: (): void => { shared.listeners.forEach((each) => { each(signal.reason); }); },
+  };
+  followers.set(signal, shared);
+  if (shared.listeners.add(listener).size === 1) {
+    signal.addEventListener("abort", shared.tell);
+  }
+  return () => {
+    // Node keeps a signal from AbortSignal.any or timeout in memory for as long as it has a listener.
+    if (shared.listeners.delete(listener) && shared.listeners.size === 0) {
+      signal.removeEventListener("abort", shared.tell);
+    }
+  };
+}
 
 export class Cancel {
   cancelled = false;
   reason: unknown;
-  readonly #listeners = new Set<(reason: unknown) => void>();
-
-  /** The one that follows a signal. */
-  static of(signal: AbortSignal): Cancel {
-    const cancel = ofSignal.get(signal) ?? new Cancel();
-    if (signal.aborted) {
-      cancel.cancel(signal.reason);
-    } else if (!ofSignal.has(signal)) {
-      ofSignal.set(signal, cancel);
-      signal.addEventListener("abort", () => { cancel.cancel(signal.reason); }, { once: true });
-    }
-    return cancel;
-  }
+  readonly #listeners = new Set<Listener>();
 
   cancel(reason: unknown): void {
     if (!this.cancelled) {
@@ -36,7 +48,7 @@ export class Cancel {
   }
 
   /** Calls the listener on cancellation, at once if that is past. The result stops listening. */
-  listen(listener: (reason: unknown) => void): () => void {
+  listen(listener: Listener): () => void {
     if (this.cancelled) {
       listener(this.reason);
     } else {
@@ -76,11 +88,12 @@ export class Cancel {
   /** Runs an operation that ends with this, or with a caller's signal. The operation may end it too. */
   async or<T>(signal: AbortSignal | undefined, operation: (cancel: Cancel) => Promise<T>): Promise<T> {
     const either = new Cancel();
-    const links = (signal ? [Cancel.of(signal), this] : [this]).map((parent) => parent.listen((reason) => { either.cancel(reason); }));
+    const end: Listener = (reason) => { either.cancel(reason); };
+    const links = [signal && follow(signal, end), this.listen(end)];
     try {
       return await operation(either);
     } finally {
-      links.forEach((unlink) => { unlink(); });
+      links.forEach((unlink) => { unlink?.(); });
     }
   }
 }

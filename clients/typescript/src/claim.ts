@@ -91,6 +91,15 @@ export function checkClaim(claim: Claim): Claim {
   return { ...claim, ttlMs: Math.round(claim.ttlMs), schedule };
 }
 
+/** Returns a claim that only tries. @internal */
+export function checkTry(claim: Claim): Claim {
+  const checked = checkClaim(claim);
+  if (checked.maxWaitMs) {
+    throw valid.invalid("maxWaitMs", checked.maxWaitMs, "a try never waits, so leave it out, or call hold or acquire");
+  }
+  return { ...checked, maxWaitMs: 0 };
+}
+
 function checkSchedule(given: string | Schedule): Schedule {
   const schedule = typeof given === "string" ? { expression: given } : given;
   valid.checkFields("a schedule", schedule, SCHEDULE_FIELDS);

@@ -1,5 +1,5 @@
 import { acquire } from "./acquire.js";
-import { checkClaim, type Claim } from "./claim.js";
+import { checkClaim, checkTry, type Claim } from "./claim.js";
 import type { LeaseInfo, NameStatus, WatchEvent } from "./core/state.js";
 import type { Token } from "./core/units.js";
 import { hold, lead, type Work } from "./hold.js";
@@ -40,7 +40,7 @@ export class Client {
 
   /** Is like `hold`, but rejects with a `HeldError` rather than wait. */
   async tryHold<T>(claim: Omit<Claim, "maxWaitMs">, work: Work<T>): Promise<T> {
-    return this.hold({ ...checkClaim(claim), maxWaitMs: 0 }, work);
+    return this.hold(checkTry(claim), work);
   }
 
   /** Is like `hold`, but calls the work again, under a new token, after each loss or yield. It waits out outages and cooldowns. */
@@ -65,7 +65,7 @@ export class Client {
 
   /** Is like `acquire`, but rejects with a `HeldError` rather than wait. */
   async tryAcquire(claim: Omit<Claim, "maxWaitMs">): Promise<Lease> {
-    return this.acquire({ ...checkClaim(claim), maxWaitMs: 0 });
+    return this.acquire(checkTry(claim));
   }
 
   /** Tells who holds a name, and who waits for it. */

@@ -78,7 +78,8 @@ export class HeldLease implements Lease, Renewable {
   }
 
   get signal(): AbortSignal {
-    const observe = (): boolean => this.held;
+    // The claim's signal may be an outer lease's, which also looks only when it is asked.
+    const observe = (): boolean => this.held && !this.#claim.signal?.aborted;
     observe();
     return (this.#signal ??= watchfulSignal(this.#stopped, observe));
   }

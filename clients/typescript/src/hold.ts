@@ -1,7 +1,7 @@
 // Runs work under a lease: once, or again after each loss.
 
 import { acquire } from "./acquire.js";
-import { Cancel } from "./cancel.js";
+import { follow } from "./cancel.js";
 import type { Claim } from "./claim.js";
 import type { Millis } from "./core/units.js";
 import { ClosedError, CooldownError, hasProperty, LostError, messageOf, UnavailableError, YieldError } from "./errors.js";
@@ -32,6 +32,9 @@ export async function lead<T>(session: Session, claim: Claim, work: Work<T>): Pr
     const result = await run(session, await campaign(session, claim), claim, work);
     if (result.kind !== "cut") {
       return unwrap(result);
+    }
+    if (hasProperty(result.error, "cause")) {
+      session.log("warn", `the work under ${claim.name} failed as it stopped: ${messageOf(result.error.cause)}`);
     }
   }
 }
@@ -65,7 +68,7 @@ export function run<T>(session: Session, lease: HeldLease, claim: Claim, work: W
 }
 
 async function runAndRelease<T>(session: Session, lease: HeldLease, { signal }: Claim, work: Work<T>): Promise<Result<T>> {
-  const unlink = signal && Cancel.of(signal).listen((reason) => { lease.stopped.cancel(reason); });
+  const unlink = signal && follow(signal, (reason) => { lease.stopped.cancel(reason); });
   let result: Result<T>;
   try {
     lease.throwIfLost();
@@ -83,8 +86,8 @@ async function runAndRelease<T>(session: Session, lease: HeldLease, { signal }: 
   if (reason instanceof YieldError && !signal?.aborted) {
     ending = { outcome: fault && "failed", note: "yielded" };
     result = { kind: "cut", error: fault ? new YieldError(reason.message, fault) : reason };
-  } else if (reason instanceof LostError && !fault) {
-    ending = {};
+  } else if (reason instanceof LostError && reason !== signal?.reason && !fault) {
+    ending = {}; // It is this lease that has ended, and not an outer one.
   } else if (signal?.aborted && !fault && (result.kind === "failed" || lease.successMatters)) {
     ending = { outcome: "failed" };
     result = { kind: "failed", error: signal.reason };

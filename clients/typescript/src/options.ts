@@ -8,7 +8,7 @@ import { Credentials, type Source } from "./credentials.js";
 import { DEFAULT_ENDPOINT, parseEndpoints } from "./endpoints.js";
 import { hasProperty, InvalidError } from "./errors.js";
 import { logTo, type Log, type Logger } from "./log.js";
-import { checkFields, checkRange, checkText, checkType, invalid } from "./validate.js";
+import { checkFields, checkObject, checkRange, checkText, checkType, invalid } from "./validate.js";
 
 export interface ClientOptions {
   /** Nodes of one cluster, or a load balancer: host:port pairs or URLs. Unless set, `TENURE_ENDPOINTS` or 127.0.0.1:7420. */
@@ -17,8 +17,8 @@ export interface ClientOptions {
   key?: string | undefined;
   /** A file that holds one, and is followed as it is replaced. Unless either is set, `TENURE_KEY_FILE`. */
   keyFile?: string | undefined;
-  /** Turns TLS on for endpoints with no scheme. `true` trusts the authorities that Node does. */
-  tls?: true | TlsOptions | undefined;
+  /** Turns TLS on for endpoints with no scheme. `true` trusts the authorities that Node does, and `false` is the same as unset. */
+  tls?: boolean | TlsOptions | undefined;
   /** The label of this client's claims. `host:pid` unless set. */
   holder?: string | undefined;
   /** How much earlier than the server a holder takes its lease to end. 10% of each TTL unless set. */
@@ -63,12 +63,13 @@ export function readOptions(options: ClientOptions): Settings {
   if (logger !== undefined && !["debug", "info", "warn"].every((level) => hasProperty(logger, level))) {
     throw invalid("logger", logger, "give an object with debug, info and warn, such as console");
   }
+  checkObject("env", env, ", such as process.env or {}");
   const log = logTo(logger);
 
   const variable = (name: string): string => env[name]?.trim() ?? "";
   const source = (option: string, text: unknown, path: string | undefined, name: string): Source | undefined =>
     sourceOf(option, text, path) ?? (variable(name) ? { setting: name, path: variable(name) } : undefined);
-  const tls = options.tls === true || options.tls === undefined ? {} : options.tls;
+  const tls = typeof options.tls === "boolean" || options.tls === undefined ? {} : options.tls;
   checkFields("tls", tls, TLS_FIELDS);
   const sources = {
     accessKey: source("key", options.key, options.keyFile, "TENURE_KEY_FILE"),
@@ -76,13 +77,21 @@ export function readOptions(options: ClientOptions): Settings {
     cert: source("tls.cert", tls.cert, tls.certFile, "TENURE_TLS_CERT"),
     key: source("tls.key", tls.key, tls.keyFile, "TENURE_TLS_KEY"),
   };
-  const secure = Boolean(options.tls ?? sources.ca ?? sources.cert);
+  const secure = [options.tls, sources.ca, sources.cert].some(Boolean);
 
   const endpoints =
     options.endpoints === undefined
       ? parseEndpoints("TENURE_ENDPOINTS", variable("TENURE_ENDPOINTS") || DEFAULT_ENDPOINT, secure)
-      : parseEndpoints("endpoints", [options.endpoints].flat().join(","), secure);
+      : parseEndpoints("endpoints", joinEndpoints(options.endpoints), secure);
   return { endpoints, credentials: new Credentials(sources, log), holder, guardBandMs, log };
+}
+
+function joinEndpoints(given: unknown): string {
+  const texts = [given].flat().map((endpoint) => (endpoint instanceof URL ? endpoint.href : endpoint));
+  if (!texts.every((text) => typeof text === "string")) {
+    throw new InvalidError(`endpoints must be a string or an array of strings, such as ["${DEFAULT_ENDPOINT}"]`);
+  }
+  return texts.join(",");
 }
 
 function sourceOf(option: string, text: unknown, path: string | undefined): Source | undefined {

@@ -1,7 +1,7 @@
 // What the parts of one client share, and the calls that they retry.
 
 import { Cancel } from "./cancel.js";
-import { limitPauseMs, PATIENCE_MS, pauseMs } from "./core/backoff.js";
+import { failingSince, limitPauseMs, PATIENCE_MS, pauseMs } from "./core/backoff.js";
 import type { Reply } from "./core/reply.js";
 import type { Instant, Millis } from "./core/units.js";
 import { ClosedError } from "./errors.js";
@@ -69,7 +69,7 @@ export class Session {
       const result = await (lane ? lane.run(cancel, attempt) : attempt());
       const { reply } = result;
       const atLimit = insists && reply.code === "resource_exhausted";
-      giveUp = Math.min(giveUp, result.sent + patienceMs);
+      giveUp = Math.min(giveUp, failingSince(result.sent, platform.now()) + patienceMs);
       if (!(atLimit || reply.code === "unavailable") || platform.now() >= giveUp) {
         return result;
       }

@@ -1,6 +1,7 @@
 // A held lease, in virtual time.
 
 import assert from "node:assert/strict";
+import { getEventListeners } from "node:events";
 import { test } from "node:test";
 
 import { ClosedError, LostError, UnavailableError, YieldError } from "tenure-lease";
@@ -53,6 +54,33 @@ for (const [check, isLost] of Object.entries({
     assert.ok(isLost(lease, signal));
   });
 }
+
+test("a nested hold's signal sees the outer lease's loss before any timer has run", async () => {
+  const { world, client, lease: outer } = await holding();
+  const reason = await world.until(client.hold({ name: "inner", ttlMs: 60_000, signal: outer.signal }, ({ signal }) => {
+    world.now += 7500;
+    return signal.aborted && signal.reason;
+  }));
+  assert.match(String(reason), /lost the lease on a:/);
+});
+
+test("a nested hold that an outer lease's loss cuts short is no success", async () => {
+  const { world, client, lease: outer } = await holding();
+  world.leases.delete("a");
+  const inner = client.hold({ ...claim, name: "inner", cooldownMs: 60_000, signal: outer.signal }, untilStopped);
+  await assert.rejects(world.until(inner), /lost the lease on a:/);
+  assert.equal(world.sent("Release")[0].body.outcome, "failed");
+});
+
+test("calls that are out while the event loop is blocked are tried again", async () => {
+  const { world, client } = await holding();
+  world.Get = () => ({ json: {} });
+  world.network = () => world.now < 15_000 && silence();
+  const calls = Promise.all([client.get("b"), client.tryHold({ ...claim, name: "b" }, () => "done")]);
+  await world.run(1);
+  world.now += 15_000;
+  assert.equal((await world.until(calls))[1], "done");
+});
 
 test("work that blocks past its lease does not count as a success", async () => {
   const world = new World();
@@ -136,6 +164,27 @@ test("lead runs its work again after a loss and after a yield", async () => {
     return lease.token;
   }));
   assert.deepEqual([token, reasons], [3, [LostError, YieldError]]);
+});
+
+test("lead logs what its work throws after a loss", async () => {
+  const world = new World();
+  await world.until(world.client().lead(claim, async (lease) => {
+    if (lease.token === 1) {
+      world.leases.delete("a");
+      await untilStopped(lease);
+      throw new Error("cleaning up failed");
+    }
+  }));
+  assert.match(world.logs.join("\n"), /^warn .*cleaning up failed$/m);
+});
+
+test("calls share one listener on a signal, and leave none", async () => {
+  const world = new World();
+  const client = world.client();
+  const { signal } = new AbortController();
+  const listeners = () => getEventListeners(signal, "abort").length;
+  const counts = await world.until(Promise.all(["a", "b", "c"].map((name) => client.hold({ ...claim, name, signal }, listeners))));
+  assert.deepEqual([counts, listeners()], [[1, 1, 1], 0]);
 });
 
 test("a claim's signal stops the work, and the lease is renewed until that has ended", async () => {

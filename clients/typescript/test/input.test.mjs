@@ -23,11 +23,19 @@ test("endpoints are read as people type them", () => {
   }
 });
 
+test("tls may be false, which does not turn it off for an https URL", () => {
+  const { endpoints } = readOptions({ env: {}, tls: false, endpoints: ["n1", new URL("https://n2")] });
+  assert.deepEqual(endpoints.map(({ secure }) => secure), [false, true]);
+});
+
 test("a wrong setting is named, and no secret is shown", () => {
   for (const [options, message] of [
     [["n1:7420"], /options must be an object, whose fields are endpoints/],
     [{ endpoint: "n1" }, /"endpoint" is not a field/],
     [{ endpoints: [] }, /endpoints is empty/],
+    [{ endpoints: [{ host: "n1", port: 7420 }] }, /an array of strings/],
+    [{ endpoints: ["n1", undefined] }, /an array of strings/],
+    [{ env: null }, /env must be an object/],
     [{ endpoints: "7420" }, /has no host/],
     [{ endpoints: "n1:74200" }, /port from 1 to 65535/],
     [{ endpoints: "grpc://n1" }, /unknown scheme/],
@@ -65,6 +73,8 @@ test("a wrong claim is refused before any call", async () => {
     await assert.rejects(client.hold({ name: "a", ttlMs: 1000, ...wrong }, assert.fail), { name: "InvalidError", message });
   }
   await assert.rejects(client.hold({ name: "a", ttlMs: 1000 }), /work is undefined/);
+  await assert.rejects(client.tryHold({ name: "a", ttlMs: 1000, maxWaitMs: 5000 }, assert.fail), /a try never waits/);
+  await assert.rejects(client.tryAcquire({ name: "a", ttlMs: 1000, maxWaitMs: 5000 }), /a try never waits/);
   await assert.rejects(client.runJob({ name: "a", ttlMs: 1000 }, assert.fail), /needs a schedule/);
   await assert.rejects(client.watch({}).next(), /either a name or a prefix/);
   assert.deepEqual(world.calls, []);

@@ -1,7 +1,7 @@
 // The asking for a lease, up to a grant that is fit to use. A driver makes the call that
 // `next` returns, hands its reply to `answered`, and does what that decides.
 
-import { limitPauseMs, PATIENCE_MS, pauseMs } from "./backoff.js";
+import { failingSince, limitPauseMs, PATIENCE_MS, pauseMs } from "./backoff.js";
 import type { Refusal, Reply } from "./reply.js";
 import type { LeaseInfo } from "./state.js";
 import type { Terms } from "./terms.js";
@@ -158,7 +158,7 @@ export class Acquisition {
 
   #retry(now: Instant, sent: Instant, refusal: Refusal, afterMs: Millis): Decision {
     if (!this.inLine) {
-      this.#giveUp = Math.min(this.#giveUp, sent + PATIENCE_MS);
+      this.#giveUp = Math.min(this.#giveUp, failingSince(sent, now) + PATIENCE_MS);
     }
     const leftMs = Math.min(this.#giveUp, this.#waitUntil) - now;
     return leftMs > 0 ? { kind: "again", afterMs: Math.min(afterMs, leftMs) } : { kind: "fail", refusal };

@@ -1,6 +1,6 @@
 // How long calls other than renewals are waited for, and the pauses between them.
 
-import type { Millis, Random } from "./units.js";
+import type { Instant, Millis, Random } from "./units.js";
 
 /** How long a call goes on trying while no server can answer. */
 export const PATIENCE_MS: Millis = 10_000;
@@ -16,6 +16,14 @@ const MIN_ANSWER_MS: Millis = 500;
  */
 export function answerLimitMs(usualMs: Millis, failures: number): Millis {
   return Math.min(Math.max(3 * usualMs, MIN_ANSWER_MS) * 2 ** failures, MAX_ANSWER_MS);
+}
+
+/**
+ * When patience began to run, for an attempt that has just failed. One that took longer than any
+ * is waited for was held up by a pause of this process, which says nothing about the servers.
+ */
+export function failingSince(sent: Instant, now: Instant): Instant {
+  return Math.max(sent, now - MAX_ANSWER_MS);
 }
 
 /** The pause after that many failures in a row. The first ones only reach the next node. */
