@@ -1,9 +1,11 @@
+import asyncio
 import os
 
 import pytest
 
 import tenure
 import tenure.testing
+from waiting import PATIENCE
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +18,15 @@ def node():
 def client(node):
     with tenure.Client(node.endpoint, environ={}) as client:
         yield client
+
+
+@pytest.fixture
+def run(node):
+    async def main(scenario):
+        async with tenure.AsyncClient(node.endpoint, environ={}) as client:
+            await asyncio.wait_for(scenario(client), PATIENCE)
+
+    return lambda scenario: asyncio.run(main(scenario))
 
 
 @pytest.fixture

@@ -10,16 +10,7 @@ import pytest
 
 import tenure
 from tenure._io.engine import Engine
-from waiting import LONG, PATIENCE
-
-
-@pytest.fixture
-def run(node):
-    async def main(scenario):
-        async with tenure.AsyncClient(node.endpoint, environ={}) as client:
-            await asyncio.wait_for(scenario(client), PATIENCE)
-
-    return lambda scenario: asyncio.run(main(scenario))
+from waiting import LONG
 
 
 async def until(client, name, condition):

@@ -10,6 +10,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Literal, NoReturn, TypeVar
 
 from ._base_client import BaseClient, checking, new_watch
+from ._block import Acquire, BaseBlock
 from ._core import valid, wire
 from ._core.claim import ClaimOptions, Schedule
 from ._core.valid import Duration
@@ -20,6 +21,7 @@ from ._io.holding import Holding
 from ._io.job import Job
 from ._lease import BaseLease, ending
 from ._records import Change, Consistency, LeaseInfo, Status
+from ._work import UnfitWorkError, awaited, require_function
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -27,9 +29,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-async def _run(engine: Engine, operation: Callable[[Engine], Operation[T]]) -> T:
+def _require_its_loop(engine: Engine) -> None:
     if asyncio.get_running_loop() is not engine.loop:
         raise InvalidError("an AsyncClient belongs to the event loop that first used it: make one for each loop")
+
+
+async def _run(engine: Engine, operation: Callable[[Engine], Operation[T]]) -> T:
+    _require_its_loop(engine)
     task = engine.start(operation(engine))
     try:
         await asyncio.wait([task])
@@ -64,7 +70,7 @@ class AsyncLease(BaseLease):
         self._earlier_cancels = 0
         self._cancelled = False
         self.lost: asyncio.Event = _LostEvent(holding)
-        """It is set when the lease is lost, and the work must stop."""
+        """It is set when the work must stop: the lease is lost, or an exception has ended its block."""
         self.yield_requested = asyncio.Event()
         """It is set while renewals find a claim of higher priority waiting."""
         holding.listeners.append(self._hear)
@@ -110,6 +116,10 @@ class AsyncLease(BaseLease):
             raise self.loss or error from None
 
     async def __aenter__(self) -> Self:
+        self._begin_block()
+        if self.loss:
+            await self._release("", "")  # It raises the loss.
+        _require_its_loop(self._engine)
         self._task = asyncio.current_task()
         if sys.version_info >= (3, 11) and self._task:
             self._earlier_cancels = self._task.cancelling()
@@ -123,6 +133,8 @@ class AsyncLease(BaseLease):
         if self._take_back_cancellation() and isinstance(error, asyncio.CancelledError | None):
             # Work that swallowed the cancellation was cut short all the same.
             error = stop = self.loss or self._yielded()
+        if error is not None:
+            self.lost.set()  # Tasks and threads that the block began may still be at work.
         release_error = None
         try:
             await self._release(*ending(error))
@@ -138,6 +150,31 @@ class AsyncLease(BaseLease):
         if sys.version_info >= (3, 11) and task and self._cancelled:
             return task.uncancel() <= self._earlier_cancels
         return self._cancelled
+
+
+class _Block(BaseBlock):
+    def __init__(self, client: AsyncClient, acquire: Acquire) -> None:
+        super().__init__(acquire)
+        self._client = client
+        self.lease: AsyncLease | None = None
+
+    async def __aenter__(self) -> AsyncLease:
+        acquire = self._begin()
+        try:
+            self.lease = await self._client._lease(acquire)
+            return await self.lease.__aenter__()
+        except BaseException:
+            self._let_go()
+            raise
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        try:
+            if self.lease:
+                await self.lease.__aexit__(kind, error, traceback)
+        finally:
+            self._let_go()
 
 
 class AsyncClient(BaseClient):
@@ -158,7 +195,7 @@ class AsyncClient(BaseClient):
             self._engines[here] = Engine(self._config)
         return self._engines[here]
 
-    async def _lease(self, operation: Callable[[Engine], Operation[Holding]]) -> AsyncLease:
+    async def _lease(self, operation: Acquire) -> AsyncLease:
         engine = self._engine()
         return AsyncLease(await _run(engine, operation), engine)
 
@@ -172,7 +209,8 @@ class AsyncClient(BaseClient):
         to a second for releases that are under way.
         """
         self._closed = True
-        if engine := self._engines.get(process.current()):
+        if (engine := self._engines.get(process.current())) and not engine.loop.is_closed():
+            _require_its_loop(engine)
             await engine.close()
 
     async def __aenter__(self) -> Self:
@@ -194,8 +232,7 @@ class AsyncClient(BaseClient):
         claim = self._claim(name, ttl, wait, schedule, options)
         return await self._lease(lambda engine: engine.acquire(claim))
 
-    @contextlib.asynccontextmanager
-    async def hold(
+    def hold(
         self,
         name: str,
         *,
@@ -203,14 +240,14 @@ class AsyncClient(BaseClient):
         wait: Duration | None = None,
         schedule: Schedule | str | None = None,
         **options: Unpack[ClaimOptions],
-    ) -> AsyncIterator[AsyncLease]:
+    ) -> contextlib.AbstractAsyncContextManager[AsyncLease, None]:
         """Acquires a lease for an `async with` block. A loss cancels the block, and leaving it raises LostError."""
-        async with await self.acquire(name, ttl=ttl, wait=wait, schedule=schedule, **options) as lease:
-            yield lease
+        claim = self._claim(name, ttl, wait, schedule, options)
+        return _Block(self, lambda engine: engine.acquire(claim))
 
     def try_hold(
         self, name: str, *, ttl: Duration, schedule: Schedule | str | None = None, **options: Unpack[ClaimOptions]
-    ) -> contextlib.AbstractAsyncContextManager[AsyncLease]:
+    ) -> contextlib.AbstractAsyncContextManager[AsyncLease, None]:
         """Is like `hold`, but raises HeldError rather than wait."""
         return self.hold(name, ttl=ttl, wait=0, schedule=schedule, **options)
 
@@ -225,13 +262,14 @@ class AsyncClient(BaseClient):
     ) -> T:
         """Awaits `work` under a lease, and again under a new one after each loss or yield, which cancels it."""
         claim = self._claim(name, ttl, wait, None, options)
+        require_function(work)
         while True:
-            lease = await self._lease(lambda engine: engine.campaign(claim))
+            block = _Block(self, lambda engine: engine.campaign(claim))
             try:
-                async with lease:
-                    return await work(lease)
+                async with block as lease:
+                    return await awaited(work(lease))
             except TenureError as error:
-                if not lease._was_cut_short(error):
+                if not (block.lease and block.lease._was_cut_short(error)):
                     raise
 
     async def run_job(
@@ -245,15 +283,18 @@ class AsyncClient(BaseClient):
     ) -> NoReturn:
         """Awaits `work` for each scheduled time that no host has done, until it is cancelled."""
         job = Job(self._claim(name, ttl, None, schedule, options))
+        require_function(work)
         while True:
-            lease = await self._lease(job.next_run)
+            block = _Block(self, job.next_run)
             try:
-                async with lease:
-                    await work(lease)
+                async with block as lease:
+                    await awaited(work(lease))
             except YieldedError:
                 continue
             except Exception as error:
-                job.failed(lease.scheduled_at, error)
+                if not block.lease or isinstance(error, UnfitWorkError):
+                    raise
+                job.failed(block.lease.scheduled_at, error)
 
     async def get(self, name: str, *, consistency: Consistency | None = None) -> Status:
         """Returns who holds a name, and who waits for it."""

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from ._base_client import BaseClient, checking, new_watch
+from ._block import Acquire, BaseBlock
 from ._core import valid, wire
 from ._core.claim import ClaimOptions, Schedule
 from ._core.valid import Duration
-from ._errors import ClosedError, InvalidError, TenureError, YieldedError
+from ._errors import ClosedError, TenureError, YieldedError
 from ._io import process
 from ._io.background import Background
 from ._io.engine import Engine, Operation, Outcome
@@ -21,6 +22,7 @@ from ._io.holding import Holding
 from ._io.job import Job
 from ._lease import BaseLease, ending
 from ._records import Change, Consistency, LeaseInfo, Status
+from ._work import UnfitWorkError, finished, require_blocking
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -48,11 +50,12 @@ class Lease(BaseLease):
     Nothing can interrupt blocking code. The work must call `check` between its steps, or look at `lost`.
     """
 
-    def __init__(self, holding: Holding, background: Background) -> None:
+    def __init__(self, holding: Holding, background: Background, client: Client) -> None:
         super().__init__(holding)
+        self._client = client  # A client that nothing refers to is closed.
         self._background = background
         self.lost: threading.Event = _LostEvent(holding)
-        """It is set when the lease is lost, and the work must stop."""
+        """It is set when the work must stop: the lease is lost, or an exception has ended its block."""
         self.yield_requested = threading.Event()
         """It is set while renewals find a claim of higher priority waiting."""
         holding.listeners.append(self._hear)
@@ -91,17 +94,47 @@ class Lease(BaseLease):
             raise self.loss or error from None
 
     def __enter__(self) -> Self:
+        self._begin_block()
+        if self.loss:
+            self._release("", "")  # It raises the loss.
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if error is not None:
+            self.lost.set()  # Threads that the block began may still be at work.
         release_error = None
         try:
             self._release(*ending(error))
         except TenureError as raised:
             release_error = raised
         self._end_block(error, release_error)
+
+
+class _Block(BaseBlock):
+    def __init__(self, client: Client, acquire: Acquire) -> None:
+        super().__init__(acquire)
+        self._client = client
+        self.lease: Lease | None = None
+
+    def __enter__(self) -> Lease:
+        acquire = self._begin()
+        try:
+            self.lease = self._client._lease(acquire)
+            return self.lease.__enter__()
+        except BaseException:
+            self._let_go()
+            raise
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        try:
+            if self.lease:
+                self.lease.__exit__(kind, error, traceback)
+        finally:
+            self._let_go()
 
 
 class Client(BaseClient):
@@ -122,10 +155,10 @@ class Client(BaseClient):
         if here not in self._backgrounds:
             # There is no lock, which a fork could leave taken. Of threads that race, one wins setdefault.
             fresh = Background(self._config)
-            if self._backgrounds.setdefault(here, fresh) is fresh:
-                fresh.start()
-            else:
-                fresh.discard()
+            weakref.finalize(self, fresh.stop).atexit = False
+            fresh.start()  # First, so that an interruption cannot leave the client with one that never runs.
+            if self._backgrounds.setdefault(here, fresh) is not fresh:
+                fresh.close()
             if self._closed:
                 self.close()
         return self._backgrounds[here]
@@ -133,15 +166,16 @@ class Client(BaseClient):
     def _run(self, operation: Callable[[Engine], Operation[T]]) -> T:
         return self._background().run(operation)
 
-    def _lease(self, operation: Callable[[Engine], Operation[Holding]]) -> Lease:
+    def _lease(self, operation: Acquire) -> Lease:
         background = self._background()
-        return Lease(background.run(operation), background)
+        return Lease(background.run(operation), background, self)
 
     def close(self) -> None:
         """Ends all calls with ClosedError, withdraws claims that wait, and stops renewing.
 
         Leases that are still held are lost and left to expire, since their work may still be running. It waits up
-        to a second for releases that are under way. It is called for you when the interpreter exits.
+        to a second for releases that are under way. It is called for you when the interpreter exits, and when
+        the client is collected, which a held lease prevents.
         """
         self._closed = True
         if background := self._backgrounds.get(process.current()):
@@ -170,7 +204,6 @@ class Client(BaseClient):
         claim = self._claim(name, ttl, wait, schedule, options)
         return self._lease(lambda engine: engine.acquire(claim))
 
-    @contextlib.contextmanager
     def hold(
         self,
         name: str,
@@ -179,14 +212,14 @@ class Client(BaseClient):
         wait: Duration | None = None,
         schedule: Schedule | str | None = None,
         **options: Unpack[ClaimOptions],
-    ) -> Iterator[Lease]:
+    ) -> contextlib.AbstractContextManager[Lease, None]:
         """Acquires a lease for the length of a `with` block. Leaving the block raises LostError if it was lost."""
-        with self.acquire(name, ttl=ttl, wait=wait, schedule=schedule, **options) as lease:
-            yield lease
+        claim = self._claim(name, ttl, wait, schedule, options)
+        return _Block(self, lambda engine: engine.acquire(claim))
 
     def try_hold(
         self, name: str, *, ttl: Duration, schedule: Schedule | str | None = None, **options: Unpack[ClaimOptions]
-    ) -> contextlib.AbstractContextManager[Lease]:
+    ) -> contextlib.AbstractContextManager[Lease, None]:
         """Is like `hold`, but raises HeldError rather than wait."""
         return self.hold(name, ttl=ttl, wait=0, schedule=schedule, **options)
 
@@ -204,17 +237,17 @@ class Client(BaseClient):
         It waits out outages and cooldowns, for `wait` at most each time. It returns what `work` returns unasked.
         """
         claim = self._claim(name, ttl, wait, None, options)
-        _require_blocking(work)
+        require_blocking(work)
         while True:
-            lease = self._lease(lambda engine: engine.campaign(claim))
+            block = _Block(self, lambda engine: engine.campaign(claim))
             try:
-                with lease:
-                    done = _blocking_result(work(lease))
+                with block as lease:
+                    done = finished(work(lease))
                     if lease._must_yield():
                         raise lease._yielded()
                     return done
             except TenureError as error:
-                if not lease._was_cut_short(error):
+                if not (block.lease and block.lease._was_cut_short(error)):
                     raise
 
     def run_job(
@@ -232,18 +265,18 @@ class Client(BaseClient):
         the schedule has `retries`. It ends with ClosedError when the client is closed.
         """
         job = Job(self._claim(name, ttl, None, schedule, options))
-        _require_blocking(work)
+        require_blocking(work)
         while True:
-            lease = self._lease(job.next_run)
+            block = _Block(self, job.next_run)
             try:
-                with lease:
-                    _blocking_result(work(lease))
+                with block as lease:
+                    finished(work(lease))
             except YieldedError:
                 continue
-            except _AsyncWorkError:
-                raise
             except Exception as error:
-                job.failed(lease.scheduled_at, error)
+                if not block.lease or isinstance(error, UnfitWorkError):
+                    raise
+                job.failed(block.lease.scheduled_at, error)
 
     def get(self, name: str, *, consistency: Consistency | None = None) -> Status:
         """Returns who holds a name, and who waits for it."""
@@ -270,19 +303,3 @@ class Client(BaseClient):
         watch = new_watch(name, prefix)
         while True:
             yield from self._run(lambda engine: engine.poll(watch))
-
-
-class _AsyncWorkError(InvalidError):
-    """Calling an async function does nothing, and would be recorded as a success."""
-
-
-def _require_blocking(work: Callable[[Lease], object]) -> None:
-    if inspect.iscoroutinefunction(work):
-        raise _AsyncWorkError("work is an async function: use AsyncClient")
-
-
-def _blocking_result(result: T) -> T:
-    if inspect.iscoroutine(result):
-        result.close()
-        raise _AsyncWorkError("work returned a coroutine, which has not run: use AsyncClient")
-    return result

@@ -16,6 +16,7 @@ class BaseLease:
 
     def __init__(self, holding: Holding) -> None:
         self._holding = holding
+        self._has_block = False
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r} token={self.token}>"
@@ -86,6 +87,14 @@ class BaseLease:
         if loss := self.loss:
             raise loss
         return seconds
+
+    def _begin_block(self) -> None:
+        """Refuses a block that would run without the lease, or release it from under another."""
+        if self._holding.release:
+            raise self.loss or lost(self.name, self.token, "released")
+        if self._has_block and not self.loss:
+            raise InvalidError(f"the lease on {self.name!r} is in a `with` block already, whose end releases it")
+        self._has_block = True
 
     def _end_block(self, work_error: BaseException | None, release_error: TenureError | None) -> None:
         """Raises what the end of a block raises in place of the work's own error, if anything."""

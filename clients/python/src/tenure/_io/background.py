@@ -39,16 +39,13 @@ class Background:
         atexit.register(self.close)
         self._thread.start()
 
-    def discard(self) -> None:
-        """Takes the place of `start` and `close`."""
-        self._loop.close()
-
     def _serve(self) -> None:
         try:
             self._loop.run_until_complete(self._until_closed())
         finally:
             self._loop.close()
             self._stopped = True
+            atexit.unregister(self.close)
 
     async def _until_closed(self) -> None:
         await self._stopping.wait()
@@ -60,13 +57,15 @@ class Background:
         self._engine = self._engine or Engine(self._config)
         return self._engine
 
+    def stop(self) -> None:
+        """Begins to close. It does not wait, so the collector may call it on any thread."""
+        if process.current() == self._process:
+            self._closed = True
+            self._soon(self._stopping.set)
+
     def close(self) -> None:
-        if process.current() != self._process:
-            return
-        self._closed = True
-        atexit.unregister(self.close)
-        self._soon(self._stopping.set)
-        if self._thread.is_alive():
+        self.stop()
+        if process.current() == self._process and self._thread.is_alive():
             self._thread.join(3 * CLOSE_LIMIT)
 
     def _soon(self, callback: Callable[[], None]) -> None:

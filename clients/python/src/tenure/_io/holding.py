@@ -61,6 +61,12 @@ class Holding:
             self._seen_loss = self.loss() or lost(self.name, self.token, "abandoned")
             self._wake_loop()
 
+    def abandon_unless_releasing(self) -> None:
+        """Goes by way of the loop, where a release may be queued."""
+        if not self.release and not self.inherited:
+            with contextlib.suppress(RuntimeError):  # The loop has been closed.
+                self._loop.call_soon_threadsafe(self.abandon)
+
     def _wake_loop(self) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has been closed.
             self._loop.call_soon_threadsafe(self._settle, self)
