@@ -29,7 +29,9 @@ type readAhead struct {
 	bytes      int64
 	// unyielded is what has been read since the handlers last had a chance to run.
 	unyielded int
-	closed    bool
+	// early is the last read, if no body was open. It may be the start of the next one.
+	early  int
+	closed bool
 }
 
 // await returns when more may be read. A holder's renewal is not left behind
@@ -55,7 +57,15 @@ func (r *readAhead) await(isHolder func() bool) {
 func (r *readAhead) read(bytes int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.unyielded += bytes; r.open > 0 && !r.closed {
+	if r.unyielded += bytes; r.open > 0 {
+		r.count(bytes)
+	} else {
+		r.early = bytes
+	}
+}
+
+func (r *readAhead) count(bytes int) {
+	if bytes > 0 && !r.closed {
 		r.bytes += int64(bytes)
 		r.total.Add(int64(bytes))
 	}
@@ -82,7 +92,8 @@ func (c *Conn) Body(source io.ReadCloser) io.ReadCloser {
 	r := &c.ahead
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.open, r.idle = r.open+1, r.idle+1
+	r.count(r.early)
+	r.open, r.idle, r.early = r.open+1, r.idle+1, 0
 	return &body{source: source, ahead: r}
 }
 

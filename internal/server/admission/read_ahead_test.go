@@ -82,6 +82,11 @@ func TestConnectionsAreNotReadFarAheadOfTheirHandlers(t *testing.T) {
 			}
 			body.Close()
 		}
+		late := next()
+		_, _ = late.conn.Read(make([]byte, frameBytes))
+		if late.start(1); late.read.Load() != frameBytes {
+			t.Errorf("%d bytes were read, of which a frame came before the handler began", late.read.Load())
+		}
 		holder := next()
 		holder.conn.Party("").Judge(1, 0)
 		if holder.start(2); holder.read.Load() != windowBytes {

@@ -47,9 +47,11 @@ type batcher struct {
 
 func (b *batcher) receive(ctx context.Context) error {
 	var calls []*route.Call
+	body := ctx.Value(bodyKey{}).(*requestBody)
 	defer admission.TicketOf(ctx).Release()
 	for ctx.Err() == nil {
 		admission.TicketOf(ctx).Release()
+		body.await()
 		batch, err := b.stream.Receive()
 		if err != nil {
 			return err

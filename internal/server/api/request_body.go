@@ -77,10 +77,27 @@ func newRequestBody(r *http.Request, res *response, kind routeKind) *requestBody
 	return b
 }
 
-func (b *requestBody) Read(into []byte) (int, error) {
+// await returns once the next message can be read at once, or cannot come. The
+// library must not be left to wait for it: it holds a buffer from its pool
+// meanwhile, which is as large as some earlier message was, and is charged to nobody.
+func (b *requestBody) await() {
 	if len(b.unreadPrefix)+len(b.unread) == 0 && b.err == nil {
 		b.err = b.next()
 	}
+}
+
+// whenReceived holds a request of one message back until that has come.
+func whenReceived(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if body := r.Body.(*requestBody); !body.kind.many {
+			body.await()
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (b *requestBody) Read(into []byte) (int, error) {
+	b.await()
 	from := &b.unreadPrefix
 	if len(*from) == 0 {
 		from = &b.unread
@@ -131,12 +148,14 @@ func (b *requestBody) next() error {
 	if err != nil {
 		return protoconv.Error(err)
 	}
-	if b.unread = b.message; !b.framed {
-		return io.EOF
+	if b.unread = b.message; b.framed {
+		binary.BigEndian.PutUint32(b.prefix[1:], uint32(len(b.message)))
+		b.unreadPrefix = b.prefix[:]
 	}
-	binary.BigEndian.PutUint32(b.prefix[1:], uint32(len(b.message)))
-	b.unreadPrefix = b.prefix[:]
-	return nil
+	if b.framed && b.kind.many {
+		return nil
+	}
+	return io.EOF
 }
 
 // receive reads a message as it was sent.
@@ -167,7 +186,23 @@ func (b *requestBody) receive() (compressed bool, err error) {
 	if err = b.fill(io.LimitReader(b.source, int64(size)), size, true); err == nil && len(b.message) < size {
 		err = io.ErrUnexpectedEOF
 	}
+	if err == nil && !b.kind.many {
+		err = b.awaitEnd()
+	}
 	return compressed, err
+}
+
+// awaitEnd follows the only message of a request.
+func (b *requestBody) awaitEnd() error {
+	switch _, err := io.ReadFull(b.source, b.prefix[1:2]); {
+	case errors.Is(err, io.EOF):
+		b.ended.Store(true)
+		return nil
+	case err == nil:
+		return refusal.Newf(refusal.Unimplemented, "the request has more than one message: send each in a call of its own")
+	default:
+		return err
+	}
 }
 
 func (b *requestBody) limitTime() {

@@ -55,19 +55,22 @@ func framed(flags byte, message []byte) []byte {
 func TestMessagesReachTheLibraryWholeAndInflated(t *testing.T) {
 	short, long := []byte(`{"name":"a,b"}`), []byte(`{"name":"`+strings.Repeat(`,\"`, valid.MaxRequestBytes/4)+`"}`)
 	for _, c := range []struct {
+		path       string
 		sent, want []byte
 		header     []string
 	}{
-		{short, short, []string{"Content-Type", "application/json"}},
-		{gzipped(long), long, []string{"Content-Type", "application/json", "Content-Encoding", "gzip"}},
+		{getPath, short, short, []string{"Content-Type", "application/json"}},
+		{getPath, gzipped(long), long, []string{"Content-Type", "application/json", "Content-Encoding", "gzip"}},
+		{getPath, framed(0, short), framed(0, short), []string{"Content-Type", "application/grpc+json"}},
 		{
+			batchPath,
 			bytes.Join([][]byte{framed(1, gzipped(long)), framed(0, nil), framed(0, short)}, nil),
 			bytes.Join([][]byte{framed(0, long), framed(0, nil), framed(0, short)}, nil),
 			[]string{"Content-Type", "application/grpc+json", "Grpc-Encoding", "gzip"},
 		},
 	} {
 		for _, sent := range []io.Reader{bytes.NewReader(c.sent), io.MultiReader(bytes.NewReader(c.sent))} { // With a length, and without.
-			if got, err := io.ReadAll(bodyOf(newGate(), getPath, sent, c.header...)); err != nil || !bytes.Equal(got, c.want) {
+			if got, err := io.ReadAll(bodyOf(newGate(), c.path, sent, c.header...)); err != nil || !bytes.Equal(got, c.want) {
 				t.Errorf("%v: got %d bytes, want %d: %v", c.header, len(got), len(c.want), err)
 			}
 		}
@@ -94,12 +97,34 @@ func TestCostlyMessagesAreRefusedBeforeTheyAreDecoded(t *testing.T) {
 		{getPath, []byte(`{"leases":[` + strings.Repeat("{},", 1_000_000) + `{}]}`), []string{"Content-Type", "application/json"}, "fields and items"},
 		{getPath, bytes.Repeat([]byte{1<<3 | 2, 0}, 1_000_000), []string{"Content-Type", "application/proto"}, "fields and items"},
 		{getPath, []byte("plain"), []string{"Content-Type", "application/json", "Content-Encoding", "gzip"}, "not valid gzip"},
+		{getPath, append(framed(0, nil), framed(0, nil)...), []string{"Content-Type", "application/grpc"}, "more than one message"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			gate := newGate()
 			got, err := io.ReadAll(bodyOf(gate, c.path, bytes.NewReader(c.sent), c.header...))
 			if used, _ := gate.Usage(admission.Memory); len(got) > 0 || used > 0 || err == nil || !strings.Contains(err.Error(), c.words) {
 				t.Errorf("%d bytes were passed on and %d are charged, with %v: want %q", len(got), used, err, c.words)
+			}
+		})
+	}
+}
+
+func TestTheLibraryGetsARequestOnlyWhenAllOfItHasCome(t *testing.T) {
+	for contentType, message := range map[string][]byte{"application/json": []byte("{}"), "application/grpc": framed(0, nil)} {
+		synctest.Test(t, func(t *testing.T) {
+			rest, end := io.Pipe()
+			body := bodyOf(newGate(), getPath, io.MultiReader(bytes.NewReader(message), rest), "Content-Type", contentType)
+			got := make(chan []byte, 1)
+			go whenReceived(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				read := make([]byte, len(message))
+				got <- read
+				_, _ = io.ReadFull(r.Body, read)
+			})).ServeHTTP(nil, &http.Request{Body: body})
+			synctest.Wait()
+			early := len(got) > 0
+			end.Close()
+			if synctest.Wait(); early || !bytes.Equal(<-got, message) {
+				t.Errorf("%s: it was passed on early (%v), or not whole", contentType, early)
 			}
 		})
 	}

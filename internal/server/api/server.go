@@ -61,7 +61,7 @@ func (s *Server) Handler() http.Handler {
 	reflector := grpcreflect.NewStaticReflector(tenurev1connect.LeaseServiceName, tenurev1connect.AdminServiceName, grpchealth.HealthV1ServiceName)
 
 	mux := http.NewServeMux()
-	handle := func(path string, h http.Handler) { mux.Handle(path, wellFormed(s.withKey(h))) }
+	handle := func(path string, h http.Handler) { mux.Handle(path, wellFormed(s.withKey(whenReceived(h)))) }
 	handle(withWatchWriter(tenurev1connect.NewLeaseServiceHandler(leaseService{s}, options, counted)))
 	handle(tenurev1connect.NewAdminServiceHandler(adminService{s}, options, counted))
 	handle(tenurev1connect.NewBatchServiceHandler(batchService{s}, options, protocol.BatchCodec(), neverCompress, connect.WithInterceptors(refusals{})))

@@ -12,10 +12,8 @@ import (
 
 const (
 	alivePeriod = 2 * time.Second
-	// watchPageSize is the most of the present state that a Watch holds, and
-	// watchBatchBytes about the most of the changes.
-	watchPageSize   = 256
-	watchBatchBytes = 32 << 10
+	// watchPageSize is the most of the present state that a Watch holds.
+	watchPageSize = 256
 )
 
 // Watch sends the present state of a subject, a marker and then each change,
@@ -61,13 +59,16 @@ func (w *watcher) sendPage(ctx context.Context, send func([]Event) error) error 
 }
 
 func (w *watcher) sendChanges(ctx context.Context, send func([]Event) error) error {
-	events, err := w.nextChanges(ctx, time.Now().Add(alivePeriod), watchBatchBytes)
+	pace := w.service.watchPace
+	events, err := w.nextChanges(ctx, time.Now().Add(alivePeriod), pace.batchBytes())
 	switch {
 	case err != nil:
 		return err
 	case len(events) == 0:
 		return aliveTo(send)()
 	}
+	pace.batches.Add(1)
+	defer pace.batches.Add(-1)
 	if err := awaitTurn(ctx, w.reserve(), aliveTo(send)); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -32,6 +33,10 @@ const (
 	// pageMemory the most that all watchers hold of them.
 	maxPageBytes = watchPageSize * (valid.MaxNameBytes + valid.MaxLabelBytes + valid.MaxValueBytes)
 	pageMemory   = 64 << 20
+	// A watcher takes about mostBatchBytes of changes at a time. While many hold
+	// theirs for a turn, it takes its part of batchMemory.
+	mostBatchBytes = 32 << 10
+	batchMemory    = 32 << 20
 	// sendersPerCore is how many watchers send at once. One that is still sending
 	// after stuckAfter has a slow client, and no longer counts.
 	sendersPerCore = 4
@@ -45,6 +50,8 @@ type watchPace struct {
 	quiet, busy *rate.Limiter
 	pages       *semaphore.Weighted
 	senders     chan struct{}
+	// batches counts the watchers that hold changes.
+	batches atomic.Int64
 }
 
 func newWatchPace() *watchPace {
@@ -53,6 +60,10 @@ func newWatchPace() *watchPace {
 		quiet: rate.NewLimiter(share, int(watchBurst)), busy: rate.NewLimiter(share, int(watchBurst)),
 		pages: semaphore.NewWeighted(pageMemory), senders: make(chan struct{}, sendersPerCore*runtime.GOMAXPROCS(0)),
 	}
+}
+
+func (p *watchPace) batchBytes() int {
+	return min(mostBatchBytes, batchMemory/int(p.batches.Load()+1))
 }
 
 // fewAtOnce keeps thousands of sends from queueing for the cores ahead of a

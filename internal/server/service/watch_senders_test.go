@@ -32,3 +32,15 @@ func TestFewWatchersSendAtOnceAndAStuckOneMakesWay(t *testing.T) {
 		}
 	})
 }
+
+func TestWatchersThatAwaitTheirTurnsHoldLittleTogether(t *testing.T) {
+	const watchers = 10_000
+	pace := newWatchPace()
+	if alone := pace.batchBytes(); alone != mostBatchBytes {
+		t.Errorf("one takes %d bytes", alone)
+	}
+	pace.batches.Store(watchers - 1)
+	if each := pace.batchBytes(); each*watchers > batchMemory || each < 1<<10 {
+		t.Errorf("each of %d takes %d bytes", watchers, each)
+	}
+}
