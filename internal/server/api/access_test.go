@@ -144,7 +144,7 @@ func TestAccessOfEveryKeyToEveryCall(t *testing.T) {
 		for key, secret := range secrets {
 			a := c.callAs(n, secret)
 			var calls errgroup.Group
-			if key != "wrong" { // Each of its calls waits for the node to look for a new key.
+			if key != "wrong" && key != "none" { // Their refusals are held back.
 				calls.SetLimit(1)
 			}
 			for _, call := range guardedCalls(t) {
