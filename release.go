@@ -108,10 +108,10 @@ func (l *Lease) release(ctx context.Context, end ending) error {
 		ctx = context.WithoutCancel(ctx) // It is the lease's own, which we have just ended.
 	}
 	err := l.sendRelease(ctx, &d, now)
-	done := l.lock()
+	c.renewer.mu.Lock() // The lease has ended, so there is no need to read the clock.
 	defer l.unlock()
-	if earlier == nil {
-		l.tell(LeaseEvent{Kind: LeaseReleased, Latency: done.Sub(now), Held: now.Sub(l.granted), Err: err})
+	if earlier == nil && c.observers.wantEvents() {
+		l.tell(LeaseEvent{Kind: LeaseReleased, Latency: c.now().Sub(now), Held: now.Sub(l.granted), Err: err})
 	}
 	if l.outcome, l.releasing = err, false; l.watchers != nil && l.watchers.released != nil {
 		close(l.watchers.released)

@@ -71,8 +71,7 @@ func (x *codec) putText(s string) {
 }
 
 func (x *codec) get(limit uint64) uint64 {
-	var head [binary.MaxVarintLen64]byte
-	n, size := binary.Uvarint(head[:copy(head[:], x.in)])
+	n, size := binary.Uvarint([]byte(x.in[:min(len(x.in), binary.MaxVarintLen64)]))
 	if size <= 0 || n > limit {
 		x.fail(errMalformed)
 		return 0

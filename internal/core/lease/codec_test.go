@@ -94,8 +94,9 @@ func TestWhatATableRemembersIsBounded(t *testing.T) {
 		}
 		sizes = append(sizes, len(imageBytes(t, f.Image())))
 	}
-	if sizes[1] > sizes[0]*11/10 || len(f.spentIn) != MaxSpent+1 || len(f.expiredByName) != MaxExpired {
-		t.Errorf("images of %v bytes, with %d ids and %d expired leases", sizes, len(f.spentIn), len(f.expiredByName))
+	spent := len(f.spentIn[listReleased]) + len(f.spentIn[listNamed])
+	if sizes[1] > sizes[0]*11/10 || spent != MaxSpent+1 || len(f.expiredByName) != MaxExpired {
+		t.Errorf("images of %v bytes, with %d ids and %d expired leases", sizes, spent, len(f.expiredByName))
 	}
 	f.want(f.acquire("withdrawn", "r", time.Second), Spent, "an id that was named, after many plain releases")
 	f.want(f.acquire("1-00000", "released", time.Second), Spent, "the oldest that is remembered")

@@ -29,9 +29,6 @@ const (
 	spentListCount
 )
 
-// spentLists has a bit for each list that an id is in.
-type spentLists uint8
-
 // requestHash stands for a name and a request id. It is stored, so the way in
 // which it is made never changes.
 type requestHash uint64
@@ -41,7 +38,11 @@ func hashRequest(name, requestID string) requestHash {
 }
 
 func (t *Table) isSpent(c *Claim) bool {
-	return c.RequestID != "" && t.spentIn[hashRequest(c.Name, c.RequestID)] != 0
+	if c.RequestID == "" {
+		return false
+	}
+	hash := hashRequest(c.Name, c.RequestID)
+	return t.spentIn[listReleased][hash] || t.spentIn[listNamed][hash]
 }
 
 // spend remembers the request id behind a release, which ends l unless that is nil.
@@ -58,20 +59,13 @@ func (t *Table) spend(c *Release, l *Lease) {
 }
 
 func (t *Table) addSpent(list spentList, hash requestHash) {
-	bit, in := spentLists(1)<<list, t.spentIn[hash]
-	if in&bit != 0 {
-		return
+	in := t.spentIn[list]
+	if in[hash] = true; len(in) == len(t.spent[list]) {
+		return // It was there already.
 	}
-	t.spentIn[hash], t.spent[list] = in|bit, append(t.spent[list], hash)
-	if len(t.spent[list]) <= MaxSpent {
-		return
-	}
-	oldest := t.spent[list][0]
-	t.spent[list] = t.spent[list][1:]
-	if rest := t.spentIn[oldest] &^ bit; rest != 0 {
-		t.spentIn[oldest] = rest
-	} else {
-		delete(t.spentIn, oldest)
+	if t.spent[list] = append(t.spent[list], hash); len(in) > MaxSpent {
+		delete(in, t.spent[list][0])
+		t.spent[list] = t.spent[list][1:]
 	}
 }
 

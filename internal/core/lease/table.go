@@ -21,7 +21,7 @@ type Table struct {
 	slots         slotIndex
 	renewalLoad   RenewalLoad
 	byOwner       map[string]*Holding
-	spentIn       map[requestHash]spentLists
+	spentIn       [spentListCount]map[requestHash]bool
 	expiredByName map[string]*expiredLease
 	jobsByAge     *btree.BTreeG[*Job]
 	handles       Handle // how many have been given out
@@ -73,7 +73,7 @@ func newTable() *Table {
 		coolingDown:   map[string]*Cooldown{},
 		byOwner:       map[string]*Holding{},
 		slots:         slotIndex{held: map[string]*slotSet{}, byRequest: map[requestHash][]string{}},
-		spentIn:       map[requestHash]spentLists{},
+		spentIn:       [spentListCount]map[requestHash]bool{{}, {}},
 		expiredByName: map[string]*expiredLease{},
 		jobsByAge:     btree.NewG(degree, jobForgottenBefore),
 	}
