@@ -45,6 +45,7 @@ func New(t testing.TB) *Server {
 	s := &Server{t: t, clock: newSharedClock(), relay: relay}
 	config := daemon.Defaults()
 	config.Data, config.Listen, config.Clock = t.TempDir(), "127.0.0.1:0", s.clock.read
+	config.ClockJumps = true
 	config.Advertise = s.Endpoint() // Or a client could find its way round an outage.
 	node, err := daemon.Start(config)
 	if err != nil {

@@ -45,8 +45,12 @@ type pendingPoll struct {
 	*Poll
 }
 
-func newFeed(term uint64, maxBytes int) feed {
-	return feed{term: term, maxBytes: maxBytes, byName: map[string][]*pendingPoll{}, timeouts: newTimeouts[*pendingPoll]()}
+func newFeed(term uint64, maxBytes int, always bool) feed {
+	f := feed{term: term, maxBytes: maxBytes, byName: map[string][]*pendingPoll{}, timeouts: newTimeouts[*pendingPoll]()}
+	if always {
+		f.recordUntil = clock.Never
+	}
+	return f
 }
 
 func (f *feed) cursor() Cursor { return Cursor{Term: f.term, Seq: f.seq} }

@@ -33,7 +33,9 @@ type Config struct {
 	WindowBytes int
 	// FeedBytes is how much of the leases in its recent changes a leader keeps.
 	FeedBytes int
-	Limits    Limits
+	// FeedAlways keeps them even while nobody seems to watch.
+	FeedAlways bool
+	Limits     Limits
 }
 
 // Limits bound a node's memory and work, over all of its ranges.

@@ -55,7 +55,7 @@ func newLeader(r *Replica) *leader {
 		lease:     newLeaderLease(r.host),
 		deadlines: deadlines{table: r.table},
 		lines:     newLines(&r.host.Usage.Waiters),
-		feed:      newFeed(r.term, r.host.FeedBytes),
+		feed:      newFeed(r.term, r.host.FeedBytes, r.host.FeedAlways),
 		retiming:  map[lease.Token]int{},
 	}
 	l.stage(&lease.Takeover{MinToken: r.host.MinToken}, origin{})

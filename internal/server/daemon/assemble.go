@@ -231,6 +231,7 @@ func (c *Config) nodeConfig(name string, ranges int) node.Config {
 			MaxOffset: c.MaxOffset, TrueTime: c.TrueTime, MinToken: lease.Token(c.MinToken),
 			WindowBytes:   max(windowBytes/ranges, minWindowBytes),
 			FeedBytes:     max(feedBytes/ranges, minFeedBytes),
+			FeedAlways:    c.ClockJumps,
 			SnapshotBytes: max(c.SnapshotBytes/ranges, 1),
 			Limits:        replica.Limits{Leases: c.MaxLeases, Cooldowns: c.MaxCooldowns, Jobs: c.MaxJobs, Waiters: c.MaxWaiters, InFlight: c.MaxInFlight, Renewals: lease.RenewalLoad(c.MaxRenewals) * lease.OnePerSecond},
 		},

@@ -61,6 +61,8 @@ type Config struct {
 	Log     *slog.Logger
 	// Clock, if set, replaces the machine's clocks and the kernel's error bound.
 	Clock func() clock.Reading
+	// ClockJumps says that Clock may skip minutes between two of a watcher's calls, which must not cost it a change.
+	ClockJumps bool
 	// Resolver, if set, looks up the names of peers in place of the system.
 	Resolver *dial.Resolver
 }
