@@ -124,7 +124,7 @@ func New(cfg Config) (*Client, error) {
 	}
 	c, err := newClient(cfg, timeSource{server.Now, server.WithTimeoutCause}, nil)
 	if err == nil {
-		c.inTest = &testClient{Pool: c.pool, client: c, calls: map[*driver]*expectedReply{}}
+		c.inTest = &testClient{Pool: c.pool, client: c, calls: map[*expectedReply]struct{}{}}
 		context.AfterFunc(c.claiming, server.Join(c.inTest))
 	}
 	return c, err
@@ -207,6 +207,7 @@ func (c *Client) releaseLater(d *driver) {
 	defer c.mu.Unlock()
 	if !c.closing && d.core.Phase() == holder.Releasing {
 		late := *d
+		late.expected = nil
 		c.lateReleases.TryGo(func() error { return c.drive(c.open, &late, c.now()) })
 	}
 }

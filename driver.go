@@ -38,6 +38,8 @@ type driver struct {
 	inTheWay Token
 	// toldOfHoldOff keeps a long wait to one warning.
 	toldOfHoldOff bool
+	// expected is its entry in a testClient. As the key there, the driver itself would move to the heap.
+	expected *expectedReply
 }
 
 // drive makes the calls that the core asks for, until it leaves its present

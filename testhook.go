@@ -26,7 +26,7 @@ type testClient struct {
 
 	mu sync.Mutex
 	// calls has each claim that is being acquired or released.
-	calls map[*driver]*expectedReply
+	calls map[*expectedReply]struct{}
 }
 
 type expectedReply struct {
@@ -43,7 +43,9 @@ func (t *testClient) expect(d *driver, call *pool.Call, by clock.Instant) {
 	if t != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.calls[d] = &expectedReply{call: call, by: by}
+		delete(t.calls, d.expected)
+		d.expected = &expectedReply{call: call, by: by}
+		t.calls[d.expected] = struct{}{}
 	}
 }
 
@@ -53,7 +55,7 @@ func (t *testClient) forget(d *driver) {
 	if t != nil && (d.shown || d.core.Phase() != holder.Holding) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		delete(t.calls, d)
+		delete(t.calls, d.expected)
 	}
 }
 
@@ -80,7 +82,7 @@ func (t *testClient) tickClaims(ctx context.Context) (state testhook.State) {
 	names := map[string]struct{}{}
 	t.mu.Lock()
 	now := t.client.now()
-	for _, e := range t.calls {
+	for e := range t.calls {
 		if e.by > now && e.arrived {
 			state.InLineUntil = max(state.InLineUntil, e.by)
 		} else if state.Busy = true; e.call != nil && t.Sent(e.call) {
