@@ -21,9 +21,10 @@ func TestMetricsAreDocumentedAndAlertsUseThem(t *testing.T) {
 	a.MustAcquire("secret-name", "A")
 	runJob(a, nightly("report", "A", time.Time{}), "succeeded")
 	var scrape string
-	testenv.Eventually(t, "a grant and a peer's clock to show", func() bool {
+	testenv.Eventually(t, "a grant, a job and a peer's clock to show", func() bool {
 		scrape = a.Request(http.MethodGet, "/metrics", "").Body
-		return strings.Contains(scrape, "tenure_member_clock_offset_seconds{") && strings.Contains(scrape, "\ntenure_leases 1\n")
+		return strings.Contains(scrape, "tenure_member_clock_offset_seconds{") && strings.Contains(scrape, "\ntenure_leases 1\n") &&
+			strings.Contains(scrape, `name="report"`)
 	})
 	if strings.Contains(scrape, "secret-name") {
 		t.Error("a lease's name is in the metrics")
