@@ -40,6 +40,16 @@ func TestSlowRepliesComeOutOfTheHoldersOwnTime(t *testing.T) {
 	})
 }
 
+func TestAHolderThatMissedAShorterTTLCountsWhatEachRenewalGave(t *testing.T) {
+	story(t, plain(1), func(w *world) {
+		a := w.hold("A", "jobs", 20*sec)
+		w.servers[0].expect(lease.OK, replica.Call{Request: &replica.Update{Name: "jobs", Token: a.token(), Revision: 1, TTL: sec, SetValue: true, Value: "1"}})
+		w.await(7*sec, "A hears of it in a renewal", func() bool { return a.state.Terms().TTL == sec })
+		a.isolate()
+		w.await(20*sec, "B is granted", w.queue("B", "jobs", 10*sec).holds)
+	})
+}
+
 func TestTheGuardBandCoversASlowHolderAndAFastServer(t *testing.T) {
 	story(t, plain(1), func(w *world) {
 		w.servers[0].setRate(1 + maxDrift)
