@@ -2,6 +2,7 @@ package check
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -164,5 +165,13 @@ func TestServedInTurn(t *testing.T) {
 		if err := h.ServedInTurn("x", 5); (err == nil) != c.inTurn {
 			t.Errorf("%s: got %v", c.name, err)
 		}
+	}
+}
+
+func TestRefusalsOfUnknownTokensAreLeftOutOfTheSearch(t *testing.T) {
+	bearing := []Call{grant("A", 5, 0, 10), call(Renew, NotCurrent, 5, 20, 30)}
+	all := append([]Call{call(Release, NotCurrent, 0, 1, 40), call(Renew, NotCurrent, 4, 2, 41)}, bearing...)
+	if kept := withoutIdle(all); !slices.Equal(kept, bearing) {
+		t.Errorf("kept %v", kept)
 	}
 }

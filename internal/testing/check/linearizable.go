@@ -48,7 +48,7 @@ func (h *History) Linearizable() error {
 }
 
 func inSomeOrder(name string, calls []Call) error {
-	calls = withoutImplied(calls)
+	calls = withoutImplied(withoutIdle(calls))
 	switch search(calls) {
 	case porcupine.Ok:
 		return nil
@@ -135,6 +135,16 @@ func search(calls []Call) porcupine.CheckResult {
 		ops[i] = porcupine.Operation{Input: c.claim(), Call: int64(c.Start), Return: int64(c.End)}
 	}
 	return porcupine.CheckOperationsTimeout(model, ops, searchLimit)
+}
+
+// withoutIdle drops each "not current" about a token that no answer shows, such as
+// a withdrawal's. It fits anywhere and changes nothing, but doubles the search.
+func withoutIdle(calls []Call) []Call {
+	shown := map[int64]bool{}
+	for _, c := range calls {
+		shown[c.Token] = shown[c.Token] || c.shows()
+	}
+	return slices.DeleteFunc(slices.Clone(calls), func(c Call) bool { return c.claim().says == isNotCurrent && !shown[c.Token] })
 }
 
 // withoutImplied drops each call that spans another with the same repeatable
