@@ -12,15 +12,13 @@ import (
 // signals, and one for each goroutine that is in a system call. Threads count
 // against that same limit, so there are few to spare.
 const (
-	// On a busy host, a thread may be kept from the cores on its way back from a
-	// system call or to being idle, and Go then wants another in its place.
-	delayedThreads = 5
 	// The caller may at once be writing its log, reading a file, looking up a
 	// name and writing to a socket.
-	callerThreads = 3 + 4 + delayedThreads
+	callerThreads = 3 + 4
 	// The guard has a thread of its own for the command, and otherwise only
-	// reads its orders and writes to stderr.
-	guardThreads = 3 + 2 + delayedThreads
+	// reads its orders and writes to stderr. The rest stand in for threads that
+	// a busy host delays on their way back from a system call.
+	guardThreads = 3 + 2 + 3
 )
 
 // ReserveThreads starts every thread that a caller of Run will need, and confines
