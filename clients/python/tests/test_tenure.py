@@ -75,6 +75,16 @@ def test_it_rides_out_a_fault_of_a_third_of_its_ttl(ttl, answer):
     assert tenure.safe_until > ttl
 
 
+@pytest.mark.parametrize("ttl", [3, 10, 30])
+def test_it_hurries_only_when_silence_has_brought_the_loss_near(ttl):
+    """A proxy with no health checks may give each of a few tries to a frozen node."""
+    tenure, sent = granted(ttl), []
+    while attempt := tenure.step(tenure.wake):
+        sent.append(attempt.sent)
+    assert 10 <= len(sent) <= 12
+    assert sum(at < ttl * 0.59 for at in sent) == 3
+
+
 def test_it_never_outlasts_the_server_whatever_the_network_and_updates_do():
     renewals = losses = 0
     for seed in range(300):

@@ -97,7 +97,7 @@ export class Renewer {
       leases.forEach((lease, i) => { lease.answered(now, attempt, outcome(i)); });
     };
     const overdue = {
-      afterMs: Math.min(...leases.map((lease) => lease.tenure.terms.renewLimitMs)),
+      afterMs: Math.min(...leases.map((lease) => lease.tenure.silenceLimitMs(attempt))),
       notify: (): void => {
         if (this.#overdue.add(cancel).size > MAX_OVERDUE) {
           cancel.cancel(undefined);

@@ -115,6 +115,22 @@ test("a lease of 3 s outlasts a frozen node and an election, whenever they come"
   }
 });
 
+test("a lease outlasts a proxy that gives nine renewals in a row to a frozen node", async () => {
+  const { world, lease } = await holding();
+  world.network = () => world.sent("RenewMany").length < 9 && silence();
+  await world.run(12_000);
+  assert.ok(lease.held);
+});
+
+test("renewals that are only slow are not hurried", async () => {
+  const { world, lease } = await holding();
+  world.network = () => ({ backMs: 1900 });
+  await world.run(30_000);
+  assert.ok(lease.held);
+  const times = world.sent("RenewMany").map((call) => call.at);
+  assert.ok(times.slice(1).every((at, i) => at - times[i] >= 500), `sent at ${times}`);
+});
+
 test("a refusal of the whole call, or a proxy's page, does not end a lease", async () => {
   for (const answer of [refusal("failed_precondition"), { status: 400, json: "<html>" }, { json: { outcomes: [] } }]) {
     const { world, lease } = await holding();

@@ -35,6 +35,8 @@ type renewals struct {
 	// out is in the order of sending.
 	out      []*renewalRequest
 	oldUntil time.Time
+	// copyAfter is how long a request may hang before a copy of it is sent.
+	copyAfter time.Duration
 }
 
 // piece is part of a call, small enough for one request.
@@ -58,7 +60,7 @@ type renewalRequest struct {
 }
 
 func (r *renewals) init(send func(context.Context, []*tenurev1.RenewRequest) ([]renewed, error), old bool) {
-	if r.send, r.slots = send, make(slots, maxRenewals); old {
+	if r.send, r.slots, r.copyAfter = send, make(slots, maxRenewals), stuckAfter; old {
 		r.oldUntil = time.Now().Add(oldFor)
 	}
 }
@@ -148,7 +150,7 @@ func (r *renewals) start() {
 	go func() {
 		defer r.slots.free()
 		defer cancel()
-		answers, err := r.send(ctx, leases)
+		answers, err := r.sendWithCopies(ctx, leases)
 		if r.finish(req, err); err != nil {
 			answers = slices.Repeat([]renewed{{code: codeForAll(err)}}, len(leases))
 		}

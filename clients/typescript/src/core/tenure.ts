@@ -51,6 +51,15 @@ export class Tenure {
     return Math.max(this.#safeUntil - now, 0);
   }
 
+  /**
+   * When an attempt is overdue. A proxy with no health checks may give each of four tries to a frozen
+   * node, so the last before the loss come faster. A cluster that is only slow has answered before then.
+   */
+  silenceLimitMs(attempt: Attempt): Millis {
+    const limitMs = this.#terms.renewLimitMs;
+    return this.#lostAt - attempt.sent > 2 * limitMs ? limitMs : limitMs / 5;
+  }
+
   /** Nothing more is due until the attempt has succeeded, failed or become overdue. */
   renewing(attempt: Attempt): void {
     this.#awaited = attempt;

@@ -50,7 +50,7 @@ class Tenure:
         if self.loss or now < self._due:
             return None
         self._latest += 1
-        self._due = now + self.timing.attempt_limit
+        self._due = now + self.timing.silence_limit(self.lost_at - now)
         return Attempt(self._latest, now)
 
     def answer(

@@ -33,6 +33,14 @@ class Timing:
         """How long a renewal may be silent before another is sent, so that four or so fit before the loss."""
         return min(self.period / 3, 5.0)
 
+    def silence_limit(self, left: float) -> float:
+        """The same for a renewal that is sent that long before the loss.
+
+        A proxy with no health checks may give each of four tries to a frozen node, so the last come faster. A
+        cluster that is only slow has answered before then.
+        """
+        return self.attempt_limit if left > 2 * self.attempt_limit else self.attempt_limit / 5
+
     @property
     def grain(self) -> float:
         """The step in which renewals fall due, so that they can share a call."""

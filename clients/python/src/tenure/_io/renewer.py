@@ -109,7 +109,7 @@ class Renewer:
                 return
             oldest.cancel()
             del self._calls[oldest]
-        overdue_at = now + min(holding.tenure.timing.attempt_limit for holding, _ in batch)
+        overdue_at = now + min(h.tenure.timing.silence_limit(h.tenure.lost_at - now) for h, _ in batch)
         call = self._loop.create_task(self._renew(batch, overdue_at))
         self._calls[call] = overdue_at
         call.add_done_callback(lambda _: self._calls.pop(call, None))
