@@ -152,6 +152,8 @@ const (
 	Outdated             // the lease has had a later update
 	Settled              // the scheduled time is not to be run
 	StillRunning         // the job cannot be forgotten
+	Changed              // the name is not as a swap expects
+	OtherKind            // the command is for Redis locks and the lease is not one, or the reverse
 )
 
 // Effect is what a command did to Result.Lease.
@@ -179,6 +181,8 @@ type Result struct {
 	Recorded bool
 	// Lease is the lease that was acted on, or the one in the way.
 	Lease *Lease
+	// Replaced is the lease that ended to make way for a swap's grant.
+	Replaced *Lease
 	// Cooldown is the one in a claim's way, or the one that a release began.
 	Cooldown   *Cooldown
 	Settlement *Settlement

@@ -24,6 +24,7 @@ const (
 	kindShortenHoldOff kind = 10
 	kindUpdate         kind = 11
 	kindForgetJob      kind = 12
+	kindSwap           kind = 13
 )
 
 func (*Claim) kind() kind          { return kindClaim }
@@ -38,6 +39,7 @@ func (*Upgrade) kind() kind        { return kindUpgrade }
 func (*ShortenHoldOff) kind() kind { return kindShortenHoldOff }
 func (*Update) kind() kind         { return kindUpdate }
 func (*ForgetJob) kind() kind      { return kindForgetJob }
+func (*Swap) kind() kind           { return kindSwap }
 
 // newCommand returns an empty command, or nil if the kind is unknown.
 func (e *Entry) newCommand(k kind) Command {
@@ -66,6 +68,8 @@ func (e *Entry) newCommand(k kind) Command {
 		return new(Update)
 	case kindForgetJob:
 		return new(ForgetJob)
+	case kindSwap:
+		return new(Swap)
 	default:
 		return nil
 	}
@@ -133,6 +137,16 @@ func (x *codec) command(c Command) {
 	case *ForgetJob:
 		x.needs = max(x.needs, version.Second)
 		x.head(&c.Name, new(Token), new(Actor), new(bool))
+	case *Swap:
+		x.needs = max(x.needs, version.Third)
+		x.head(&c.Name, new(Token), &c.Actor, new(bool))
+		x.addedText(1, version.Third, &c.RequestID)
+		added(x, 2, version.Third, &c.Expected.Token, valid.MaxToken)
+		added(x, 3, version.Third, &c.Expected.Revision, maxTime)
+		x.addedFlag(4, version.Third, &c.Delete)
+		x.addedText(5, version.Third, &c.Holder)
+		x.addedText(6, version.Third, &c.Value)
+		added(x, 7, version.Third, &c.TTL, maxTime/2)
 	}
 	x.endRecord()
 }

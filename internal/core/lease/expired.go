@@ -16,7 +16,7 @@ type expiredLease struct {
 func expiredBefore(a, b *expiredLease) bool { return a.number < b.number }
 
 func (t *Table) rememberExpired(l *Lease) {
-	if t.version < version.Second || l.isSlot() || l.Shared() || l.Revocation() != nil {
+	if t.version < version.Second || l.isSlot() || l.Shared() || l.Redis || l.Revocation() != nil {
 		return
 	}
 	kept := &Lease{Token: l.Token, began: l.began}

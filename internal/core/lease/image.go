@@ -224,6 +224,7 @@ func (x *codec) lease(l *Lease) {
 	added(x, 5, version.Second, &extras.grantedTTL, maxTime/2)
 	added(x, 6, version.Second, &extras.floor, maxTime)
 	added(x, 7, version.Second, &extras.ScheduledAt, valid.MaxToken)
+	x.addedFlag(8, version.Third, &l.Redis)
 	if x.reading {
 		l.SetExtras(extras)
 	}

@@ -40,6 +40,8 @@ type Lease struct {
 	TTL        time.Duration
 	AcquiredAt clock.Wall
 	Handle     Handle
+	// Redis says that it is a Redis lock, which only a Swap may extend.
+	Redis bool
 
 	slots   uint16   // how many its claim would take one of, if that is known
 	extras  *Extras  // nil if it would be zero

@@ -9,9 +9,31 @@ import (
 // AtMost returns the image without what code that knows only v could not read.
 // A restore of it still holds off for long enough.
 func (im *Image) AtMost(v version.Number) *Image {
-	if v >= im.version {
-		return im
+	if v < version.Third && im.version >= version.Third {
+		im = im.asSecond()
 	}
+	if v < version.Second && im.version >= version.Second {
+		im = im.asFirst()
+	}
+	return im
+}
+
+// asSecond makes plain leases of Redis locks.
+func (im *Image) asSecond() *Image {
+	older := &Image{im.state}
+	older.version, older.leases = version.Second, newTable().leases
+	im.leases.Ascend(func(l *Lease) bool {
+		if l.Redis {
+			l = new(*l)
+			l.Redis = false
+		}
+		older.leases.ReplaceOrInsert(l)
+		return true
+	})
+	return older
+}
+
+func (im *Image) asFirst() *Image {
 	older, empty := &Image{im.state}, newTable()
 	older.version, older.spent, older.expired, older.leases = version.First, empty.spent, empty.expired, empty.leases
 	older.jobs = empty.jobs

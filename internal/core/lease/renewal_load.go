@@ -42,7 +42,10 @@ func (t *Table) HeldBy(key string) Holding {
 
 // count adds l to the table's sums, or with -1 takes it out.
 func (t *Table) count(l *Lease, sign int) {
-	load := RenewalLoad(sign) * LoadOf(l.TTL)
+	var load RenewalLoad
+	if !l.Redis { // Its extensions are ordinary calls, for which no room is kept.
+		load = RenewalLoad(sign) * LoadOf(l.TTL)
+	}
 	if t.renewalLoad += load; l.owner() == "" {
 		return
 	}

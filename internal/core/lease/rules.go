@@ -47,7 +47,7 @@ func (t *Table) heldBy(c *Claim) *Lease {
 	if c.Slots > 0 {
 		return t.slotOf(c.Name, c.RequestID, c.Actor)
 	}
-	if l := t.byName[c.Name]; l != nil && l.grantedTo(c.RequestID, c.Actor) {
+	if l := t.byName[c.Name]; l != nil && !l.Redis && l.grantedTo(c.RequestID, c.Actor) {
 		return l
 	}
 	return t.readers.grantedTo(c.Name, c.RequestID, c.Actor)
@@ -63,16 +63,8 @@ func (t *Table) acquire(c *Claim) Result {
 		// table must too, and with the TTL that was granted.
 		return t.extend(r.Lease)
 	}
-	// The first term makes tokens rise with no help from any clock. The second
-	// keeps them rising after the data has been wiped or restored.
-	t.lastToken = max(t.lastToken+1, Token(t.stamp.HLC))
-	l := &Lease{
-		Token:      t.lastToken,
-		TTL:        c.TTL,
-		AcquiredAt: t.stamp.HLC,
-		began:      t.calendar(t.stamp.Time),
-		renewed:    t.stamp.Time,
-	}
+	l := t.newLease()
+	l.TTL = c.TTL
 	l.setText(name, c.Holder, c.Value, c.RequestID, c.Actor.Key)
 	if t.version >= version.Second {
 		l.slots = uint16(c.Slots)
@@ -91,7 +83,25 @@ func (t *Table) acquire(c *Claim) Result {
 	return Result{Effect: Granted, Lease: l}
 }
 
-// Current returns the lease on name if token holds it and a may renew it.
+// newLease returns a lease that begins now, with the next token.
+func (t *Table) newLease() *Lease {
+	// The first term makes tokens rise with no help from any clock. The second
+	// keeps them rising after the data has been wiped or restored.
+	t.lastToken = max(t.lastToken+1, Token(t.stamp.HLC))
+	return &Lease{Token: t.lastToken, AcquiredAt: t.stamp.HLC, began: t.calendar(t.stamp.Time), renewed: t.stamp.Time}
+}
+
+// Renewable is Current for a renewal or an update. A Redis lock takes neither,
+// since a swap could take back the time that it gave.
+func (t *Table) Renewable(name string, token Token, a Actor) (*Lease, Outcome) {
+	l, outcome := t.Current(name, token, a)
+	if outcome == OK && l.Redis {
+		outcome = OtherKind
+	}
+	return l, outcome
+}
+
+// Current returns the lease on name if token holds it and a may use it.
 func (t *Table) Current(name string, token Token, a Actor) (*Lease, Outcome) {
 	switch l := t.Find(name, token); {
 	case l == nil:
@@ -106,7 +116,7 @@ func (t *Table) Current(name string, token Token, a Actor) (*Lease, Outcome) {
 }
 
 func (t *Table) renew(c *Renew) Result {
-	l, outcome := t.Current(c.Name, c.Token, c.Actor)
+	l, outcome := t.Renewable(c.Name, c.Token, c.Actor)
 	if outcome != OK {
 		return Result{Outcome: outcome, Lease: l}
 	}

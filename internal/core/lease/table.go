@@ -131,8 +131,10 @@ func (t *Table) Find(name string, token Token) *Lease {
 // Marked reports whether the next takeover will extend l, in which case the
 // leader may renew it without telling anyone.
 func (s *state) Marked(l *Lease) bool {
-	return l.TTL <= MaxMarkedTTL && (len(s.takeovers) == 0 || s.takeovers[len(s.takeovers)-1] <= l.renewed)
+	return l.mayBeMarked() && (len(s.takeovers) == 0 || s.takeovers[len(s.takeovers)-1] <= l.renewed)
 }
+
+func (l *Lease) mayBeMarked() bool { return l.TTL <= MaxMarkedTTL && !l.Redis }
 
 // Deadline returns when l ends according to the log. The leader may have
 // promised more.
@@ -142,7 +144,7 @@ func (s *state) Deadline(l *Lease) Time { return max(s.lastExtended(l).Add(l.TTL
 func (s *state) LongestLeft(l *Lease) time.Duration { return max(l.TTL, l.Floor().Sub(s.stamp.Time)) }
 
 func (s *state) lastExtended(l *Lease) Time {
-	if l.TTL <= MaxMarkedTTL {
+	if l.mayBeMarked() {
 		// Only the first takeover after a renewal finds the lease marked.
 		// Working that out here saves each takeover a visit to every lease.
 		for _, at := range s.takeovers {
@@ -171,6 +173,10 @@ func (t *Table) Apply(term uint64, e *Entry, results []Result) ([]Result, Chunk,
 			previous = t.stamp
 		}
 		r := t.apply(term, c)
+		if r.Replaced != nil {
+			t.tenures++
+			ended.Add(r.Replaced.Tenure(t.stamp.HLC, EndReleased, replacedNote))
+		}
 		if r.Effect == Ended {
 			t.remove(r.Lease)
 			r.ReadersRemain = r.Lease.Shared() && t.readers.of(r.Lease.Name()) != nil
@@ -199,6 +205,8 @@ func (t *Table) apply(term uint64, c Command) Result {
 		return t.update(c)
 	case *Release:
 		return t.release(c)
+	case *Swap:
+		return t.swap(c)
 	case *Expire:
 		return t.expire(term, c)
 	case *Takeover:

@@ -4,7 +4,7 @@ import "cmp"
 
 // update gives a lease a new value or TTL, and renews it.
 func (t *Table) update(c *Update) Result {
-	l, outcome := t.Current(c.Name, c.Token, c.Actor)
+	l, outcome := t.Renewable(c.Name, c.Token, c.Actor)
 	if outcome != OK {
 		return Result{Outcome: outcome, Lease: l}
 	}

@@ -3,7 +3,6 @@ package replica
 import (
 	"time"
 
-	"github.com/tenure-lease/tenure/internal/core/clock"
 	"github.com/tenure-lease/tenure/internal/core/lease"
 )
 
@@ -17,14 +16,7 @@ const maxPlaceKept = 500 * time.Millisecond
 // maxWaitersPerTurn lets other calls in between the answers to a long line.
 const maxWaitersPerTurn = 256
 
-// maxScheduledAhead is more than a run is ever let begin before its time. One
-// that is further ahead was dated by a bad clock, and would supersede real ones.
-const maxScheduledAhead = 2 * time.Minute
-
-const (
-	writerWaits     = "a writer is waiting for it"
-	tooManyRenewals = "the limit on renewals is reached (--max-renewals): the leases that are held need all of it, so give a longer ttl, or try again later"
-)
+const writerWaits = "a writer is waiting for it"
 
 func (l *leader) acquire(c *Call, a *Acquire) {
 	c.since = c.arrived.Add(-a.Waited)
@@ -50,7 +42,7 @@ func (l *leader) acquire(c *Call, a *Acquire) {
 		l.setReply(c, &lease.Result{Outcome: lease.Held, Lease: l.table.Get(a.Name), Reason: writerWaits})
 		l.confirm(c)
 	case free:
-		l.logGrant(c)
+		l.logNewClaim(c)
 	default:
 		l.setReply(c, &result)
 		l.confirm(c)
@@ -86,62 +78,11 @@ func (l *leader) logRetry(c *Call, held *lease.Lease) {
 	l.stage(&lease.Renew{Name: held.Name(), Token: held.Token, Actor: c.acquire().Actor}, origin{call: c})
 }
 
-// logClaim is for a node whose clock is sound. It may no longer be when the
-// entry is stamped, so the floor that true time puts under the token is set now.
-func (l *leader) logClaim(c *Call) {
-	if h := l.host; h.TrueTime && h.Now.Latest() <= clock.MaxWall {
-		h.HLC.Raise(h.Now.Latest())
-	}
-	l.log(c)
-}
-
-// logGrant sends a claim that should get a new lease through the log, unless
-// the node may not make one.
-func (l *leader) logGrant(c *Call) bool {
-	h, load, renewalLimit := l.host, lease.LoadOf(c.acquire().TTL), l.host.Limits.Renewals
-	name, scheduled := c.acquire().Name, c.acquire().Scheduled
-	if c.offered {
-		// It takes the place of a lease that is still counted, but may have a shorter TTL.
-		renewalLimit += renewalLimit / 4
-	}
+// logNewClaim is logGrant for an Acquire.
+func (l *leader) logNewClaim(c *Call) bool {
+	a := c.acquire()
 	// A hand-off adds no lease, unless it is to readers, who come many for one.
-	adds := !c.offered || c.acquire().Shared
-	switch {
-	case h.ClockFault != "":
-		h.refuse(c, ClockUnsafe, h.ClockFault)
-	case h.TrueTime && h.untilPassed(l.table.LastToken()) > h.longestCommitWait():
-		h.refuse(c, ClockUnsafe, tokensAhead)
-	case scheduled != nil && scheduled.At > h.Now.Wall.Add(maxScheduledAhead):
-		h.refuse(c, ClockUnsafe, "it has gone back since the scheduled time was worked out: try again")
-	case scheduled != nil && h.Usage.Jobs >= h.Limits.Jobs && l.table.Job(name) == nil:
-		h.refuse(c, Exhausted, "the limit on jobs is reached (--max-jobs): forget those that are retired, with 'tenure jobs NAME --forget'")
-	case h.Usage.Renewals+h.grantingLoad+load > renewalLimit:
-		h.refuse(c, Exhausted, tooManyRenewals)
-	case adds && h.Usage.Leases+h.granting >= h.Limits.Leases:
-		h.refuse(c, Exhausted, "the limit on leases is reached (--max-leases)")
-	case !c.offered && h.overRenewalShare(c.acquire().Actor.Key, load):
-		h.refuse(c, Exhausted, keyHasItsRenewals)
-	case adds && h.overLeaseShare(c.acquire().Actor.Key):
-		h.refuse(c, Exhausted, keyHasItsLeases)
-	case !c.offered && h.Usage.InFlight >= h.Limits.InFlight:
-		h.refuse(c, Exhausted, tooManyInFlight)
-	default:
-		if c.granting, c.load = adds, load; c.granting {
-			h.granting++
-		}
-		h.grantingLoad += load
-		l.logClaim(c)
-		return true
-	}
-	return false
-}
-
-func (h *Host) grantSettled(c *Call) {
-	if c.granting {
-		h.granting--
-	}
-	h.grantingLoad -= c.load
-	c.granting, c.load = false, 0
+	return l.logGrant(c, grant{key: a.Actor.Key, load: lease.LoadOf(a.TTL), adds: !c.offered || a.Shared, scheduled: a.Scheduled})
 }
 
 // enqueue puts a claim in line or refuses it, and returns the line if there is one.
@@ -226,7 +167,7 @@ func (l *leader) offerTo(c *Call) bool {
 	a := c.acquire()
 	a.Waited = max(a.Waited, 1) // It was in line, however briefly.
 	c.offered = true
-	return l.logGrant(c)
+	return l.logNewClaim(c)
 }
 
 // acquireApplied answers a claim that has been through the log, or puts it in

@@ -95,8 +95,13 @@ func (d *deadlines) enqueue(l *lease.Lease) {
 }
 
 func (d *deadlines) replace(l *lease.Lease) {
-	if t := d.timerOf(l); t != nil {
-		t.lease = l
+	t := d.timerOf(l)
+	if t == nil {
+		return
+	}
+	if t.lease = l; l.Redis && t.place >= 0 { // Only such a deadline can come forward.
+		d.queue[t.place].at = d.end(l)
+		heap.Fix(d, t.place)
 	}
 }
 

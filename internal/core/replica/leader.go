@@ -112,6 +112,8 @@ func (l *leader) serve(c *Call) {
 		l.update(c, request)
 	case *Release:
 		l.release(c, request)
+	case *Swap:
+		l.swap(c, request)
 	case *Register:
 		if l.table.Version() == version.First {
 			request.JoinerKnows = 0 // Every node knows that one.

@@ -82,6 +82,9 @@ func (l *leader) track(c lease.Command, r *lease.Result) {
 	if update, ok := c.(*lease.Update); ok && update.TTL != 0 {
 		l.retimed(update, r)
 	}
+	if r.Replaced != nil {
+		l.track(c, &lease.Result{Effect: lease.Ended, End: lease.EndReleased, Lease: r.Replaced})
+	}
 	switch r.Effect {
 	case lease.Granted:
 		counters.Grants++
@@ -140,6 +143,9 @@ func (l *leader) complete(from origin, r *lease.Result) *line {
 	case *Acquire:
 		l.setReply(c, r)
 		return l.acquireApplied(c)
+	case *Swap:
+		l.host.grantSettled(c)
+		l.setReply(c, r)
 	case *ShortenHoldOff:
 		c.Reply = Reply{HoldOff: l.replica.HoldOff()}
 	default:

@@ -36,7 +36,7 @@ func (l *leader) renewMany(c *Call, many *RenewMany) {
 // renewInMemory settles a renewal without the log if it can. The answer still
 // has to be confirmed.
 func (l *leader) renewInMemory(c *Call, name string, token lease.Token, a lease.Actor) (held *lease.Lease, outcome lease.Outcome, done bool) {
-	held, outcome = l.table.Current(name, token, a)
+	held, outcome = l.table.Renewable(name, token, a)
 	if outcome != lease.OK {
 		return held, outcome, true
 	}
@@ -66,7 +66,7 @@ func (l *leader) renewInMemory(c *Call, name string, token lease.Token, a lease.
 }
 
 func (l *leader) update(c *Call, u *Update) {
-	held, outcome := l.table.Current(u.Name, u.Token, u.Actor)
+	held, outcome := l.table.Renewable(u.Name, u.Token, u.Actor)
 	if outcome != lease.OK {
 		l.setRenewed(c, u.Name, u.Token, &lease.Result{Outcome: outcome, Lease: held})
 		l.confirm(c)

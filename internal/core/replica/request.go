@@ -32,6 +32,7 @@ type (
 	Renew          lease.Renew
 	Update         lease.Update
 	Release        lease.Release
+	Swap           lease.Swap
 	Revoke         lease.Revoke
 	Reset          lease.Reset
 	ForgetJob      lease.ForgetJob
@@ -207,6 +208,7 @@ func (r *Acquire) Subject() string      { return r.Name }
 func (r *Renew) Subject() string        { return r.Name }
 func (r *Update) Subject() string       { return r.Name }
 func (r *Release) Subject() string      { return r.Name }
+func (r *Swap) Subject() string         { return r.Name }
 func (r *Revoke) Subject() string       { return r.Name }
 func (r *Reset) Subject() string        { return r.Name }
 func (r *ForgetJob) Subject() string    { return r.Name }
@@ -233,6 +235,8 @@ func CommandOf(r Request) lease.Command {
 		return (*lease.Update)(r)
 	case *Release:
 		return (*lease.Release)(r)
+	case *Swap:
+		return (*lease.Swap)(r)
 	case *Revoke:
 		return (*lease.Revoke)(r)
 	case *Reset:

@@ -17,7 +17,9 @@ const (
 	// shortened, and keys can be rotated. Leases can be updated, shared and
 	// given priorities, and tables remember jobs.
 	Second Number = 2
+	// Third adds Redis locks.
+	Third Number = 3
 
 	// Latest is the newest that this code knows. It knows all the older ones too.
-	Latest = Second
+	Latest = Third
 )

@@ -43,6 +43,9 @@ func (c *Caller) Permit(call *replica.Call) error {
 	case *replica.Release:
 		r.Actor = actor
 		return c.MayHold(r.Name)
+	case *replica.Swap:
+		r.Actor = actor
+		return c.MayHold(r.Name)
 	case *replica.RenewMany:
 		r.Actor = actor
 		for i := range r.Renewals {

@@ -28,6 +28,7 @@ const (
 	opUpdate         = 15
 	opJobs           = 16
 	opForgetJob      = 17
+	opSwap           = 18
 )
 
 // Forwarded fills in f with c as it travels to a leader. Its actor is left out: the
@@ -56,6 +57,8 @@ func Forwarded(f *forwardv1.Call, c *replica.Call) {
 		f.Op, f.Token, f.RequestId, f.Note, f.Cooldown = opRelease, int64(r.Token), r.RequestID, r.Note, int64(r.Cooldown)
 	case *replica.Revoke:
 		f.Op, f.Token, f.Holder, f.Note, f.Force = opRevoke, int64(r.Token), r.By, r.Reason, r.Force
+	case *replica.Swap:
+		f.Op = opSwap
 	case *replica.Reset:
 		f.Op = opReset
 	case *replica.ForgetJob:
@@ -112,6 +115,8 @@ func forwardedRequest(f *forwardv1.Call) (replica.Request, error) {
 		return &replica.Release{Name: f.Name, Token: token, RequestID: f.RequestId, Note: f.Note, Cooldown: time.Duration(f.Cooldown)}, nil
 	case opRevoke:
 		return &replica.Revoke{Name: f.Name, Token: token, By: f.Holder, Reason: f.Note, Force: f.Force}, nil
+	case opSwap:
+		return &replica.Swap{Name: f.Name}, nil
 	case opReset:
 		return &replica.Reset{Name: f.Name}, nil
 	case opForgetJob:

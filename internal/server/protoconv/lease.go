@@ -48,7 +48,7 @@ func Lease(s replica.LeaseStatus) *tenurev1.Lease {
 		Ttl: &all.ttl, Remaining: &all.remaining, AcquiredAt: &all.acquiredAt,
 		Revoked: extras.Revocation != nil, Revocation: revocation(extras.Revocation),
 		Shared: l.Shared(), FenceToken: int64(extras.Fence), Priority: int32(extras.Priority), Revision: int64(extras.Revision),
-		ScheduledAt: Timestamp(extras.ScheduledAt),
+		ScheduledAt: Timestamp(extras.ScheduledAt), Redis: l.Redis,
 	}
 	return &all.lease
 }
@@ -58,7 +58,7 @@ func parseLease(m *tenurev1.Lease) replica.LeaseStatus {
 		return replica.LeaseStatus{}
 	}
 	l := lease.Reported(m.Name, m.Holder, m.Value)
-	l.Token, l.TTL, l.AcquiredAt = lease.Token(m.Token), m.Ttl.AsDuration(), parseTimestamp(m.AcquiredAt)
+	l.Token, l.TTL, l.AcquiredAt, l.Redis = lease.Token(m.Token), m.Ttl.AsDuration(), parseTimestamp(m.AcquiredAt), m.Redis
 	extras := lease.Extras{Fence: lease.Token(m.FenceToken), Priority: lease.Priority(m.Priority), Revision: lease.Revision(m.Revision)}
 	extras.ScheduledAt = parseTimestamp(m.ScheduledAt)
 	if m.Revoked { // An older node does not say by whom.

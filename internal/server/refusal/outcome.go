@@ -13,7 +13,7 @@ func ForOutcome(outcome lease.Outcome) Code {
 	switch outcome {
 	case lease.OK:
 		return OK
-	case lease.Held, lease.Outdated, lease.StillRunning:
+	case lease.Held, lease.Outdated, lease.StillRunning, lease.Changed:
 		return Aborted
 	case lease.InCooldown, lease.Settled:
 		return AlreadyExists
@@ -23,7 +23,7 @@ func ForOutcome(outcome lease.Outcome) Code {
 		return InvalidArgument
 	case replica.NeedsUpgrade:
 		return Unimplemented
-	case lease.Denied:
+	case lease.Denied, lease.OtherKind:
 		return PermissionDenied
 	case replica.Exhausted:
 		return ResourceExhausted
@@ -63,7 +63,17 @@ func ForReply(request replica.Request, r *replica.Reply) error {
 		refusal := newf(code, "token %d does not hold %s: its tenure has ended, or never began", tokenOf(request), name)
 		refusal.Cooldown, refusal.Recorded = r.Cooldown, r.Recorded // A late release may still count.
 		return refusal
+	case lease.Changed:
+		return &Error{Code: code, Message: name + " has changed since it was read", Held: r.LeaseStatus}
+	case lease.OtherKind:
+		if r.Lease.Redis {
+			return newf(code, "%s is a Redis lock: only a Redis command can extend or change it", name)
+		}
+		return newf(code, "%s is held by %q through Tenure's own API: only that holder can renew or release it", name, r.Lease.Holder())
 	case lease.Spent:
+		if _, isSwap := request.(*replica.Swap); isSwap {
+			return newf(code, "the lock on %s was taken or extended, but ended while the leader changed", name)
+		}
 		return newf(code, "this requestId for %s has been released or withdrawn: give each attempt to get a lease a new one", name)
 	case lease.TermsChanged:
 		return newf(code, "%s differs from that of the claim for %s that has this requestId: repeat a request unchanged, or give it a new requestId", r.Reason, name)

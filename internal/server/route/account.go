@@ -51,6 +51,8 @@ func (c *Call) weight() int {
 		return 1 + len(r.Value)/weightBytes
 	case *replica.Update:
 		return 1 + len(r.Value)/weightBytes
+	case *replica.Swap:
+		return 1 + len(r.Value)/weightBytes
 	case *replica.RenewMany:
 		bytes := 0
 		for i := range r.Renewals {
@@ -71,6 +73,18 @@ func (c *Call) weight() int {
 func (c *Call) urgent() bool {
 	switch c.Core.Request.(type) {
 	case *replica.Renew, *replica.RenewMany, *replica.Release:
+		return true
+	default:
+		return false
+	}
+}
+
+// isClaim reports whether the call asks for a name that its caller does not hold.
+func (c *Call) isClaim() bool {
+	switch r := c.Core.Request.(type) {
+	case *replica.Swap:
+		return r.Expected.Token == 0
+	case *replica.Acquire:
 		return true
 	default:
 		return false
@@ -106,13 +120,11 @@ func (r *Router) charge(c *Call, now time.Time) error {
 		c.Lane = c.Party.UrgentLane()
 	}
 	resource, lane := admission.Calls, c.Lane
-	switch c.Core.Request.(type) {
-	case *replica.Poll:
+	if _, isPoll := c.Core.Request.(*replica.Poll); isPoll {
 		return nil // The limit on watchers bounds these.
-	case *replica.Acquire:
-		if r.Gate.Behind(now) {
-			return c.shedFor(admission.Renewals)
-		}
+	}
+	if c.isClaim() && r.Gate.Behind(now) {
+		return c.shedFor(admission.Renewals)
 	}
 	if replica.WaitOf(c.Core.Request) > 0 {
 		resource = admission.Waiting

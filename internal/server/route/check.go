@@ -45,6 +45,8 @@ func check(c *replica.Call) error {
 		return checkRenewals(r.Renewals)
 	case *replica.Release:
 		return checkRelease(r)
+	case *replica.Swap:
+		return checkSwap(r)
 	case *replica.Revoke:
 		return cmp.Or(valid.Name(r.Name), valid.Token(int64(r.Token)), checkReason(r.Reason), valid.Label("by", r.By))
 	case *replica.Reset, *replica.ForgetJob:
@@ -110,6 +112,17 @@ func checkUpdate(u *replica.Update) error {
 		return valid.TTL(u.TTL)
 	default:
 		return nil
+	}
+}
+
+func checkSwap(s *replica.Swap) error {
+	switch {
+	case s.RequestID == "" || s.Expected.Token < 0 || s.Expected.Token > valid.MaxToken || s.Expected.Revision > valid.MaxToken:
+		return errors.New("a swap has no request id, or expects what cannot be")
+	case s.TTL < 0 || s.TTL > valid.MaxTTL || s.TTL == 0 && !s.Delete && s.Expected.Token == 0:
+		return fmt.Errorf("the expiry is %v: give 1ms to 30 days", s.TTL)
+	default:
+		return cmp.Or(valid.ClaimName(s.Name), valid.Label("holder", s.Holder), valid.Value(s.Value), valid.Label("requestId", s.RequestID))
 	}
 }
 
