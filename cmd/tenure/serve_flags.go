@@ -21,6 +21,7 @@ func addServeFlags(cmd *cobra.Command) *serveFlags {
 	flags.StringVar(&f.Data, "data", "", "data `directory` (default: tenure in the user's state directory, ~/.local/state on Linux)")
 	flags.StringVar(&f.Listen, "listen", f.Listen, "`address` for clients, probes, metrics and the console")
 	flags.StringVar(&f.Advertise, "advertise", "", "`address` at which clients reach this node, if not --listen")
+	flags.StringVar(&f.RedisListen, "redis-listen", "", "`address` for Redis lock libraries (default: none)")
 
 	flags.StringVar(&f.Node, "node", "", "this node's `name` (default: the one that it has, or n1)")
 	flags.StringVar(&f.PeerListen, "peer-listen", "", "`address` for other nodes (default: this node's in --cluster, or none)")

@@ -20,7 +20,7 @@ const (
 
 type frames struct {
 	unanswered atomic.Int64
-	// unframed says that the connection speaks HTTP/1, where all is part of a request.
+	// unframed says that the connection speaks HTTP/1 or RESP, where all is part of a request.
 	unframed atomic.Bool
 	// stalled belongs to the goroutine that reads.
 	stalled *time.Timer
@@ -29,8 +29,8 @@ type frames struct {
 // Answered notes that a handler has written to the connection.
 func (c *Conn) Answered() { c.frames.unanswered.Store(0) }
 
-// SpeaksHTTP1 notes that the connection's reads need no turns.
-func (c *Conn) SpeaksHTTP1() {
+// SpeaksNoHTTP2 notes that the connection's reads need no turns.
+func (c *Conn) SpeaksNoHTTP2() {
 	if !c.frames.unframed.Swap(true) {
 		c.endTurn()
 	}

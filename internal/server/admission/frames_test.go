@@ -21,7 +21,7 @@ func TestFramesThatNoHandlerAnswersAreReadInTurns(t *testing.T) {
 	}{
 		"unanswered": {func(*Conn) {}, free + connections*(reads-free)},
 		"answered":   {(*Conn).Answered, reads},
-		"HTTP/1":     {(*Conn).SpeaksHTTP1, reads},
+		"HTTP/1":     {(*Conn).SpeaksNoHTTP2, reads},
 	} {
 		withCrowd(t, func(t *testing.T, all *crowd) {
 			began := time.Now()

@@ -55,7 +55,7 @@ type Gate struct {
 	budgets [resourceCount][laneCount]budget
 	// Each of these serves two lanes, Holder most.
 	urgent, large, frames turns
-	bulk, pages           turns
+	bulk, pages, scripts  turns
 	lateness              lateness
 	own                   *Party
 	parties               atomic.Uint32
@@ -97,6 +97,7 @@ func New(c Config) *Gate {
 	// Bulk work leaves half of the cores to the engine, the peers and renewals.
 	half := max(c.Cores/2, 1)
 	g.urgent.free, g.bulk.free, g.pages.free = half, half, maxPages
+	g.scripts.free = max(c.Cores/4, 1)
 	g.large.free, g.large.holders = half, largeQueues
 	g.frames.free, g.frames.holders = half, frameQueues
 	g.own = g.NewParty("", "this node")

@@ -87,6 +87,14 @@ func (t *Ticket) Begin(ctx context.Context, bytes int) (err error) {
 	return err
 }
 
+// BeginScript waits for a turn at a caller's own code. That can take thousands of
+// times as long as a call, so no call is made to wait behind it.
+func (t *Ticket) BeginScript(ctx context.Context, bytes int) (err error) {
+	t.turn.End()
+	t.turn, err = t.Party.await(ctx, scriptQueue, bytes, patience)
+	return err
+}
+
 // Finish waits for a turn at encoding an answer. The call may have taken effect,
 // so it is not refused.
 func (t *Ticket) Finish(ctx context.Context, bytes int) {

@@ -14,11 +14,12 @@ import (
 // run keep the engine and every renewal waiting. Handlers therefore compute in
 // turns, of which there are few, and sleep until they have one.
 
-// There is a queue for each lane, and one for pages. Holder and Urgent each have
+// There is a queue for each lane, one for pages and one for scripts. Holder and Urgent each have
 // two more: for large messages, and for HTTP/2 frames.
 const (
 	pageQueue   = int(laneCount)
-	largeQueues = pageQueue + 1
+	scriptQueue = pageQueue + 1
+	largeQueues = scriptQueue + 1
 	frameQueues = largeQueues + int(Bulk)
 	queueCount  = frameQueues + int(Bulk)
 )
@@ -41,6 +42,8 @@ func (g *Gate) turnsOf(queue int) *turns {
 		return &g.frames
 	case queue >= largeQueues:
 		return &g.large
+	case queue == scriptQueue:
+		return &g.scripts
 	case queue == pageQueue:
 		return &g.pages
 	case queue == int(Bulk):

@@ -60,7 +60,7 @@ func (s *Server) admit(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn := admission.ConnOf(r.Context())
 		if r.ProtoMajor == 1 {
-			conn.SpeaksHTTP1()
+			conn.SpeaksNoHTTP2()
 		}
 		kind, party := kindOf(r.URL.Path), conn.Party(s.service.KeyName(secretOf(r)))
 		ticket := &admission.Ticket{Party: party, Lane: admission.Bulk}

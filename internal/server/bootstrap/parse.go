@@ -33,7 +33,9 @@ func CheckName(name string) error {
 // ParseListen reads host:port, or a URL, as an address to listen on.
 func ParseListen(typed string) (string, error) {
 	addr := strings.TrimSuffix(strings.TrimSpace(typed), "/")
-	addr = strings.TrimPrefix(strings.TrimPrefix(addr, "http://"), "https://")
+	for _, scheme := range []string{"http://", "https://", "redis://", "rediss://"} {
+		addr = strings.TrimPrefix(addr, scheme)
+	}
 	host, port, splitErr := net.SplitHostPort(addr)
 	_, portErr := strconv.ParseUint(port, 10, 16)
 	_, ipErr := netip.ParseAddr(host)

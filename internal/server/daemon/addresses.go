@@ -22,6 +22,7 @@ func (c *Config) settleAddresses() (founders []registry.Member, err error) {
 	}{
 		{"listen", &c.Listen, bootstrap.ParseListen},
 		{"advertise", &c.Advertise, bootstrap.ParseAddr},
+		{"redis-listen", &c.RedisListen, bootstrap.ParseListen},
 		{"peer-listen", &c.PeerListen, bootstrap.ParseListen},
 		{"peer-advertise", &c.PeerAdvertise, bootstrap.ParseAddr},
 	} {

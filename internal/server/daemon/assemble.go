@@ -79,14 +79,13 @@ func (d *Daemon) open() error {
 
 func (d *Daemon) listen() (err error) {
 	c := &d.config
-	var forClients, forPeers endpoint
-	if forClients, err = resolve("listen", c.Listen); err == nil && c.PeerListen != "" {
-		forPeers, err = resolve("peer-listen", c.PeerListen)
-	}
-	if err != nil {
+	forClients, clientsErr := resolve("listen", c.Listen)
+	forPeers, peersErr := resolve("peer-listen", c.PeerListen)
+	forRedis, redisErr := resolve("redis-listen", c.RedisListen)
+	if err := cmp.Or(clientsErr, peersErr, redisErr); err != nil {
 		return err // No ConfigError: at boot the name may resolve a moment later.
 	}
-	if err := d.checkExposure(forClients, forPeers); err != nil {
+	if err := d.checkExposure(forClients, forPeers, forRedis); err != nil {
 		return err
 	}
 	var clientTLS, peerTLS *tls.Config
@@ -122,6 +121,9 @@ func (d *Daemon) listen() (err error) {
 	})
 	d.clients.admitThrough(d.gate, clientTLS != nil)
 	d.clients.serve(clientTLS, d.stop)
+	if c.RedisListen != "" {
+		return d.listenForRedis(forRedis, clientTLS)
+	}
 	return nil
 }
 
@@ -130,6 +132,9 @@ func (d *Daemon) announce() {
 	attrs := []any{"data", c.Data, "endpoint", d.Endpoint()}
 	if d.peers != nil {
 		attrs = append(attrs, "peer", c.PeerAdvertise)
+	}
+	if d.redis != nil {
+		attrs = append(attrs, "redis", d.RedisAddr())
 	}
 	c.Log.Info("listening", attrs...)
 }

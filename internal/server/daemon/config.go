@@ -30,6 +30,7 @@ const (
 type Config struct {
 	Data              string
 	Listen, Advertise string
+	RedisListen       string
 
 	Node                      string
 	PeerListen, PeerAdvertise string

@@ -60,9 +60,13 @@ func (l *connectionLimit) counts() (admitted int, evicted uint64) {
 // full needs mu.
 func (l *connectionLimit) full() bool { return len(l.all)-l.spare.Len() >= l.quota.admitted }
 
-// opened runs before the next connection is accepted, so the sockets never
-// outnumber the quota by more than one.
 func (l *connectionLimit) opened(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connectionKey{}, l.add(conn))
+}
+
+// add runs before the next connection is accepted, so the sockets never
+// outnumber the quota by more than one for each listener.
+func (l *connectionLimit) add(conn net.Conn) *connection {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := &connection{Conn: conn, admitted: !l.full()}
@@ -70,7 +74,7 @@ func (l *connectionLimit) opened(ctx context.Context, conn net.Conn) context.Con
 		l.evictOldest(&l.spare)
 	}
 	l.all[conn], c.place = c, l.listOf(c).PushBack(c)
-	return context.WithValue(ctx, connectionKey{}, c)
+	return c
 }
 
 func (l *connectionLimit) listOf(c *connection) *list.List {

@@ -18,6 +18,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/server/bootstrap"
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/peer"
+	"github.com/tenure-lease/tenure/internal/server/redis"
 	"github.com/tenure-lease/tenure/internal/server/service"
 	"github.com/tenure-lease/tenure/internal/server/store"
 	"github.com/tenure-lease/tenure/internal/transport/tlsfiles"
@@ -43,8 +44,9 @@ type Daemon struct {
 	// exposed is a listener beyond loopback that --insecure does not excuse, if any.
 	exposed *endpoint
 
-	// Each part is nil until it has been made. peers stays so without --peer-listen.
+	// Each part is nil until it has been made. peers and redis stay so without their flags.
 	clients, peers *port
+	redis          *redis.Server
 	tls            *tlsfiles.Files
 	store          *store.Store
 	bootstrap      *bootstrap.Bootstrap
@@ -127,6 +129,9 @@ func (d *Daemon) dismantle() error {
 	ports := slices.DeleteFunc([]*port{d.clients, d.peers}, func(p *port) bool { return p == nil })
 	for _, p := range ports {
 		p.close()
+	}
+	if d.redis != nil {
+		d.redis.Close()
 	}
 	if e := d.engine.Load(); e != nil {
 		e.Close()

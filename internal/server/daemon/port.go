@@ -54,7 +54,11 @@ type endpoint struct {
 	addr        *net.TCPAddr
 }
 
+// resolve gives no address for a flag that was left out.
 func resolve(flag, typed string) (endpoint, error) {
+	if typed == "" {
+		return endpoint{}, nil
+	}
 	addr, err := net.ResolveTCPAddr("tcp", typed)
 	if err != nil {
 		return endpoint{}, fmt.Errorf("cannot look up --%s %s (%w): correct it, or start again once the name resolves", flag, typed, err)
@@ -64,7 +68,7 @@ func resolve(flag, typed string) (endpoint, error) {
 
 func (e endpoint) exposed() bool { return e.addr != nil && !e.addr.IP.IsLoopback() }
 
-func listen(e endpoint, quota connectionQuota, log *slog.Logger) (*port, error) {
+func (e endpoint) listen() (net.Listener, error) {
 	listener, err := net.ListenTCP("tcp", e.addr)
 	if socket, ok := errors.AsType[*net.OpError](err); ok {
 		err = socket.Err
@@ -74,6 +78,14 @@ func listen(e endpoint, quota connectionQuota, log *slog.Logger) (*port, error) 
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s (%w): stop what is using it, or give another --%s", e.typed, err, e.flag)
+	}
+	return listener, nil
+}
+
+func listen(e endpoint, quota connectionQuota, log *slog.Logger) (*port, error) {
+	listener, err := e.listen()
+	if err != nil {
+		return nil, err
 	}
 	p := &port{listener: listener}
 	p.server = &http.Server{

@@ -18,11 +18,12 @@ import (
 	"github.com/tenure-lease/tenure/internal/server/engine"
 	"github.com/tenure-lease/tenure/internal/server/metrics"
 	"github.com/tenure-lease/tenure/internal/server/peer"
+	"github.com/tenure-lease/tenure/internal/server/redis"
 	"github.com/tenure-lease/tenure/internal/server/service"
 	"github.com/tenure-lease/tenure/internal/server/store"
 )
 
-// serve opens both ports to a running engine.
+// serve opens the ports to a running engine.
 func (d *Daemon) serve(e *engine.Engine, settings node.Config, logged *registry.Registry) {
 	c := &d.config
 	advertised, _, _ := net.SplitHostPort(c.Advertise)
@@ -31,11 +32,15 @@ func (d *Daemon) serve(e *engine.Engine, settings node.Config, logged *registry.
 		AdminKey: c.AdminKey, RequireKeys: d.exposed != nil, Logged: logged,
 		MaxWatchers: c.MaxWatchers, Gate: d.gate, Clock: c.Clock, Log: c.Log,
 	})
+	counts := metrics.New(d.service, c.Version, d.collectors()...)
 	server := api.New(api.Config{
-		Service: d.service, Metrics: metrics.New(d.service, c.Version, d.collectors()...), Peers: d.reach, DescribeHost: d.describeHost,
+		Service: d.service, Metrics: counts, Peers: d.reach, DescribeHost: d.describeHost,
 		Loopback: d.clients.listener.Addr().(*net.TCPAddr).IP.IsLoopback(), Hosts: []string{advertised},
 	})
 	d.clients.handle(server.Handler())
+	if d.redis != nil {
+		d.redis.Attach(redis.Backend{Service: d.service, Count: counts.Request})
+	}
 	forwarded := http.NewServeMux()
 	forwarded.Handle(server.PeerHandler())
 	d.servePeers(d.transport.Handler(forwarded))

@@ -86,6 +86,9 @@ func (s *Service) open(ctx context.Context, caller *access.Caller, conn Conn) (*
 // Context returns the context that the service's methods need, or one made from it.
 func (s *Session) Context() context.Context { return s.ctx }
 
+// Caller returns who is being served.
+func (s *Session) Caller() *access.Caller { return s.caller }
+
 // Close must be called once. The session's Conn is not used after it has returned.
 func (s *Session) Close() {
 	s.service.mu.Lock()

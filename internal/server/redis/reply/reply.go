@@ -15,6 +15,8 @@ type (
 	Bulk string
 	// Null is the lack of a value.
 	Null struct{}
+	// NullArray is the lack of a list, which RESP2 tells from Null.
+	NullArray struct{}
 	// Array is a list.
 	Array []Reply
 	// Map is keys and values in turn. RESP2 and scripts see an array.
@@ -24,10 +26,11 @@ type (
 // OK is the usual answer to a command that has nothing to say.
 const OK = Status("OK")
 
-func (Status) reply()  {}
-func (Error) reply()   {}
-func (Integer) reply() {}
-func (Bulk) reply()    {}
-func (Null) reply()    {}
-func (Array) reply()   {}
-func (Map) reply()     {}
+func (Status) reply()    {}
+func (Error) reply()     {}
+func (Integer) reply()   {}
+func (Bulk) reply()      {}
+func (Null) reply()      {}
+func (NullArray) reply() {}
+func (Array) reply()     {}
+func (Map) reply()       {}
