@@ -18,6 +18,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/testing/testcluster"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
@@ -77,7 +78,7 @@ func TestRollingUpgradeFromTheRelease(t *testing.T) {
 
 		u.swap(n3, "")
 		for _, n := range u.Nodes {
-			u.wantVersion(n, 2)
+			u.wantVersion(n, version.Latest)
 		}
 	})
 	u.Must("keys", "rotate", "app")
@@ -192,13 +193,13 @@ func (u *upgrade) callThrough(via, leader *testcluster.Node) {
 }
 
 // wantVersion waits for a node to show a version, and to have it as its directory's format.
-func (u *upgrade) wantVersion(n *testcluster.Node, version int) {
+func (u *upgrade) wantVersion(n *testcluster.Node, want version.Number) {
 	u.t.Helper()
 	var status string
-	testenv.Eventually(u.t, fmt.Sprint(n.Name, " to be at version ", version), func() bool {
+	testenv.Eventually(u.t, fmt.Sprint(n.Name, " to be at version ", want), func() bool {
 		format, _ := os.ReadFile(filepath.Join(n.Dir, "FORMAT"))
 		status = u.Run("cluster", "status", "--endpoints", n.Addr).Stdout
-		return strings.HasSuffix(string(format), fmt.Sprintln(version)) && regexp.MustCompile(fmt.Sprint(`(?m)^version +`, version, `\b`)).MatchString(status)
+		return strings.HasSuffix(string(format), fmt.Sprintln(want)) && regexp.MustCompile(fmt.Sprint(`(?m)^version +`, want, `\b`)).MatchString(status)
 	})
 	u.t.Logf("%s says:\n%s", n.Name, status)
 }
@@ -215,12 +216,12 @@ func (u *upgrade) wantRotationRefused(at *testcluster.Node, words string) {
 func (u *upgrade) wantOldNodesRefused(n *testcluster.Node, beforeRise string) {
 	joiner := u.Outsider()
 	joiner.Binary, joiner.Flags = u.old, append(joiner.PeerFlags(), "--join", n.PeerAddr)
-	joiner.WantRefusal(1, "version 2")
+	joiner.WantRefusal(1, fmt.Sprint("version ", version.Latest))
 
 	n.Stop()
 	upgraded := n.CopyData()
 	n.Binary = u.old
-	n.WantRefusal(1, "format 2", "newer")
+	n.WantRefusal(1, fmt.Sprint("format ", version.Latest), "newer")
 
 	n.ReplaceData(beforeRise)
 	n.Start()

@@ -75,9 +75,11 @@ func init() {
 		"expiretime":  {1, 1, onFirst(timeToLive(atSecond)), nil, tellsTime},
 		"pexpiretime": {1, 1, onFirst(timeToLive(atMillisecond)), nil, tellsTime},
 
-		"eval":    {2, many, nil, nil, runsScript},
-		"evalsha": {2, many, nil, nil, runsScript},
-		"script":  {1, many, nil, (*conn).script, 0},
+		"eval":       {2, many, nil, nil, runsScript},
+		"evalsha":    {2, many, nil, nil, runsScript},
+		"eval_ro":    {2, many, nil, nil, runsScript},
+		"evalsha_ro": {2, many, nil, nil, runsScript},
+		"script":     {1, many, nil, (*conn).script, 0},
 
 		"multi":   {0, 0, nil, (*conn).beginMulti, neverQueued},
 		"exec":    {0, 0, nil, (*conn).exec, neverQueued},
@@ -175,7 +177,7 @@ func (c *conn) admit(found command) error {
 
 func (c *conn) workOf(name string, found command, args []string) work {
 	if found.traits&runsScript != 0 {
-		return c.eval(name == "evalsha", args)
+		return c.eval(name, args)
 	}
 	return func(t *transaction) (reply.Reply, error) { return found.onKey(t, args) }
 }

@@ -8,8 +8,9 @@ import (
 	"github.com/tenure-lease/tenure/internal/server/redis/script"
 )
 
-// eval returns the work of EVAL or EVALSHA.
-func (c *conn) eval(bySHA bool, args []string) work {
+// eval returns the work of EVAL or one of its kin.
+func (c *conn) eval(command string, args []string) work {
+	bySHA, readOnly := strings.HasPrefix(command, "evalsha"), strings.HasSuffix(command, "_ro")
 	var found *script.Script
 	return func(t *transaction) (_ reply.Reply, err error) {
 		keys, ok := parseInteger(args[1])
@@ -37,6 +38,8 @@ func (c *conn) eval(bySHA bool, args []string) work {
 		answer, err := found.Run(args[2:2+keys], args[2+keys:], t.callFromScript)
 		if failure, ok := errors.AsType[script.Error](err); ok {
 			err = replyError(failure)
+		} else if (readOnly || found.ReadOnly()) && t.key != t.before.key {
+			err = invalid("Write commands are not allowed from read-only scripts.")
 		}
 		return answer, err
 	}

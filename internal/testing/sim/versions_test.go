@@ -52,7 +52,7 @@ func TestTheVersionRisesOnlyWhenTheLastNodeIsUpgraded(t *testing.T) {
 		w.require(strings.HasSuffix(reply.Reason, "upgrade n1"), "the refusal says %q", reply.Reason)
 
 		n1.restartKnowing(version.Latest)
-		w.requireVersion(version.Second)
+		w.requireVersion(version.Latest)
 		w.require(w.askLeader(replica.Call{Request: new(replica.ShortenHoldOff)}).Outcome == lease.OK && a.holds(), "the upgrade did not go smoothly")
 		n3.restartKnowing(version.First)
 		w.require(!n3.up(), "old code opened a directory of the new format")
@@ -91,7 +91,7 @@ func TestALearnerOrANodeThatIsDownHoldsTheVersionBack(t *testing.T) {
 		learner.restartKnowing(version.Latest)
 		w.requireVersion(version.First)
 		founders[0].start()
-		w.requireVersion(version.Second)
+		w.requireVersion(version.Latest)
 	})
 }
 
@@ -146,6 +146,6 @@ func TestAnOldNodeCannotJoinOrReturnAfterTheRise(t *testing.T) {
 		w.require(w.risen && late.up() && late.core.Status().Own.Problem != "", "the old node should be kept out")
 		w.hold("A", "jobs", sec)
 		late.restartKnowing(version.Latest)
-		w.requireVersion(version.Second)
+		w.requireVersion(version.Latest)
 	})
 }

@@ -146,7 +146,7 @@ var mutations = []mutation{
 		"max(t.lastToken+1, Token(t.stamp.HLC))", "t.lastToken + 1"},
 	{"no commit wait", "internal/core/replica/commit_wait.go",
 		"case h.TrueTime && h.mustWithhold(c):", "case false:"},
-	{"true time sets no floor until the stamp", "internal/core/replica/acquire.go",
+	{"true time sets no floor until the stamp", "internal/core/replica/grant.go",
 		"h.HLC.Raise(h.Now.Latest())", ""},
 	{"a slow network counts as clock skew", "internal/core/node/clock_skew.go",
 		"ahead+most+most/blur)", "ahead+least+most/blur)"},
