@@ -31,6 +31,8 @@ type Options struct {
 	Secure bool
 	// Proxied puts a proxy before each peer port, which Isolate and Cut need.
 	Proxied bool
+	// Redis gives each node a Redis port, at its RedisAddr.
+	Redis bool
 }
 
 // Cluster is a set of nodes that end with the test. If it fails, their logs are printed.
@@ -46,6 +48,7 @@ type Cluster struct {
 	all       []*Node // with the outsiders
 	dir       string
 	flags     []string
+	redis     bool
 	transport *rpc.Transport
 	network   *network
 }
@@ -61,7 +64,7 @@ func Start(t testing.TB, n int, flags ...string) *Cluster {
 // New prepares a cluster and starts nothing.
 func New(t testing.TB, o Options) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, dir: t.TempDir(), flags: slices.Clone(o.Flags)}
+	c := &Cluster{t: t, dir: t.TempDir(), flags: slices.Clone(o.Flags), redis: o.Redis}
 	if o.Secure && o.Proxied {
 		t.Fatal("the proxy must read who is calling, so it cannot carry TLS")
 	}
@@ -138,6 +141,9 @@ func (c *Cluster) Outsider() *Node {
 	n.Dir, n.logPath, n.PeerAddr = filepath.Join(c.dir, n.Name), filepath.Join(c.dir, n.Name+".log"), n.PeerListen
 	if c.network != nil {
 		n.PeerAddr = c.network.proxy(n.PeerListen)
+	}
+	if c.redis {
+		n.RedisAddr = testenv.FreeAddr(c.t)
 	}
 	c.all = append(c.all, n)
 	return n

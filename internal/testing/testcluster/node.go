@@ -33,6 +33,8 @@ type Node struct {
 	Name string
 	// Addr is for clients. Peers reach the node at PeerAddr, which leads to PeerListen.
 	Addr, PeerAddr, PeerListen string
+	// RedisAddr, unless empty, is where the next Start serves the Redis protocol.
+	RedisAddr string
 	// Dir is the data directory.
 	Dir string
 	// Flags follow --data, --listen and the cluster's own flags at the next Start.
@@ -60,6 +62,9 @@ func (n *Node) Start() {
 	c.check(err)
 	defer log.Close()
 	args := append([]string{"serve", "--data", n.Dir, "--listen", n.Addr}, c.flags...)
+	if n.RedisAddr != "" {
+		args = append(args, "--redis-listen", n.RedisAddr)
+	}
 	// Not the test's context: cleanups may still need the node.
 	cmd, exited := command(context.Background(), cmp.Or(n.Binary, Binary(c.t)), append(args, n.Flags...)), make(chan struct{})
 	cmd.Env = append(cmd.Env, "PATH=") // Diagnose must not ask the machine's own chrony.
