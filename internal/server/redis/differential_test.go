@@ -46,7 +46,7 @@ func (g *generator) value() string {
 
 func (g *generator) time(option string) string {
 	if g.IntN(8) == 0 {
-		return g.pick("0", "-5", "1.5", "+7", "007", "", "9223372036854775807000")
+		return g.pick("0", "-5", "700000.5", "+700000", "00700000", "", "9223372036854775807000")
 	}
 	unit := timeUnits[option]
 	left := milliseconds(time.Duration(g.steps[0]+1) * timeStep / time.Millisecond)
