@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"os/exec"
+	"slices"
 	"syscall"
 )
 
@@ -15,7 +16,7 @@ type turn struct {
 	client  client
 }
 
-// leases is the turn's client, for work that Redis is not given.
+// leases is the turn's client, for work that only Tenure and etcd are given.
 func (t turn) leases() leaseClient { return t.client.(leaseClient) }
 
 type work struct {
@@ -24,17 +25,19 @@ type work struct {
 	measure   func(context.Context, turn) (sample, error)
 	// failover work needs several nodes, and gets more turns, since elections
 	// are partly chance. Slow work gets one turn.
-	failover, slow, redis bool
+	failover, slow bool
+	// These say what else can do the work, besides etcd.
+	redis, floor bool
 }
 
 var (
 	cycleMany = work{id: "cycle-512", title: "acquire + release, 512 callers", unit: perSecond, measure: cycles(1, manyCallers), redis: true}
-	cycleOne  = work{id: "cycle-1", title: "acquire + release, one caller", unit: perSecond, measure: cycles(1, 1), redis: true}
+	cycleOne  = work{id: "cycle-1", title: "acquire + release, one caller", unit: perSecond, measure: cycles(1, 1), redis: true, floor: true}
 	readMany  = work{id: "read-lease", title: "linearizable reads, 512 callers", unit: perSecond, measure: reads(fastestLinearizable)}
 
 	comparison = []work{
 		cycleMany,
-		{id: "cycle-64", title: "acquire + release, 64 clients", unit: perSecond, measure: cycles(64, 64), redis: true},
+		{id: "cycle-64", title: "acquire + release, 64 clients", unit: perSecond, measure: cycles(64, 64), redis: true, floor: true},
 		cycleOne,
 		{id: "hand-off", title: "hand-offs, 16 waiters", unit: perSecond, measure: handOffs},
 		readMany,
@@ -57,12 +60,16 @@ func compare(ctx context.Context, l *lab) (found results, err error) {
 	for _, nodes := range l.nodes {
 		for _, w := range comparison {
 			systems := []system{unlimitedTenure, etcdSystem}
+			if w.floor {
+				systems = append(systems, floorSystem)
+			}
+			if w.redis {
+				systems = append(systems, portSystem)
+			}
 			if w.redis && nodes == 1 && noRedis == nil {
 				systems = append(systems, redisSystem)
 			}
-			if l.alone {
-				systems = systems[:1]
-			}
+			systems = slices.DeleteFunc(systems, func(s system) bool { return !l.systems.MatchString(s.name) })
 			if err := l.takeTurns(ctx, &found, w, nodes, systems); err != nil {
 				return found, err
 			}
@@ -92,7 +99,7 @@ func (l *lab) takeTurns(ctx context.Context, found *results, w work, nodes int, 
 			if err != nil {
 				return fmt.Errorf("%s on %d nodes of %s: %w", w.id, nodes, sys.name, err)
 			}
-			log.Printf("%-12s nodes=%d %-7s %s", w.id, nodes, sys.name, w.unit.format(s.value))
+			log.Printf("%-12s nodes=%d %-10s %s", w.id, nodes, sys.name, w.unit.format(s.value))
 			found.add(w, nodes, sys.name, s)
 		}
 	}

@@ -46,9 +46,9 @@ func (l *lab) build(ctx context.Context, moduleDir, name string) (string, error)
 
 // server is one server process, which may be started again.
 type server struct {
-	name, addr, peerAddr, dir string
-	args                      []string
-	cmd                       *exec.Cmd
+	name, addr, peerAddr, redisAddr, dir string
+	args                                 []string
+	cmd                                  *exec.Cmd
 }
 
 // servers is a cluster's processes.
@@ -63,7 +63,7 @@ func (l *lab) newServers(n int) (servers, error) {
 			return nil, err
 		}
 		s := &server{name: "n" + strconv.Itoa(i+1), dir: dir}
-		for _, addr := range []*string{&s.addr, &s.peerAddr} {
+		for _, addr := range []*string{&s.addr, &s.peerAddr, &s.redisAddr} {
 			listener, err := net.Listen("tcp", "127.0.0.1:0")
 			if err != nil {
 				return nil, err
@@ -87,6 +87,15 @@ func (s *server) start() error {
 	s.cmd = exec.Command(s.args[0], s.args[1:]...)
 	s.cmd.Stdout, s.cmd.Stderr = output, output
 	return s.cmd.Start()
+}
+
+// accepts is for a server that is ready once it listens.
+func (s *server) accepts(ctx context.Context) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.addr)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
 }
 
 func (s *server) kill() {

@@ -20,11 +20,10 @@ import (
 )
 
 type options struct {
-	suite  string
-	only   *regexp.Regexp
-	alone  bool
-	nodes  []int
-	rounds int
+	suite         string
+	only, systems *regexp.Regexp
+	nodes         []int
+	rounds        int
 	// span is how long each rate is measured for.
 	span time.Duration
 	// shrink divides every count and long duration, for a smoke test.
@@ -52,7 +51,8 @@ func parseFlags(args []string) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.StringVar(&o.suite, "suite", "compare", "compare (against etcd), scale (Tenure alone), neighbours (holders beside noisy callers) or clients (the cost of Python's and TypeScript's)")
 	only := flags.String("only", "", "run only the work whose id matches this `regexp`")
-	flags.BoolVar(&o.alone, "alone", false, "leave the other systems out, as when profiling")
+	systems := flags.String("systems", "", "compare only those of tenure, etcd, floor, redis port and redis that match this `regexp`")
+	alone := flags.Bool("alone", false, "leave the other systems out, as when profiling")
 	nodes := flags.Int("nodes", 0, "use clusters of this size only (default 3, then 1)")
 	flags.IntVar(&o.rounds, "rounds", 3, "turns for each system")
 	flags.DurationVar(&o.span, "span", 0, "how long each rate is measured for (default 3s), or each neighbour's load lasts (default 4s)")
@@ -76,7 +76,12 @@ func parseFlags(args []string) (o options, err error) {
 	if o.rounds < 1 || o.shrink < 1 || o.span <= 0 || *nodes < 0 {
 		return o, errors.New("-rounds, -shrink, -span and -nodes must be positive")
 	}
-	o.only, err = regexp.Compile(*only)
+	if *alone {
+		*systems = tenureSystem.name
+	}
+	if o.only, err = regexp.Compile(*only); err == nil {
+		o.systems, err = regexp.Compile(*systems)
+	}
 	return o, err
 }
 

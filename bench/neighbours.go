@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -109,7 +110,8 @@ func (t *trial) run(ctx context.Context) error {
 const takeoversMetric = "tenure_takeovers_total"
 
 func (t *trial) job(load string) job {
-	return job{Load: load, Endpoints: t.cluster.addrs(), Size: t.found.Size, Shrink: t.shrink, Span: t.span}
+	redis := strings.Split(t.cluster.list(func(s *server) string { return s.redisAddr }), ",")
+	return job{Load: load, Endpoints: t.cluster.addrs(), Redis: redis, Size: t.found.Size, Shrink: t.shrink, Span: t.span}
 }
 
 // noise runs a job in a process of its own. Once that has set up its load,

@@ -89,6 +89,8 @@ func init() {
 		{id: "updates", what: "JSON callers of Update and RenewMany, on one lease", size: 300, limit: mostConnections, load: (*noise).updates},
 		{id: "schedules", what: "JSON claims of jobs with rare schedules", size: 300, limit: mostConnections, load: (*noise).schedules},
 		{id: "jobs", what: "readers of Jobs and /metrics, for 300 such jobs", size: 300, limit: mostConnections, load: (*noise).jobs},
+		{id: "redis-locks", what: "Redis connections that lock and unlock, with 4 KiB", size: 300, limit: mostConnections, load: (*noise).redisLocks},
+		{id: "redis-scripts", what: "Redis connections whose scripts run to their limits", size: 300, limit: mostConnections, load: (*noise).redisScripts},
 	}
 }
 

@@ -27,6 +27,7 @@ const jobVariable = "TENURE_BENCH_JOB"
 type job struct {
 	Load      string
 	Endpoints []string
+	Redis     []string
 	Size      int
 	Shrink    int
 	Span      time.Duration

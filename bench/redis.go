@@ -18,13 +18,7 @@ var redisSystem = system{"redis", func(ctx context.Context, l *lab, _ int) (clus
 	}
 	host, port, _ := net.SplitHostPort(all[0].addr)
 	all[0].args = []string{"redis-server", "--bind", host, "--port", port, "--dir", all[0].dir, "--save", "", "--appendonly", "yes", "--appendfsync", "always"}
-	return redisCluster{all}, all.launch(ctx, func(ctx context.Context) error {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", all[0].addr)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
+	return redisCluster{all}, all.launch(ctx, all[0].accepts)
 }}
 
 type redisCluster struct{ servers }
@@ -34,7 +28,28 @@ func (c redisCluster) processes() servers { return c.servers }
 func (c redisCluster) leader(context.Context) (*server, error) { return c.servers[0], nil }
 
 func (c redisCluster) connect(ctx context.Context, _ bool) (client, error) {
-	r := redis.NewClient(&redis.Options{Addr: c.servers[0].addr, PoolSize: manyCallers})
+	return connectRedis(ctx, c.servers[0].addr)
+}
+
+// portSystem is Tenure, given Redis's commands by Redis's client.
+var portSystem = system{"redis port", func(ctx context.Context, l *lab, nodes int) (cluster, error) {
+	c, err := tenureSystem.start(ctx, l, nodes)
+	return portCluster{c}, err
+}}
+
+type portCluster struct{ cluster }
+
+// connect goes straight to the leader, as the other clients do.
+func (c portCluster) connect(ctx context.Context, _ bool) (client, error) {
+	leader, err := c.leader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return connectRedis(ctx, leader.redisAddr)
+}
+
+func connectRedis(ctx context.Context, addr string) (client, error) {
+	r := redis.NewClient(&redis.Options{Addr: addr, PoolSize: manyCallers})
 	return redisClient{r}, r.Ping(ctx).Err()
 }
 

@@ -14,7 +14,7 @@ func TestMain(m *testing.M) {
 }
 
 // The figures of so short a run mean nothing: this shows only that the
-// benchmark still starts both systems and gets checked results from them.
+// benchmark still starts the systems and gets checked results from them.
 func TestSmoke(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "results.json")
 	o, err := parseFlags([]string{"-nodes=3", "-rounds=1", "-span=1s", "-only=^(cycle-1|hand-off|read-lease)$", "-json", file})
@@ -30,11 +30,11 @@ func TestSmoke(t *testing.T) {
 		t.Fatal(err)
 	}
 	var found results
-	if err := json.Unmarshal(data, &found); err != nil || len(found) != 6 {
-		t.Fatalf("%d results, want 6: %v", len(found), err)
+	if err := json.Unmarshal(data, &found); err != nil || len(found) != 8 {
+		t.Fatalf("%d results, want 8: %v", len(found), err)
 	}
 	for _, r := range found {
-		if r.Median <= 0 || r.P99 < r.P50 || (r.Ratio > 0) != (r.System == "etcd") || !strings.Contains(table.String(), r.Title) {
+		if r.Median <= 0 || r.P99 < r.P50 || (r.Ratio > 0) != (r.System != "tenure") || !strings.Contains(table.String(), r.Title) {
 			t.Errorf("%+v in\n%s", r, table.String())
 		}
 	}

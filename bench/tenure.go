@@ -50,7 +50,7 @@ func tenureWith(name string, ranges int, secure bool, flags ...string) system {
 			common = append(common, flags...)
 		}
 		for _, s := range c.servers {
-			s.args = append([]string{binary, "serve", "--data", s.data(), "--listen", s.addr, "--node", s.name, "--peer-listen", s.peerAddr}, common...)
+			s.args = append([]string{binary, "serve", "--data", s.data(), "--listen", s.addr, "--node", s.name, "--peer-listen", s.peerAddr, "--redis-listen", s.redisAddr}, common...)
 		}
 		return c, c.launch(ctx, c.ready)
 	}}
