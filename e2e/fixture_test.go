@@ -41,6 +41,8 @@ type fixtureFacts struct {
 	CooldownUntil time.Time
 	// Memories are from format 2 on. The first is in snapshots, the second in the log.
 	Memories []fixtureMemory `json:",omitempty"`
+	// Locks are from format 3 on, and are placed likewise.
+	Locks []fixtureLock `json:",omitempty"`
 }
 
 type fixtureTenure struct {
@@ -77,7 +79,7 @@ func TestFixturesOpen(t *testing.T) {
 	t.Parallel()
 	fixtures, err := os.ReadDir(fixturesDir)
 	noError(t, err)
-	keepHistory := testcluster.Options{Flags: []string{"--history-age", "36500d"}}
+	keepHistory := testcluster.Options{Redis: true, Flags: []string{"--history-age", "36500d"}}
 	for _, fixture := range fixtures {
 		dir := filepath.Join(fixturesDir, fixture.Name())
 		var facts fixtureFacts
@@ -102,6 +104,9 @@ func TestFixturesOpen(t *testing.T) {
 			facts.check(t, c, "")
 			for _, m := range facts.Memories {
 				m.checkClaims(s, facts.CooldownUntil)
+			}
+			for _, lock := range facts.Locks {
+				lock.check(t, fixturePort(t, c, facts.Key))
 			}
 		})
 		t.Run(fixture.Name()+"/restored data", func(t *testing.T) {
@@ -155,7 +160,7 @@ func TestMakeFixture(t *testing.T) {
 	}
 	dir := filepath.Join(fixturesDir, *newFixture)
 	noError(t, errors.Join(os.MkdirAll(fixturesDir, 0o755), os.Mkdir(dir, 0o755)))
-	c := testcluster.New(t, testcluster.Options{Secure: true, Flags: []string{"--ranges", fmt.Sprint(fixtureRanges), "--snapshot-bytes", "6000"}})
+	c := testcluster.New(t, testcluster.Options{Secure: true, Redis: true, Flags: []string{"--ranges", fmt.Sprint(fixtureRanges), "--snapshot-bytes", "6000"}})
 	c.Start()
 	facts := fixtureFacts{Key: c.Must("keys", "create", "fixture", "--role", "hold"), CooldownUntil: time.Now().Add(valid.MaxCooldown)}
 	s := stateOf(t, c, facts.Key)
@@ -168,6 +173,7 @@ func TestMakeFixture(t *testing.T) {
 	s.grant("expired", valid.MinTTL)
 	s.runOnce("expired", 0)
 	facts.Memories = append(facts.Memories, makeMemory(s, c, "snapshot"))
+	facts.Locks = append(facts.Locks, makeLock(t, fixturePort(t, c, facts.Key), "snapshot/lock#"))
 	for i := range 30 {
 		s.runOnce(fmt.Sprint("busy/", i%3), 0)
 	}
@@ -178,6 +184,7 @@ func TestMakeFixture(t *testing.T) {
 	c.Start()
 	// These stay in the Raft log and, as the node is killed, in Pebble's.
 	facts.Memories = append(facts.Memories, makeMemory(s, c, "log"))
+	facts.Locks = append(facts.Locks, makeLock(t, fixturePort(t, c, facts.Key), "log/lock#"))
 	s.grant("tâche", valid.MaxTTL)
 	c.Must("revoke", "forced", fmt.Sprint(s.grant("forced", time.Hour)), "--reason", "gone", "--force")
 	facts.Tenures = s.fixtureTenures()

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,7 @@ var ttls = []time.Duration{time.Second, 2 * time.Second, 3 * time.Second}
 type clientSettings struct {
 	ID        string
 	Endpoints []string
+	Redis     []string
 	Register  string
 	// Journal has the client's claims and reads, and Duties its shards and its place in line.
 	Journal, Duties string
@@ -63,6 +65,8 @@ func runClient(s clientSettings) {
 		loops.Go(forever(c.claim, api))
 	}
 	loops.Go(forever(c.runJob, api))
+	ports := newRedisNodes(s.Redis)
+	loops.Go(forever(func(*tenure.Client) { c.lock(ports) }, nil))
 	duties := &client{s, openJournal(s.Duties, s.Origin)}
 	loops.Go(func() { duties.workOnShards(api) })
 	// A reader for each node goes on asking a deposed leader.
@@ -133,7 +137,7 @@ func (c *client) claim(api *tenure.Client) {
 	lease, err := acquire(ctx, claim)
 	call.End = c.now()
 	if held, ok := errors.AsType[*tenure.HeldError](err); ok && held.By.Token != 0 {
-		call.Op, call.Outcome, call.Token, call.Holder = check.Read, check.OK, held.By.Token, held.By.Holder
+		call.Op, call.Outcome, call.Token, call.Holder = check.Read, check.OK, held.By.Token, claimOf(held.By)
 		c.note(entry{ID: c.newID(), Call: &call, Kind: refusal})
 	}
 	if tolerate(err); err != nil {
@@ -210,18 +214,26 @@ func (c *client) work(lease *tenure.Lease, ttl time.Duration) {
 		length = rand.N(2 * ttl)
 	}
 	for until := c.now() + length; c.now() < until && lease.Context().Err() == nil; {
-		access := check.Access{Name: lease.Name(), Holder: lease.Holder(), Token: lease.Token()}
-		if access = visit(c.Register, access); !access.Accepted {
-			return
-		}
-		// A freeze most likely falls here, and the write goes ahead regardless.
-		time.Sleep(rand.N(60 * time.Millisecond))
-		access.Write, access.Value = true, access.Value+1
-		if !visit(c.Register, access).Accepted {
+		if !c.increment(check.Call{Name: lease.Name(), Holder: lease.Holder(), Token: lease.Token()}) {
 			return
 		}
 	}
 }
+
+// increment reports whether the fence let a grant's holder both read and write.
+func (c *client) increment(granted check.Call) bool {
+	access := visit(c.Register, check.Access{Name: granted.Name, Holder: granted.Holder, Token: granted.Token})
+	if !access.Accepted {
+		return false
+	}
+	// A freeze most likely falls here, and the write goes ahead regardless.
+	time.Sleep(rand.N(60 * time.Millisecond))
+	access.Write, access.Value = true, access.Value+1
+	return visit(c.Register, access).Accepted
+}
+
+// claimOf tells whose a lease is. A Redis lock says so in its value, since its holder is a connection.
+func claimOf(held tenure.Info) string { return cmp.Or(held.Value, held.Holder) }
 
 // read gets a name, and at times then checks the token that it showed.
 func (c *client) read(api *tenure.Client) {
@@ -238,7 +250,7 @@ func (c *client) read(api *tenure.Client) {
 		return
 	}
 	if status.Lease != nil {
-		call.Token, call.Holder = status.Lease.Token, status.Lease.Holder
+		call.Token, call.Holder = status.Lease.Token, claimOf(*status.Lease)
 	}
 	c.note(entry{ID: c.newID(), Call: &call, Kind: kind})
 	if call.Token == 0 || rand.N(4) != 0 {

@@ -95,7 +95,7 @@ type clientProcess struct {
 
 func startRun(t *testing.T) *run {
 	r := &run{t: t, dir: t.TempDir(), registers: &registers{byName: map[string]*register{}}, counts: map[string]int{}}
-	r.cluster = testcluster.New(t, testcluster.Options{Proxied: true,
+	r.cluster = testcluster.New(t, testcluster.Options{Proxied: true, Redis: true,
 		Flags: []string{"--ranges", strconv.Itoa(ranges), "--election-timeout", "500ms"}})
 	r.cluster.Grow(3)
 	r.cluster.Must("acquire", post, "--ttl", "30d")
@@ -107,6 +107,9 @@ func startRun(t *testing.T) *run {
 	server := httptest.NewServer(r.registers)
 	t.Cleanup(server.Close)
 	r.settings = clientSettings{Endpoints: r.cluster.Endpoints(), Register: server.URL, Origin: clock.Now()}
+	for _, n := range r.cluster.Nodes {
+		r.settings.Redis = append(r.settings.Redis, n.RedisAddr)
+	}
 	for range clients {
 		r.clients = append(r.clients, r.startClient())
 	}
@@ -197,6 +200,7 @@ func (r *run) judge() {
 	required := []string{
 		waitedGrant, refusal, renewal, release, loss, leaseRead, indexRead, writes, stales, clientKill, clientFreeze,
 		abandonment, cooldown, lateCooldown, cooldownRefusal, lateCopy, shardTenure,
+		redisGrant, redisRefusal, redisExtension, redisRelease,
 	}
 	for _, s := range r.slips {
 		required = append(required, s.name)

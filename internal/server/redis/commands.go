@@ -66,8 +66,8 @@ func init() {
 
 		"expire":      {2, many, onFirst(expire("expire", inSeconds)), nil, 0},
 		"pexpire":     {2, many, onFirst(expire("pexpire", inMilliseconds)), nil, 0},
-		"expireat":    {2, many, onFirst(expire("expireat", atSecond)), nil, tellsTime},
-		"pexpireat":   {2, many, onFirst(expire("pexpireat", atMillisecond)), nil, tellsTime},
+		"expireat":    {2, many, onFirst(expire("expireat", atSecond)), nil, 0},
+		"pexpireat":   {2, many, onFirst(expire("pexpireat", atMillisecond)), nil, 0},
 		"getex":       {1, many, onFirst(getEx), nil, 0},
 		"persist":     {1, 1, onFirst(persist), nil, 0},
 		"ttl":         {1, 1, onFirst(timeToLive(inSeconds)), nil, 0},

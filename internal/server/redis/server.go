@@ -7,6 +7,7 @@ package redis
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"log/slog"
@@ -56,6 +57,8 @@ type Server struct {
 	config  Config
 	backend atomic.Pointer[Backend]
 	scripts *script.Cache
+	// runID tells a client that the scripts which it loaded are gone.
+	runID string
 	// accepted numbers the connections.
 	accepted atomic.Int64
 
@@ -67,7 +70,7 @@ type Server struct {
 // Start accepts connections until Close. Until Attach, it tells them that the node is starting.
 func Start(config Config) *Server {
 	config.Listener = config.Gate.Listener(config.Listener, config.TLS != nil)
-	s := &Server{config: config, scripts: script.NewCache()}
+	s := &Server{config: config, scripts: script.NewCache(), runID: rand.Text()}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.running.Go(s.accept)
 	return s

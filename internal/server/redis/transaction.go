@@ -114,7 +114,7 @@ func (t *transaction) effect() (*replica.Swap, error) {
 	case t.before.inCooldown:
 		return nil, invalid("%s is in a cooldown: wait for its end, or use 'tenure reset'", swap.Name)
 	case now.left == never:
-		return nil, notALock("the key would have no expiry, and so outlive a holder that dies: use SET key value NX PX milliseconds")
+		return nil, notALock("the key would have no expiry, and so outlive a holder that dies: give the lock a timeout, as SET key value NX PX milliseconds does")
 	case now.left > maxExpiry:
 		return nil, invalid("the expiry is %d ms away: the limit is 30 days", now.left)
 	case len(swap.Value) > valid.MaxValueBytes:

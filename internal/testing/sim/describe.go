@@ -13,6 +13,7 @@ var outcomeNames = map[lease.Outcome]string{
 	lease.OK: "ok", lease.Held: "held", lease.InCooldown: "in cooldown", lease.NotCurrent: "not current",
 	lease.Revoked: "revoked", lease.Denied: "denied", lease.HoldingOff: "holding off", lease.Rejected: "rejected",
 	lease.Spent: "spent", lease.TermsChanged: "terms changed", lease.Outdated: "outdated", lease.Settled: "settled", lease.StillRunning: "still running",
+	lease.Changed: "changed", lease.OtherKind: "of another kind",
 	replica.NotLeader: "not leader", replica.ClockUnsafe: "clock unsafe", replica.Exhausted: "exhausted",
 	replica.Cancelled: "cancelled", replica.Behind: "behind", replica.NeedsUpgrade: "needs an upgrade", replica.Upgrading: "upgrading",
 }
@@ -42,6 +43,8 @@ func describe(c *replica.Call) string {
 	case *replica.Update:
 		note(true, " revision=%d", r.Revision)
 		note(r.TTL != 0, " ttl=%v", r.TTL)
+	case *replica.Swap:
+		note(true, " id=%s from=%v ttl=%v", r.RequestID, r.Expected, r.TTL)
 	case *replica.Release:
 		note(r.Cooldown != 0, " cooldown=%v", r.Cooldown)
 		note(r.Work != 0, " %v", r.Work)

@@ -158,7 +158,7 @@ func (w *world) record(x *exchange) {
 		add(call, check.Unknown, nil)
 	case call.Op != 0 && definite:
 		add(call, outcome, r.Lease)
-	case (r.Outcome == lease.Held || r.Outcome == lease.Outdated) && r.Lease != nil:
+	case r.Outcome == lease.Changed, (r.Outcome == lease.Held || r.Outcome == lease.Outdated) && r.Lease != nil:
 		add(read, check.OK, r.Lease)
 	}
 	if r.Outcome != lease.OK {

@@ -72,6 +72,7 @@ func requireRarePaths(t *testing.T, reached map[string]uint64) {
 		"Ambushes", "ChangesWatched", "ClockVerdicts", "DeposedLeadersAsked", "FencedOff", "LeasesLost", "LinesTimed", "ToldRemoved", "WatchRestarts",
 		"CallsRepeatedLate", "CallsTooNew", "LateCooldowns", "LeasesAbandoned", "MixedClustersUpgraded", "Moves", "RollBacksOfCode", "SpentClaims", "ToldOutdated", "ToldTwin",
 		"ReadersJoined", "TTLsShortened", "TurnsJudged", "UpdatesOutdated", "Yields",
+		"RedisLocks", "RedisLocksExtended", "RedisLocksReplaced",
 		"JobsForgotten", "Settled: done", "Settled: superseded", "Settled: used up", "SuccessesRecordedLate",
 		"Wipes", "WritesLost", "Ended: expired", "Ended: forced", "Ended: released", "Ended: revoked",
 	}

@@ -51,6 +51,11 @@ func (s *storm) startClients() {
 			c.later(s.between(0, sec), func() { s.work(c) })
 		}
 	}
+	for i := range oneOf(s.world, 0, 0, 1, 3) {
+		c := s.newClient(fmt.Sprint("r", i+1))
+		c.rate = s.soundRate()
+		c.later(s.between(0, sec), func() { s.takeLocks(c) })
+	}
 	s.inspect(s.newClient("insp"), oneOf(s.world, 0, 0.02, 0.1))
 	s.onElected = s.contradict
 	if s.chance(0.5) {
