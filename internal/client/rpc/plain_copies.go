@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"connectrpc.com/connect"
+
 	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 )
@@ -69,4 +71,26 @@ func (r *renewals) pace(took time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.copyAfter = max(min(2*took, 2*r.copyAfter, pool.Patience), r.copyAfter/2, stuckAfter)
+}
+
+// twice makes a read twice at once, for the same reason that copies leave together, and
+// returns what comes first.
+func twice[Req, Res any](method unaryMethod[Req, Res]) unaryMethod[Req, Res] {
+	return func(ctx context.Context, req *connect.Request[Req]) (res *connect.Response[Res], err error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		var (
+			reading sync.WaitGroup
+			first   sync.Once
+		)
+		for range 2 {
+			reading.Go(func() {
+				got, failure := method(ctx, connect.NewRequest(req.Msg))
+				first.Do(func() { res, err = got, failure })
+				cancel()
+			})
+		}
+		reading.Wait()
+		return res, err
+	}
 }

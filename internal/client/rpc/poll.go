@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"connectrpc.com/connect"
@@ -23,6 +24,8 @@ type poller struct {
 	timeout    timeout
 	resetAt    time.Time
 	resetPause time.Duration
+	// hung means that the last call got no answer.
+	hung bool
 }
 
 // follow polls until deliver returns false, a call fails, or s has no more need of it.
@@ -51,13 +54,16 @@ func (p *poller) follow(ctx context.Context, s *session, server Server, deliver 
 // poll makes one call. If there is no connection to spare for a wait, it says to rest instead.
 func (p *poller) poll(ctx context.Context, s *session, server Server) (_ []*tenurev1.WatchResponse, rest time.Duration, _ error) {
 	var wait time.Duration
-	if p.req.Cursor != "" && s.polls.tryTake() {
+	method := server.Poll
+	if p.hung {
+		method = twice(method)
+	} else if p.req.Cursor != "" && s.polls.tryTake() {
 		defer s.polls.free()
 		wait = longestWait
 	}
 	p.req.Wait = durationpb.New(wait)
-	res, err := within(&p.timeout, wait, server.Poll)(ctx, connect.NewRequest(p.req))
-	if err != nil {
+	res, err := within(&p.timeout, wait, method)(ctx, connect.NewRequest(p.req))
+	if p.hung = errors.Is(err, errHung); err != nil {
 		return nil, 0, err
 	}
 	if p.req.Cursor = res.Msg.Cursor; wait == 0 && len(res.Msg.Events) == 0 {

@@ -87,3 +87,16 @@ func TestCopyThatFailsDoesNotEndASlowRenewal(t *testing.T) {
 		wantCodes(t, c, renewal("a", 1), 0)
 	})
 }
+
+func TestPollsDoNotKeepStepWithARoundRobin(t *testing.T) {
+	inMemory(t, func(t *testing.T, m *memory) {
+		var last atomic.Int64
+		c := (&proxied{intercept: func(_ http.ResponseWriter, r *http.Request, call string) bool {
+			now := time.Now().UnixNano()
+			return call == "Poll" && last.Swap(now) != now && hang(r)
+		}}).client(m)
+		if got := watched(t, c, 3); got[2] != "acquired++" {
+			t.Errorf("got %s", got)
+		}
+	})
+}
