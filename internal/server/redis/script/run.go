@@ -30,8 +30,7 @@ func (s *Script) Run(keys, args []string, call Call) (reply.Reply, error) {
 		script: s, keys: keys, args: args, call: call,
 		usage: usage{longest: s.longest, upvalues: s.upvalues, nextReading: stepsPerClockReading},
 	}
-	m.state.Push(m.main)
-	if err := m.state.PCall(0, 0, nil); err != nil {
+	if err := m.start(); err != nil {
 		if thrown := m.thrown(err); m.fatal == nil {
 			m.fatal = s.failure(thrown)
 		}
@@ -44,6 +43,17 @@ func (s *Script) Run(keys, args []string, call Call) (reply.Reply, error) {
 		machines.Put(m)
 	}
 	return result, err
+}
+
+// start has its own recover, since the library can panic while it handles an error.
+func (m *machine) start() (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	m.state.Push(m.main)
+	return m.state.PCall(0, 0, nil)
 }
 
 var machines = sync.Pool{New: func() any { return newMachine() }}
@@ -114,7 +124,12 @@ func (m *machine) publish(functions library) *lua.LTable {
 
 func (m *machine) counted(f lua.LGFunction) *lua.LFunction {
 	return m.state.NewFunction(func(l *lua.LState) int {
-		m.step(l.GetTop())
+		steps := 0
+		for i := range l.GetTop() {
+			s, _ := l.Get(i + 1).(lua.LString)
+			steps += 1 + len(s)/64
+		}
+		m.step(steps)
 		results := f(l)
 		m.step(results)
 		return results
@@ -168,6 +183,11 @@ func (m *machine) thrown(err error) lua.LValue {
 	var cause error
 	switch {
 	case !errors.As(err, &failure) || failure.Type == lua.ApiErrorPanic:
+		// If the stack fills before a function's first instruction, the library fails to look up that line.
+		if strings.Contains(err.Error(), "index out of range [-1]") {
+			cause = pastLimit("%d values on the stack", maxStackValues)
+			break
+		}
 		cause = Error("ERR the interpreter failed: " + errorLine(err.Error()))
 	case strings.HasSuffix(lua.LVAsString(failure.Object), " stack overflow"):
 		cause = pastLimit("%d nested calls", maxCallDepth)
