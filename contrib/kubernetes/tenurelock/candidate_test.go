@@ -90,15 +90,16 @@ func (s *spy) count(n *int) {
 	*n++
 }
 
+func (s *spy) read(n *int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return *n
+}
+
 func (s *spy) awaitMore(t *testing.T, n *int, more int) {
 	t.Helper()
-	get := func() int {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return *n
-	}
-	want := get() + more
-	testenv.Eventually(t, "the elector's calls", func() bool { return get() >= want })
+	want := s.read(n) + more
+	testenv.Eventually(t, "the elector's calls", func() bool { return s.read(n) >= want })
 }
 
 // candidate is a real elector.

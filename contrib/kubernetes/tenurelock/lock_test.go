@@ -124,11 +124,7 @@ func TestLeaderThatIsCutOffStopsBeforeAnotherStarts(t *testing.T) {
 				through, cut := relay(t, cluster.Nodes[0].Addr)
 				leader := campaign(t, newLock(through, "a"), s)
 				old := leader.leads()
-				testenv.Eventually(t, "renewals", func() bool {
-					leader.lock.mu.Lock()
-					defer leader.lock.mu.Unlock()
-					return leader.lock.updates >= renewals
-				})
+				testenv.Eventually(t, "renewals", func() bool { return leader.lock.read(&leader.lock.updates) >= renewals })
 				cut()
 				campaign(t, newLock(cluster.Client(), "b"), settings{s.lease, s.deadline, 20 * time.Millisecond}).succeeds(old)
 			})
@@ -211,9 +207,13 @@ const childVariable = "TENURELOCK_TEST_ENDPOINT"
 
 // leadAsChild answers each line of its input with its token. It exits when it stops leading.
 func leadAsChild(endpoint string) {
-	lock := newLock(must(tenure.New(tenure.Config{Endpoints: []string{endpoint}})), "child")
+	lock := &spy{Lock: newLock(must(tenure.New(tenure.Config{Endpoints: []string{endpoint}})), "child")}
 	leaderelection.RunOrDie(context.Background(), brisk.config(lock, leaderelection.LeaderCallbacks{
 		OnStartedLeading: func(context.Context) {
+			// It is paused just after a renewal, so that it wakes with a whole RenewDeadline to try in.
+			for lock.read(&lock.updates) == 0 {
+				time.Sleep(time.Millisecond)
+			}
 			for in := bufio.NewScanner(os.Stdin); in.Scan(); {
 				token, _ := lock.Token(context.Background())
 				fmt.Println(token)
