@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -124,6 +125,7 @@ func wrongArguments(name string) reply.Error {
 func (c *conn) dispatch(request []string) reply.Reply {
 	backend, began := c.server.backend.Load(), time.Now()
 	if backend == nil {
+		c.refused(strings.ToLower(request[0]), refusal.Unavailable)
 		return reply.Error("LOADING Tenure is starting")
 	}
 	name, answer, err := c.run(request)
@@ -136,6 +138,7 @@ func (c *conn) dispatch(request []string) reply.Reply {
 		c.pause = c.ticket.Party.NextHoldBack()
 	}
 	if err != nil {
+		c.refused(name, code)
 		return errorReply(err)
 	}
 	return answer
@@ -145,6 +148,8 @@ func (c *conn) run(request []string) (name string, _ reply.Reply, err error) {
 	name, found, err := lookUp(request)
 	if err == nil {
 		err = c.admit(found)
+	} else {
+		err = cmp.Or(c.ticket.Begin(c.ctx, 0), err) // A flood of these must get no more than its share.
 	}
 	var answer reply.Reply
 	switch args := request[1:]; {

@@ -97,8 +97,12 @@ func (c *conn) greet() error {
 // serveOne returns an error only if the connection must end.
 func (c *conn) serveOne() error {
 	args, err := c.nextRequest()
-	if err != nil || len(args) == 0 {
+	if err != nil {
 		return err
+	}
+	if len(args) == 0 { // Even a flood of empty lines takes turns.
+		defer c.ticket.Release()
+		return c.ticket.Begin(c.ctx, 0)
 	}
 	c.out = c.encode(c.out[:0], c.dispatch(args))
 	c.ticket.Writing(len(c.out))
@@ -114,19 +118,24 @@ func (c *conn) serveOne() error {
 	return err
 }
 
+// nextRequest leaves the seat idle until a request is whole. Otherwise a client
+// could keep it for ever, by always having begun the next.
 func (c *conn) nextRequest() ([]string, error) {
-	if c.in.Buffered() == 0 {
-		c.seat.Idle()
+	if c.seat.Idle(); c.in.Buffered() == 0 {
 		_ = c.stream.SetReadDeadline(time.Time{}) // The read fails if this does.
 		if _, err := c.in.Peek(1); err != nil {
 			return nil, err
 		}
-		if err := c.seat.Busy(); err != nil {
-			return nil, refusal.Newf(refusal.ResourceExhausted, "max number of clients reached: %v", err)
-		}
 	}
 	_ = c.stream.SetReadDeadline(time.Now().Add(stallLimit))
-	return readRequest(c.in, c.ticket.Reserve)
+	args, err := readRequest(c.in, c.ticket.Reserve)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.seat.Busy(); err != nil {
+		return nil, refusal.Newf(refusal.ResourceExhausted, "max number of clients reached: %v", err)
+	}
+	return args, nil
 }
 
 // sayLast writes, and then reads for a while: closing with input unread would

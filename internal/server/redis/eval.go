@@ -35,11 +35,13 @@ func (c *conn) eval(command string, args []string) work {
 				return reply.Error("ERR " + err.Error()), nil
 			}
 		}
-		answer, err := found.Run(args[2:2+keys], args[2+keys:], t.callFromScript)
+		call := t.callFromScript
+		if readOnly || found.ReadOnly() {
+			call = t.callReadOnly
+		}
+		answer, err := found.Run(args[2:2+keys], args[2+keys:], call)
 		if failure, ok := errors.AsType[script.Error](err); ok {
 			err = replyError(failure)
-		} else if (readOnly || found.ReadOnly()) && t.key != t.before.key {
-			err = invalid("Write commands are not allowed from read-only scripts.")
 		}
 		return answer, err
 	}
@@ -58,6 +60,18 @@ func (t *transaction) callFromScript(request []string) (reply.Reply, error) {
 	default:
 		return found.onKey(t, request[1:])
 	}
+}
+
+func (t *transaction) callReadOnly(request []string) (reply.Reply, error) {
+	was, opened := t.key, t.opened
+	answer, err := t.callFromScript(request)
+	if !opened {
+		was = t.before.key
+	}
+	if err == nil && t.opened && t.key != was {
+		return nil, invalid("Write commands are not allowed from read-only scripts.")
+	}
+	return answer, err
 }
 
 func (c *conn) script(args []string) (reply.Reply, error) {

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -14,6 +15,8 @@ import (
 	"github.com/tidwall/redcon"
 
 	"github.com/tenure-lease/tenure/internal/core/registry"
+	"github.com/tenure-lease/tenure/internal/core/replica"
+	"github.com/tenure-lease/tenure/internal/server/route"
 	"github.com/tenure-lease/tenure/internal/server/service"
 	"github.com/tenure-lease/tenure/internal/testing/servicetest"
 )
@@ -31,12 +34,17 @@ func (freeSeat) Idle()       {}
 func (freeSeat) Leave()      {}
 
 func startPort(t *testing.T, keys ...registry.Key) port {
+	return startPortWith(t, freeSeat{}, (*service.Service).Do, keys...)
+}
+
+func startPortWith(t *testing.T, seat Seat, do func(*service.Service, context.Context, replica.Request) (*route.Call, error), keys ...registry.Key) port {
 	s := servicetest.Start(t, 2, keys...)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := Start(Config{Listener: listener, Gate: s.Gate(), Seat: func(net.Conn) Seat { return freeSeat{} }, Log: slog.New(slog.DiscardHandler)})
+	server := Start(Config{Listener: listener, Gate: s.Gate(), Seat: func(net.Conn) Seat { return seat }, Log: slog.New(slog.DiscardHandler)})
+	server.do = do
 	server.Attach(Backend{Service: s, Count: func(string, string, time.Duration) {}})
 	t.Cleanup(server.Close)
 	return port{server, t, s}

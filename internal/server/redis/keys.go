@@ -15,6 +15,7 @@ import (
 const (
 	errSyntax     = reply.Error("ERR syntax error")
 	errNotInteger = reply.Error("ERR value is not an integer or out of range")
+	errNotDigest  = reply.Error("ERR must be exactly 16 hexadecimal characters")
 )
 
 // oneKey is a command on the transaction's key. It gets the arguments after the key.
@@ -150,11 +151,20 @@ func delEx(_ *transaction, k *key, args []string) reply.Reply {
 	case 1:
 		return wrongArguments("delex")
 	}
-	holds, isCondition := k.compare(strings.ToLower(args[0]), args[1])
+	condition := strings.ToLower(args[0])
+	if k.meetsBadDigest(condition, args[1]) {
+		return errNotDigest
+	}
+	holds, isCondition := k.compare(condition, args[1])
 	if !isCondition {
 		return reply.Error("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE")
 	}
 	return oneIf(holds && del(k))
+}
+
+// meetsBadDigest judges only the length, and only if there is a value to compare with, as Redis does.
+func (k *key) meetsBadDigest(condition, operand string) bool {
+	return k.exists && (condition == "ifdeq" || condition == "ifdne") && len(operand) != len(k.digest())
 }
 
 // compare judges a condition of SET or DELEX. A key that does not exist equals nothing.

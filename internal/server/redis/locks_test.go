@@ -145,6 +145,7 @@ func TestWhatIsNotALockIsRefusedAndChangesNothing(t *testing.T) {
 	} {
 		c.want(notLock, command)
 	}
+	c.want("+OK", "UNWATCH")
 	for _, rest := range []string{`redis.call("del", KEYS[2])`, `redis.pcall("get", KEYS[2])`, `pcall(redis.call, "publish", "news", "x")`, `redis.call("set", KEYS[1], "w")`} {
 		c.wantOfScript(notLock, `redis.call("del", KEYS[1]) `+rest, 2, "held", "k")
 	}
@@ -178,6 +179,27 @@ func TestExecFailsIfTheWatchedKeyHasChanged(t *testing.T) {
 	c.want("+QUEUED", "DEL k")
 	c.want("*-1", "EXEC")
 	c.want("$b", "GET k")
+}
+
+func TestAReadOnlyScriptIsJudgedByItsOwnWrites(t *testing.T) {
+	t.Parallel()
+	c := startPort(t).client()
+	c.want("+OK", "SET k a EX 600")
+	c.want(":1", "EVAL_RO", "return 1", "0")
+	c.want("+OK", "MULTI")
+	c.want("+QUEUED", "SET k b EX 600")
+	c.want("+QUEUED", "EVAL_RO", `return redis.call("get", KEYS[1])`, "1", "k")
+	c.want("*2 +OK $b", "EXEC")
+}
+
+func TestAMalformedDigestChangesNothing(t *testing.T) {
+	t.Parallel()
+	c := startPort(t).client()
+	c.want("+OK", "SET k a IFDNE short EX 600") // Redis looks at it only if the key exists.
+	for _, command := range []string{"SET k b IFDNE short EX 600", "SET k b IFDEQ short EX 600", "DELEX k IFDNE short"} {
+		c.want("-ERR must be exactly 16 hexadecimal characters", command)
+	}
+	c.want("$a", "GET k")
 }
 
 func TestAccessKeysArePasswords(t *testing.T) {

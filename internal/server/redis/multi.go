@@ -3,6 +3,7 @@ package redis
 import (
 	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/redis/reply"
+	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
 // Some libraries compare and delete with WATCH, GET, MULTI, DEL and EXEC, in place of a script.
@@ -12,12 +13,14 @@ const (
 	maxQueuedBytes    = admission.SmallBytes
 	maxQueued         = 32
 	stringHeaderBytes = 16
+	// maxExecBytes bounds the answers together, since each script's can be large.
+	maxExecBytes = 1 << 20
 )
 
 // multi is a connection's MULTI and WATCH.
 type multi struct {
 	open bool
-	// spoiled says that a command could not be queued.
+	// spoiled says that a command could not be queued, or that a WATCH failed.
 	spoiled bool
 	queued  []work
 	bytes   int
@@ -32,6 +35,17 @@ func (c *conn) beginMulti([]string) (reply.Reply, error) {
 	}
 	c.multi.open = true
 	return reply.OK, nil
+}
+
+// refused keeps commands from running unguarded. A client may send WATCH, MULTI, DEL
+// and EXEC before it reads an answer, since Redis is never too busy for the first two.
+func (c *conn) refused(name string, code refusal.Code) {
+	switch {
+	case name == "watch":
+		c.multi.spoiled = true
+	case name == "multi" && (code == refusal.ResourceExhausted || code == refusal.Unavailable):
+		c.quitting = true
+	}
 }
 
 // queue keeps a command for EXEC, unless it has been refused already.
@@ -68,10 +82,13 @@ func (c *conn) exec([]string) (reply.Reply, error) {
 				return reply.NullArray{}, err
 			}
 		}
-		answers := make(reply.Array, len(m.queued))
+		answers, size := make(reply.Array, len(m.queued)), 0
 		for i, do := range m.queued {
 			if answers[i], err = do(t); err != nil {
 				return nil, err
+			}
+			if size += sizeOf(answers[i]); size > maxExecBytes {
+				return nil, invalid("the answers of the MULTI take more than %d bytes, which is the limit", maxExecBytes)
 			}
 		}
 		return answers, nil

@@ -120,6 +120,24 @@ func readInline(in *bufio.Reader) ([]string, error) {
 	return args, nil
 }
 
+// sizeOf is about how many bytes a reply takes.
+func sizeOf(r reply.Reply) int {
+	size := stringHeaderBytes
+	switch r := r.(type) {
+	case reply.Status:
+		size += len(r)
+	case reply.Error:
+		size += len(r)
+	case reply.Bulk:
+		size += len(r)
+	case reply.Array:
+		for _, item := range r {
+			size += sizeOf(item)
+		}
+	}
+	return size
+}
+
 // encode appends a reply in the client's protocol. The library knows only RESP2.
 func (c *conn) encode(out []byte, r reply.Reply) []byte {
 	var items []reply.Reply

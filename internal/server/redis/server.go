@@ -16,8 +16,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/redis/script"
+	"github.com/tenure-lease/tenure/internal/server/route"
 	"github.com/tenure-lease/tenure/internal/server/service"
 )
 
@@ -57,6 +59,8 @@ type Server struct {
 	config  Config
 	backend atomic.Pointer[Backend]
 	scripts *script.Cache
+	// do makes a call. Tests put faults in its way.
+	do func(*service.Service, context.Context, replica.Request) (*route.Call, error)
 	// runID tells a client that the scripts which it loaded are gone.
 	runID string
 	// accepted numbers the connections.
@@ -70,7 +74,7 @@ type Server struct {
 // Start accepts connections until Close. Until Attach, it tells them that the node is starting.
 func Start(config Config) *Server {
 	config.Listener = config.Gate.Listener(config.Listener, config.TLS != nil)
-	s := &Server{config: config, scripts: script.NewCache(), runID: rand.Text()}
+	s := &Server{config: config, scripts: script.NewCache(), do: (*service.Service).Do, runID: rand.Text()}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.running.Go(s.accept)
 	return s

@@ -63,6 +63,9 @@ func set(_ *transaction, k *key, args []string) reply.Reply {
 			return fault
 		}
 	}
+	if k.meetsBadDigest(o.condition, o.operand) {
+		return errNotDigest
+	}
 	old, allowed := k.reply(), o.allow(k)
 	switch {
 	case !allowed:
