@@ -130,7 +130,7 @@ func (s *scene) token(name string) int64 {
 	if err := errors.Join(getErr, tokenErr, nativeErr); err != nil {
 		s.Fatalf("reading %s: %v", key, err)
 	}
-	if native.Lease == nil || int64(native.Lease.Token) != token {
+	if native.Lease == nil || native.Lease.Token != token {
 		s.Fatalf("%s has token %d on the Redis port, and is %+v on the main one", key, token, native.Lease)
 	}
 	return token
