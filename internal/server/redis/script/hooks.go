@@ -14,6 +14,7 @@ func (m *machine) hooks() library {
 		hookReserve: func(l *lua.LState) int { m.reserve(l.CheckInt(1)); return 0 },
 		hookTable:   func(*lua.LState) int { return 1 },
 		hookValues:  func(l *lua.LState) int { m.reserve(slotBytes * l.GetTop()); return l.GetTop() },
+		hookNumber:  func(l *lua.LState) int { return give(l, m.operand(l.Get(1))) },
 		hookKey: func(l *lua.LState) int {
 			l.SetTop(1)
 			m.reserve(slotBytes * arrayIndex(l.Get(1)))

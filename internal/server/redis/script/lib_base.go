@@ -20,6 +20,13 @@ func (m *machine) borrow(open lua.LGFunction, names ...string) library {
 
 func (m *machine) baseLibrary() library {
 	f := m.borrow(lua.OpenBase, "assert", "error", "getmetatable", "next", "rawequal", "rawget", "select", "type")
+	selectValues := f["select"]
+	f["select"] = func(l *lua.LState) int {
+		if n, ok := asNumber(l.Get(1)); ok {
+			l.Replace(1, n)
+		}
+		return selectValues(l)
+	}
 	next, nextIndex := m.counted(f["next"]), m.counted(nextIndex)
 	f["pairs"] = func(l *lua.LState) int { return give(l, next, l.CheckTable(1), lua.LNil) }
 	f["ipairs"] = func(l *lua.LState) int { return give(l, nextIndex, l.CheckTable(1), lua.LNumber(0)) }
@@ -65,10 +72,8 @@ func toNumber(l *lua.LState) int {
 		if n, err := strconv.ParseInt(strings.Trim(stringArg(l, 1), spaces), base, 64); err == nil {
 			return give(l, lua.LNumber(n))
 		}
-	} else if v.Type() == lua.LTNumber {
-		return give(l, v)
-	} else if n, ok := parseNumber(lua.LVAsString(v)); ok {
-		return give(l, lua.LNumber(n))
+	} else if n, ok := asNumber(v); ok {
+		return give(l, n)
 	}
 	return give(l, lua.LNil)
 }
@@ -127,6 +132,9 @@ func (m *machine) protect(l *lua.LState) (thrown lua.LValue, ok bool) {
 func (m *machine) mathTable() *lua.LTable {
 	f := m.borrow(lua.OpenMath, "abs", "acos", "asin", "atan", "atan2", "ceil", "cos", "cosh", "deg", "exp", "floor",
 		"fmod", "frexp", "ldexp", "log", "log10", "max", "min", "modf", "pow", "rad", "sin", "sinh", "sqrt", "tan", "tanh")
+	for name, function := range f {
+		f[name] = withNumbers(function)
+	}
 	f["mod"], f["random"] = f["fmod"], m.nextRandom
 	f["randomseed"] = func(l *lua.LState) int { m.random.Seed(uint64(truncate(numberArg(l, 1))), 0); return 0 }
 	t := m.publish(f)

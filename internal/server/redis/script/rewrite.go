@@ -14,6 +14,7 @@ const (
 	hookReserve = "(reserve)"
 	hookTable   = "(table)"
 	hookKey     = "(key)"
+	hookNumber  = "(number)"
 	hookValues  = "(values)"
 )
 
@@ -67,7 +68,7 @@ func (r *rewriter) stmt(stmt ast.Stmt) ast.Stmt {
 		r.block(s.Then)
 		r.block(s.Else)
 	case *ast.NumberForStmt:
-		s.Init, s.Limit, s.Step = r.expr(s.Init), r.expr(s.Limit), r.expr(s.Step)
+		s.Init, s.Limit, s.Step = r.bound(s.Init), r.bound(s.Limit), r.bound(s.Step)
 		r.block(s.Stmts)
 	case *ast.GenericForStmt:
 		r.exprs(s.Exprs)
@@ -76,6 +77,14 @@ func (r *rewriter) stmt(stmt ast.Stmt) ast.Stmt {
 		panic("Lua 5.1 has no goto")
 	}
 	return stmt
+}
+
+// bound lets a loop count with a string of digits, as Lua does and the library does not.
+func (r *rewriter) bound(e ast.Expr) ast.Expr {
+	if e == nil {
+		return nil
+	}
+	return hook(e, hookNumber, r.expr(e))
 }
 
 // assignment turns "t[k] = v" into "set(t, k, v)". With several targets, everything is evaluated into locals first.

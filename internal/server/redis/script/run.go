@@ -100,14 +100,12 @@ func newMachine() *machine {
 	} {
 		m.globals.RawSetString(name, value)
 	}
-	l.SetMetatable(lua.LString(""), m.metatable(stringTable))
-	m.globals.Metatable = m.metatable(l.NewFunction(missingGlobal))
+	l.SetMetatable(lua.LString(""), m.metatable(stringTable, m.stringArithmetic()))
+	m.globals.Metatable = m.metatable(l.NewFunction(missingGlobal), nil)
 
 	// Scripts find their globals through a table that has only the hooks, so that any assignment meets __newindex.
 	l.Env = m.publish(m.hooks())
-	through := m.metatable(m.globals)
-	through.RawSetString("__newindex", l.NewFunction(refuseWrite))
-	l.Env.Metatable = through
+	l.Env.Metatable = m.metatable(m.globals, library{"__newindex": refuseWrite})
 	l.SetContext(newStepCounter(m))
 	return m
 }
@@ -136,8 +134,8 @@ func (m *machine) counted(f lua.LGFunction) *lua.LFunction {
 	})
 }
 
-func (m *machine) metatable(index lua.LValue) *lua.LTable {
-	t := m.publish(nil)
+func (m *machine) metatable(index lua.LValue, methods library) *lua.LTable {
+	t := m.publish(methods)
 	t.RawSetString("__index", index)
 	return t
 }

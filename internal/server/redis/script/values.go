@@ -51,6 +51,15 @@ func asString(v lua.LValue) (string, bool) {
 	return "", false
 }
 
+func asNumber(v lua.LValue) (lua.LNumber, bool) {
+	if s, ok := v.(lua.LString); ok {
+		n, ok := parseNumber(string(s))
+		return lua.LNumber(n), ok
+	}
+	n, ok := v.(lua.LNumber)
+	return n, ok
+}
+
 // describe leaves out the addresses of tables and functions, which would differ between runs.
 func describe(v lua.LValue) string {
 	if s, ok := asString(v); ok {
@@ -83,16 +92,11 @@ func stringArg(l *lua.LState, n int) string {
 }
 
 func numberArg(l *lua.LState, n int) lua.LNumber {
-	switch v := l.Get(n).(type) {
-	case lua.LNumber:
-		return v
-	case lua.LString:
-		if f, ok := parseNumber(string(v)); ok {
-			return lua.LNumber(f)
-		}
+	number, ok := asNumber(l.Get(n))
+	if !ok {
+		l.TypeError(n, lua.LTNumber)
 	}
-	l.TypeError(n, lua.LTNumber)
-	return 0
+	return number
 }
 
 // intArg clamps its result, so that sums of positions and lengths cannot overflow.

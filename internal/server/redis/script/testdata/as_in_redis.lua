@@ -76,6 +76,19 @@ return {tonumber("1e3"), tonumber(" 12 "), tonumber("0x1F"), tonumber("010"), to
 return {tonumber("") == nil, tonumber("1x") == nil, tonumber("1_0") == nil, tonumber(false) == nil, tonumber(nil) == nil}
 return {tostring(1e100), tostring(-0.5), tostring(nil), tostring(true), tostring(math.huge), tostring(1e14), _VERSION}
 return {math.floor("2.5"), math.ceil(2.5), math.max(1, 3), math.min(1, 3), math.abs(-2), math.random(4, 4), math.random() < 1}
+local s = "0700" return {s + 0, 0 + s, s - "010", s * 1, s / "010", s % "011", "010" ^ 2, -s, "0x10" + 0, " 1e3\r" + 0, "089" + 0}
+return {math.floor("010"), math.max("010", "09"), math.abs("-010"), math.fmod("010", "09"), math.random("010", "010")}
+return {("x"):rep("010"), ("%d"):format("010"), ("abcdefghijk"):sub("010"), select("02", 1, 2), unpack({1, 2}, "02")}
+local t = {} for i = "08", "012", "02" do t[#t + 1] = i end return t
+for i = 1, "x" do end
+return "1_000" + 0
+return "0b11" + 0
+return -"0o7"
+return math.floor("1_0")
+return "x" + 1
+return "1" + {}
+return "010" + setmetatable({}, {__add = function(a) return a end})
+return {tostring(5.5 % -2), tostring(-5 % 3), tostring("-5" % 3), tostring(2 ^ -1), tostring(1e999), math.modf(-2.5)}
 -- Tables
 local t = {1, 2} table.insert(t, 3) table.insert(t, 1, 0) return {table.remove(t, 2), table.remove(t), t, table.getn(t), table.remove({})}
 local t = {3, 1, 2} table.sort(t) local u = {"a", "c", "b"} table.sort(u, function(a, b) return a > b end) return {t, u}
