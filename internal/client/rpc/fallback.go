@@ -44,11 +44,8 @@ func (n *network) tryStream(ctx context.Context, e pool.Endpoint) *trial {
 	ctx, cancel := context.WithCancel(ctx)
 	transport := newTransport(n.secrets.Key, false, func(context.Context, string, bool) (net.Conn, error) {
 		conn, err := n.target(e).Dial(ctx, string(http2))
-		if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
-			// Nothing less frees a write to a server that has stopped reading.
-			context.AfterFunc(ctx, func() { secure.NetConn().Close() })
-		} else if err == nil {
-			context.AfterFunc(ctx, func() { conn.Close() })
+		if err == nil {
+			context.AfterFunc(ctx, func() { closeAtOnce(conn) })
 		}
 		return conn, err
 	})

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"sync"
@@ -24,6 +25,8 @@ type network struct {
 	timeouts timeouts
 	// streamed has the addresses whose last connection carried a stream.
 	streamed sync.Map
+	// silentToUpgrade has those whose last dial waited in vain for one.
+	silentToUpgrade sync.Map
 }
 
 // target has the credentials as they are now.
@@ -44,6 +47,13 @@ func (n *network) Explain(ctx context.Context, e pool.Endpoint, err error) error
 func (n *network) Open(ctx context.Context, e pool.Endpoint) (pool.Stream, *tenurev1.Topology, error) {
 	var first *trial
 	if n.batches {
+		switch stream, topology, err := n.upgrade(ctx, e); {
+		case err == nil:
+			n.streamed.Store(e.Addr, struct{}{})
+			return &session{Stream: stream, ctx: ctx, direct: n.link(ctx, e, http2, maxSingleConns), polls: make(slots, maxPolls)}, topology, nil
+		case !errors.Is(err, errNotUpgraded):
+			return nil, nil, err
+		}
 		first = n.tryStream(ctx, e)
 	} else {
 		first = n.tryProbe(ctx, e)

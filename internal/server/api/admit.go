@@ -12,6 +12,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1/tenurev1connect"
 	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 // maxSmallMessageBytes bounds a message to the health and reflection services.
@@ -31,7 +32,7 @@ func kindOf(path string) routeKind {
 	switch path {
 	case tenurev1connect.LeaseServiceRenewProcedure, tenurev1connect.LeaseServiceRenewManyProcedure, tenurev1connect.LeaseServiceReleaseProcedure:
 		return routeKind{maxBytes: valid.MaxRequestBytes, urgent: true}
-	case tenurev1connect.BatchServiceCallsProcedure:
+	case tenurev1connect.BatchServiceCallsProcedure, protocol.UpgradePath:
 		return routeKind{maxBytes: valid.MaxRequestBytes, lasting: true, many: true, batch: true}
 	case tenurev1connect.LeaseServiceWatchProcedure, tenurev1connect.LeaseServicePollProcedure:
 		return routeKind{maxBytes: valid.MaxRequestBytes, lasting: true}

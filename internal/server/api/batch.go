@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"io"
 	"slices"
 	"sync"
 
@@ -27,19 +28,27 @@ const (
 // batchService is tenure.v1.BatchService.
 type batchService struct{ *Server }
 
-type batchStream = connect.BidiStream[tenurev1.CallBatch, tenurev1.ReplyBatch]
+func (s batchService) Calls(ctx context.Context, stream *connect.BidiStream[tenurev1.CallBatch, tenurev1.ReplyBatch]) error {
+	return s.serveBatches(ctx, stream, ctx.Value(bodyKey{}).(io.Closer))
+}
 
-func (s batchService) Calls(ctx context.Context, stream *batchStream) error {
+// batchStream is a gRPC stream, or an upgraded connection.
+type batchStream interface {
+	Receive() (*tenurev1.CallBatch, error)
+	Send(*tenurev1.ReplyBatch) error
+}
+
+func (s *Server) serveBatches(ctx context.Context, stream batchStream, input io.Closer) error {
 	s.metrics.Streams.Inc()
 	defer s.metrics.Streams.Dec()
-	b := &batcher{Server: s.Server, stream: stream, pinged: make(chan struct{}, 1), pipeline: s.service.NewPipeline(ctx)}
-	return serveDuplex(ctx, b.pipeline, b.receive, b.send, &batchReplier{batcher: b})
+	b := &batcher{Server: s, stream: stream, pinged: make(chan struct{}, 1), pipeline: s.service.NewPipeline(ctx)}
+	return serveDuplex(ctx, input, b.pipeline, b.receive, b.send, &batchReplier{batcher: b})
 }
 
 // batcher serves one client's stream.
 type batcher struct {
 	*Server
-	stream   *batchStream
+	stream   batchStream
 	pipeline *service.Pipeline
 	pinged   chan struct{}
 	sending  sync.Mutex

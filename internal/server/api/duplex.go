@@ -14,7 +14,7 @@ import (
 // serveDuplex runs receive beside send, and beside sendLarge once there is work
 // for that, until one returns. It then ends the pipeline's waits, and returns why
 // the stream ended.
-func serveDuplex(ctx context.Context, pipeline *service.Pipeline, receive, send func(context.Context) error, large replier) error {
+func serveDuplex(ctx context.Context, input io.Closer, pipeline *service.Pipeline, receive, send func(context.Context) error, large replier) error {
 	ctx, end := context.WithCancelCause(ctx)
 	var others sync.WaitGroup
 	others.Go(func() { end(receive(ctx)) })
@@ -24,7 +24,7 @@ func serveDuplex(ctx context.Context, pipeline *service.Pipeline, receive, send 
 		end(sendLarge(ctx, pipeline, large))
 	})
 	end(send(ctx))
-	_ = ctx.Value(bodyKey{}).(io.Closer).Close() // This frees a Receive that is blocked.
+	_ = input.Close() // This frees a Receive that is blocked.
 	if others.Wait(); !neverBegan() {
 		<-largeEnded
 	}

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"io"
 	"sync"
 	"time"
 
@@ -30,7 +31,7 @@ func (s forwardService) Calls(ctx context.Context, stream *forwardStream) error 
 	pipeline := s.service.NewPipeline(ctx)
 	sending := new(sync.Mutex)
 	answerer := func() replier { return &answerer{service: s.service, stream: stream, sending: sending} }
-	return serveDuplex(ctx, pipeline,
+	return serveDuplex(ctx, ctx.Value(bodyKey{}).(io.Closer), pipeline,
 		func(ctx context.Context) error { return s.receive(ctx, stream, pipeline) },
 		func(ctx context.Context) error { return sendAnswers(ctx, pipeline, answerer()) }, answerer())
 }

@@ -17,11 +17,12 @@ import (
 	"github.com/tenure-lease/tenure/internal/server/admission"
 	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 const (
 	// In gRPC and on streams, each message follows a byte of flags and its length.
-	prefixBytes    = 5
+	prefixBytes    = protocol.PrefixBytes
 	compressedFlag = 1
 	// messageCopies is the memory that a message takes, in multiples of its size:
 	// here, in the RPC library's buffer, and decoded.
@@ -94,6 +95,16 @@ func whenReceived(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// take is Read for one whole message, which is valid until the next.
+func (b *requestBody) take() ([]byte, error) {
+	b.await()
+	message := b.unread
+	if b.unreadPrefix, b.unread = nil, nil; cap(b.message) > admission.SmallBytes {
+		b.message = nil
+	}
+	return message, b.err
 }
 
 func (b *requestBody) Read(into []byte) (int, error) {

@@ -65,6 +65,7 @@ func (s *Server) Handler() http.Handler {
 	handle(withWatchWriter(tenurev1connect.NewLeaseServiceHandler(leaseService{s}, options, counted)))
 	handle(tenurev1connect.NewAdminServiceHandler(adminService{s}, options, counted))
 	handle(tenurev1connect.NewBatchServiceHandler(batchService{s}, options, protocol.BatchCodec(), neverCompress, connect.WithInterceptors(refusals{})))
+	mux.Handle("GET "+protocol.UpgradePath, s.withKey(http.HandlerFunc(s.serveUpgraded)))
 	handle(grpcreflect.NewHandlerV1(reflector, options))
 	handle(grpcreflect.NewHandlerV1Alpha(reflector, options))
 	mux.Handle(grpchealth.NewHandler(healthService{s}, options))

@@ -20,6 +20,8 @@ import (
 // its place, and one with a request or a stream open never loses it.
 type connectionLimit struct {
 	quota connectionQuota
+	// countsUpgraded keeps a connection's place while a handler has taken it over.
+	countsUpgraded bool
 
 	mu  sync.Mutex
 	all map[net.Conn]*connection
@@ -38,6 +40,8 @@ type connectionQuota struct {
 type connection struct {
 	net.Conn
 	admitted bool
+	// upgraded is only for the goroutine of its handlers.
+	upgraded bool
 	// place is in idle or spare. It is nil while an admitted connection is busy.
 	place *list.Element
 }
@@ -105,6 +109,8 @@ func (l *connectionLimit) changed(conn net.Conn, state http.ConnState) {
 	defer l.mu.Unlock()
 	switch c := l.all[conn]; {
 	case c == nil:
+	case state == http.StateHijacked && l.countsUpgraded:
+		c.upgraded = true
 	case state == http.StateClosed || state == http.StateHijacked:
 		l.unlist(c)
 		delete(l.all, conn)
@@ -143,7 +149,12 @@ func (l *connectionLimit) admitOrRefuse(next http.Handler) http.Handler {
 	full := connect.NewError(connect.CodeResourceExhausted, l.quota.refusal)
 	errorWriter := connect.NewErrorWriter()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if l.admit(r.Context().Value(connectionKey{}).(*connection)) {
+		if c := r.Context().Value(connectionKey{}).(*connection); l.admit(c) {
+			defer func() {
+				if c.upgraded { // The server has forgotten it.
+					l.changed(c.Conn, http.StateClosed)
+				}
+			}()
 			next.ServeHTTP(w, r)
 			return
 		}

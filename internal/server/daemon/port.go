@@ -112,7 +112,7 @@ func listen(e endpoint, quota connectionQuota, log *slog.Logger) (*port, error) 
 func (p *port) admitThrough(gate *admission.Gate, secure bool) {
 	h2 := p.server.HTTP2
 	h2.MaxReadFrameSize, h2.MaxReceiveBufferPerStream, h2.MaxReceiveBufferPerConnection = maxFrameBytes, clientStreamWindow, clientConnWindow
-	p.listener = gate.Listener(p.listener, secure)
+	p.listener, p.connections.countsUpgraded = gate.Listener(p.listener, secure), true
 	opened := p.server.ConnContext
 	p.server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		return admission.WithConn(opened(ctx, conn), socketOf(conn).(*admission.Conn))

@@ -1,0 +1,125 @@
+package rpc
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+
+	"connectrpc.com/connect"
+
+	"github.com/tenure-lease/tenure/internal/client/pool"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
+)
+
+// maxKeptReply is the largest buffer that is kept for the next message.
+const maxKeptReply = 64 << 10
+
+// errNotUpgraded is what an old node, most proxies and any refusal come to. HTTP/2 is tried
+// next, and explains a refusal.
+var errNotUpgraded = errors.New("the connection was not upgraded")
+
+// upgraded is the batch stream on a connection of its own, with no HTTP under it.
+type upgraded struct {
+	conn     net.Conn
+	in       *bufio.Reader
+	out      protocol.Framer
+	received []byte
+}
+
+// upgrade returns a stream that lasts until ctx ends. Its error is errNotUpgraded,
+// unless no other way to e could do better.
+func (n *network) upgrade(ctx context.Context, e pool.Endpoint) (pool.Stream, *tenurev1.Topology, error) {
+	// Silence may be a frozen node, or a proxy that holds upgrades back. So that the
+	// second cannot keep a client out, the next dial does without.
+	if _, wasSilent := n.silentToUpgrade.LoadAndDelete(e.Addr); wasSilent {
+		return nil, nil, errNotUpgraded
+	}
+	conn, err := n.target(e).Dial(ctx, string(http1))
+	if socket, ok := errors.AsType[*net.OpError](err); ok && socket.Op == "dial" {
+		return nil, nil, err
+	} else if err != nil {
+		return nil, nil, errNotUpgraded
+	}
+	keep := context.AfterFunc(ctx, func() { closeAtOnce(conn) })
+	s := &upgraded{conn: conn, in: bufio.NewReader(conn)}
+	topology, err := s.greet(e, n.secrets.Key())
+	switch _, proven := n.streamed.Load(e.Addr); {
+	case err == nil:
+		return s, topology, nil
+	case keep():
+		closeAtOnce(conn)
+		return nil, nil, errNotUpgraded
+	case !proven:
+		n.silentToUpgrade.Store(e.Addr, struct{}{})
+	}
+	return nil, nil, ctx.Err()
+}
+
+// closeAtOnce skips TLS's goodbye. Nothing less frees a write to a server that has stopped reading.
+func closeAtOnce(conn net.Conn) {
+	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		conn = secure.NetConn()
+	}
+	conn.Close()
+}
+
+func (s *upgraded) greet(e pool.Endpoint, key string) (*tenurev1.Topology, error) {
+	req, err := http.NewRequest(http.MethodGet, e.URL()+protocol.UpgradePath, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {protocol.UpgradeProtocol}, protocol.ProgramHeader: {"1"}}
+	if key != "" {
+		req.Header.Set("Authorization", "Bearer "+key)
+	}
+	if err := req.Write(s.conn); err != nil {
+		return nil, err
+	}
+	res, err := http.ReadResponse(s.in, req) //nolint:bodyclose // Closing it would wait for a page that nobody wants.
+	if err != nil || res.StatusCode != http.StatusSwitchingProtocols || res.Header.Get("Upgrade") != protocol.UpgradeProtocol {
+		return nil, errNotUpgraded
+	}
+	first, err := s.Receive()
+	if first.GetTopology() == nil {
+		return nil, errors.Join(errNotUpgraded, err)
+	}
+	return first.Topology, nil
+}
+
+func (s *upgraded) Send(batch *tenurev1.CallBatch) error {
+	framed, err := s.out.Frame(protocol.Batch, batch)
+	if err == nil {
+		_, err = s.conn.Write(framed)
+	}
+	return err
+}
+
+func (s *upgraded) Receive() (*tenurev1.ReplyBatch, error) {
+	prefix, err := s.in.Peek(protocol.PrefixBytes)
+	if err != nil {
+		return nil, err
+	}
+	flags, size := protocol.Flags(prefix[0]), int(binary.BigEndian.Uint32(prefix[1:]))
+	if flags != protocol.Batch && flags != protocol.Last {
+		return nil, errors.New("the server sent a message of an unknown kind")
+	}
+	message := slices.Grow(s.received[:0], protocol.PrefixBytes+size)[:protocol.PrefixBytes+size]
+	if cap(message) <= maxKeptReply {
+		s.received = message
+	}
+	if _, err := io.ReadFull(s.in, message); err != nil {
+		return nil, err
+	}
+	if message = message[protocol.PrefixBytes:]; flags == protocol.Last {
+		var why tenurev1.Refusal
+		return nil, errors.Join(why.UnmarshalVT(message), connect.NewWireError(connect.Code(why.Code), errors.New(why.Message)))
+	}
+	batch := new(tenurev1.ReplyBatch)
+	return batch, batch.UnmarshalVT(message)
+}
