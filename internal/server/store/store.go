@@ -129,7 +129,7 @@ func open(path string, options Options, why purpose) (*Store, error) {
 	s := &Store{
 		options:    options,
 		dir:        directory{fs: options.fs, path: path},
-		disk:       &failStopFS{FS: options.fs},
+		disk:       &failStopFS{FS: zeroAheadFS{options.fs}},
 		pruneDue:   make(chan struct{}, 1),
 		indexDue:   make(chan struct{}, 1),
 		stopUpkeep: func() {},
