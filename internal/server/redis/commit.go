@@ -3,7 +3,6 @@ package redis
 import (
 	"cmp"
 	"crypto/rand"
-	"slices"
 	"strings"
 	"time"
 
@@ -146,7 +145,6 @@ func (c *conn) remember(s snapshot) snapshot {
 // call outlasts a slow election. A swap keeps its request id, so it is applied once.
 // repeated says that the request may have been sent more than once, from here or by the router.
 func (c *conn) call(request replica.Request) (call *route.Call, repeated bool, err error) {
-	leaders := c.service().View().Leaders
 	for range leaderTries {
 		if call, err = c.server.do(c.service(), c.ctx, request); refusal.CodeOf(err) != refusal.Unavailable || c.ctx.Err() != nil {
 			break
@@ -154,7 +152,7 @@ func (c *conn) call(request replica.Request) (call *route.Call, repeated bool, e
 		repeated = true
 	}
 	c.ticket.EndPage() // A name with a line has a list in its answer.
-	return call, repeated || err != nil && !slices.Equal(leaders, c.service().View().Leaders), err
+	return call, repeated || err != nil && refusal.As(err).Repeated, err
 }
 
 // holder is the label that people see beside the client's locks.

@@ -113,7 +113,7 @@ func unknownSubcommand(command, subcommand, known string) error {
 func (c *conn) info(wanted []string) (reply.Reply, error) {
 	var text []string
 	for _, section := range [...]struct{ title, lines string }{
-		{"Server", "redis_version:" + redisVersion + "\nredis_mode:standalone\nrun_id:" + c.server.runID + "\nserver_name:tenure\ntenure_version:" + c.server.config.Version},
+		{"Server", "redis_version:" + redisVersion + "\nredis_mode:standalone\narch_bits:64\nrun_id:" + c.server.runID + "\nserver_name:tenure\ntenure_version:" + c.server.config.Version},
 		{"Memory", "maxmemory_policy:noeviction"},
 		{"Persistence", "loading:0"},
 		{"Replication", "role:master\nconnected_slaves:0"},

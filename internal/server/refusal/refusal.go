@@ -60,6 +60,8 @@ type Error struct {
 	HoldOff time.Duration
 	// Revocation is set, with FailedPrecondition, if the lease is known to have been revoked.
 	Revocation *lease.Revocation
+	// Repeated says that this node sent the call more than once, and an earlier try may have taken effect.
+	Repeated bool
 }
 
 func (e *Error) Error() string { return e.Code.String() + ": " + e.Message }

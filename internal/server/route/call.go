@@ -82,6 +82,11 @@ func (c *Call) Err() error {
 		// "Not current" would be a lie if it was the first attempt that made it so.
 		c.err = refusal.Newf(refusal.Unavailable, "the leader changed during the call, which may have taken effect: it is safe to repeat")
 	}
+	if c.uncertain && c.err != nil {
+		repeated := *refusal.As(c.err)
+		repeated.Repeated = true
+		return &repeated
+	}
 	return c.err
 }
 
