@@ -106,7 +106,7 @@ func growth(ctx context.Context, t turn, report report) error {
 
 func failover(ctx context.Context, t turn, report report) error {
 	const ttl = 10 * time.Second
-	held, err := t.tenure().holdMore(ctx, nil, 200_000/t.shrink, ttl)
+	held, err := t.tenure().holdMore(ctx, nil, 500_000/t.shrink, ttl)
 	leader, leaderErr := t.cluster.leader(ctx)
 	if err = errors.Join(err, leaderErr, pause(ctx, t.shrunk(ttl))); err != nil {
 		return err

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
@@ -57,6 +58,9 @@ func (l *loop) run() {
 		case <-l.ctx.Done():
 			return
 		}
+		// The first of many calls that arrive together has woken this goroutine. The
+		// rest get to join it, and so share its log entry.
+		runtime.Gosched()
 		l.inputs = l.inbox.take(l.inputs[:0])
 		effects := l.core.Turn(l.inputs, l.config.Clock)
 		clear(l.inputs)
