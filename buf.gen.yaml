@@ -16,3 +16,6 @@ plugins:
     types:
       - tenure.v1.CallBatch
       - tenure.v1.ReplyBatch
+      - tenure.forward.v1.CallBatch
+      - tenure.forward.v1.AnswerBatch
+      - tenure.peer.v1.Envelope

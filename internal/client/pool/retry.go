@@ -39,8 +39,11 @@ func (p *Pool) Read(ctx context.Context, name string, encode func(*tenurev1.Call
 		call := &Call{Name: name, Limit: min(readLimit, left), Retry: failures > 1}
 		encode(&call.Message)
 		reply, err := p.Do(ctx, call)
-		if left = Patience - p.Time().Sub(began); err != nil || left <= 0 || !IsTransient(connect.Code(reply.GetRefusal().GetCode())) {
+		if err != nil || !IsTransient(connect.Code(reply.GetRefusal().GetCode())) {
 			return reply, err
+		}
+		if left = Patience - p.Time().Sub(began); left <= 0 {
+			return reply, nil
 		}
 		if err := Sleep(ctx, holder.Pause(failures)); err != nil {
 			return nil, err

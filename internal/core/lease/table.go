@@ -156,6 +156,9 @@ func (s *state) lastExtended(l *Lease) Time {
 	return l.renewed
 }
 
+// usualTenureBytes is a record of history with a short name and holder.
+const usualTenureBytes = 80
+
 // Apply applies an entry that was logged in the given Raft term. It appends one
 // result for each command, and returns the tenures that ended. An error means
 // that the log is corrupt.
@@ -166,6 +169,9 @@ func (t *Table) Apply(term uint64, e *Entry, results []Result) ([]Result, Chunk,
 	previous := t.stamp
 	t.stamp = e.Stamp
 	ended := Chunk{First: t.tenures}
+	if ends := len(e.releases) + len(e.expiries); ends > 1 {
+		ended.Data = make([]byte, 0, ends*usualTenureBytes)
+	}
 	for _, c := range e.Commands {
 		// A leader stamps an entry once, so only its first takeover can show downtime.
 		if _, ok := c.(*Takeover); ok {

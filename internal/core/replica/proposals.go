@@ -8,6 +8,9 @@ import (
 // maxEntryBytes keeps one entry from holding up the heartbeats behind it.
 const maxEntryBytes = 512 << 10
 
+// maxSpareBytes is the most that a range keeps for its next entry.
+const maxSpareBytes = 64 << 10
+
 // proposals are the leader's commands that have yet to apply. All that arrive
 // while one entry is on its way share the next, so a lone caller waits for nothing.
 type proposals struct {
@@ -18,6 +21,8 @@ type proposals struct {
 	heldUntil clock.Instant
 	// cost is of all of them, in bytes' worth.
 	cost int
+	// spare is the memory of the last entry's commands, for the next.
+	spare []byte
 }
 
 // proposal is one log entry.
@@ -36,7 +41,8 @@ type origin struct {
 // open makes sure that there will be an entry with room in it.
 func (p *proposals) open() *proposal {
 	if n := len(p.staged); n == 0 || len(p.staged[n-1].commands) >= maxEntryBytes {
-		p.staged = append(p.staged, &proposal{})
+		p.staged = append(p.staged, &proposal{commands: p.spare})
+		p.spare = nil
 	}
 	return p.staged[len(p.staged)-1]
 }
@@ -49,7 +55,7 @@ func (p *proposals) add(command lease.Command, from origin) {
 	entry.cost, p.cost = entry.cost+cost, p.cost+cost
 }
 
-// send hands each staged entry's commands to propose, unless they are being
+// send hands each staged entry's commands to propose, which must not keep them, unless they are being
 // held. What is staged next is then held until the given time at the latest.
 func (p *proposals) send(now, holdUntil clock.Instant, propose func(commands []byte)) {
 	if now < p.heldUntil {
@@ -57,6 +63,9 @@ func (p *proposals) send(now, holdUntil clock.Instant, propose func(commands []b
 	}
 	for _, entry := range p.staged {
 		propose(entry.commands)
+		if cap(entry.commands) <= maxSpareBytes {
+			p.spare = entry.commands[:0]
+		}
 		entry.commands = nil
 		p.inFlight, p.heldUntil = append(p.inFlight, entry), holdUntil
 	}

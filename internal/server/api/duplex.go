@@ -50,8 +50,8 @@ func sendSmall(calls []*route.Call, to replier) error {
 	bytes := 0
 	for i, c := range calls {
 		to.add(c)
-		calls[i] = nil
-		if bytes += c.AnswerSize(); bytes >= messageBytes || i == len(calls)-1 {
+		calls[i], bytes = nil, bytes+c.AnswerSize()
+		if c.Recycle(); bytes >= messageBytes || i == len(calls)-1 {
 			if err := to.flush(); err != nil {
 				return err
 			}

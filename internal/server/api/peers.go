@@ -27,7 +27,7 @@ func (p Peers) client(id registry.NodeID) (peerClient, error) {
 	if err != nil {
 		return nil, err
 	}
-	return forwardv1connect.NewForwardServiceClient(client, baseURL, protocol.Uncompressed(), connect.WithReadMaxBytes(maxPeerMessageBytes)), nil
+	return forwardv1connect.NewForwardServiceClient(client, baseURL, protocol.Uncompressed(), protocol.BatchCodec(), connect.WithReadMaxBytes(maxPeerMessageBytes)), nil
 }
 
 func callPeer[Req, Res any](ctx context.Context, p Peers, id registry.NodeID,

@@ -79,7 +79,7 @@ func (s *Server) Handler() http.Handler {
 // PeerHandler serves the calls that other nodes forward, under the given path.
 // It trusts them, so its port must admit only members of this cluster.
 func (s *Server) PeerHandler() (path string, _ http.Handler) {
-	path, h := forwardv1connect.NewForwardServiceHandler(forwardService{s}, connect.WithReadMaxBytes(maxPeerMessageBytes), connect.WithInterceptors(refusals{}))
+	path, h := forwardv1connect.NewForwardServiceHandler(forwardService{s}, protocol.BatchCodec(), connect.WithReadMaxBytes(maxPeerMessageBytes), connect.WithInterceptors(refusals{}))
 	h = inSession(h, func(r *http.Request, conn service.Conn) (*service.Session, error) {
 		return s.service.OpenForPeer(r.Context(), conn)
 	})

@@ -2,12 +2,14 @@ package peer
 
 import (
 	"bufio"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
@@ -108,13 +110,36 @@ func markOf(m *peerv1.Mark) durable.Mark {
 // readEnvelope returns the next envelope. If the bytes are at fault, rather
 // than the connection, the error is errMalformed.
 func readEnvelope(in *bufio.Reader) (*node.Envelope, error) {
-	var wire peerv1.Envelope
-	err := protodelim.UnmarshalOptions{MaxSize: node.MaxEnvelopeBytes}.UnmarshalFrom(in, &wire)
-	if errors.Is(err, proto.Error) || errors.As(err, new(*protodelim.SizeTooLargeError)) {
-		return nil, fmt.Errorf("%w: %w", errMalformed, err)
+	size, err := binary.ReadUvarint(in)
+	if err != nil {
+		return nil, err
+	}
+	if size > node.MaxEnvelopeBytes {
+		return nil, fmt.Errorf("%w: it is %d bytes long", errMalformed, size)
+	}
+	// One that fits is decoded where it lies.
+	data, err := in.Peek(int(size))
+	if errors.Is(err, bufio.ErrBufferFull) {
+		data = make([]byte, size)
+		_, err = io.ReadFull(in, data)
+	} else {
+		defer in.Discard(len(data)) //nolint:errcheck // They are there.
 	}
 	if err != nil {
 		return nil, err
 	}
+	var wire peerv1.Envelope
+	if err := wire.UnmarshalVT(data); err != nil {
+		return nil, fmt.Errorf("%w: %w", errMalformed, err)
+	}
 	return decode(&wire)
+}
+
+// appendEnvelope undoes readEnvelope.
+func appendEnvelope(out []byte, wire *peerv1.Envelope) []byte {
+	size := wire.SizeVT()
+	out = binary.AppendUvarint(out, uint64(size))
+	out = slices.Grow(out, size)[:len(out)+size]
+	_, _ = wire.MarshalToSizedBufferVT(out) // It fills the end, and cannot fail.
+	return out
 }

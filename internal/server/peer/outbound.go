@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
-	"google.golang.org/protobuf/encoding/protodelim"
 
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/transport/dial"
@@ -81,13 +80,11 @@ func (o *outbound) push(e *node.Envelope) bool {
 	if o.queue.count >= maxQueuedEnvelopes || o.queue.Len() >= maxQueuedBytes {
 		return false
 	}
-	if err == nil {
-		_, err = protodelim.MarshalTo(o.queue, wire)
-	}
 	if err != nil {
 		o.config.Log.Error("an envelope cannot be encoded", "error", err)
 		return false
 	}
+	o.queue.Write(appendEnvelope(o.queue.AvailableBuffer(), wire))
 	o.queue.count++
 	signal(o.filled)
 	return true

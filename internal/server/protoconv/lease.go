@@ -28,16 +28,25 @@ func Each[From, To any](list []From, convert func(From) To) []To {
 
 // Lease converts a lease, or none, with the time that it has left.
 func Lease(s replica.LeaseStatus) *tenurev1.Lease {
+	if s.Lease == nil {
+		return nil
+	}
+	return new(LeaseMemory).Lease(s)
+}
+
+// LeaseMemory is all that a lease's message takes. It is on the path of every grant and read.
+type LeaseMemory struct {
+	lease          tenurev1.Lease
+	ttl, remaining durationpb.Duration
+	acquiredAt     timestamppb.Timestamp
+}
+
+// Lease is the function of that name, in this memory.
+func (all *LeaseMemory) Lease(s replica.LeaseStatus) *tenurev1.Lease {
 	l := s.Lease
 	if l == nil {
 		return nil
 	}
-	// One allocation in place of four, on the path of every grant and read.
-	all := new(struct {
-		lease          tenurev1.Lease
-		ttl, remaining durationpb.Duration
-		acquiredAt     timestamppb.Timestamp
-	})
 	setDuration(&all.ttl, l.TTL)
 	setDuration(&all.remaining, s.Remaining.Truncate(time.Millisecond))
 	at := l.AcquiredAt.Time()
@@ -140,11 +149,23 @@ func parseWaiter(m *tenurev1.Waiter) replica.Waiter {
 
 // GetResponse converts the answer to a Get.
 func GetResponse(c *replica.Call) *tenurev1.GetResponse {
+	return new(GetMemory).GetResponse(c)
+}
+
+// GetMemory is what such an answer takes, but for its lists.
+type GetMemory struct {
+	LeaseMemory
+	response tenurev1.GetResponse
+}
+
+// GetResponse is the function of that name, in this memory.
+func (m *GetMemory) GetResponse(c *replica.Call) *tenurev1.GetResponse {
 	result := &c.Request.(*replica.Get).Result
-	return &tenurev1.GetResponse{
-		Lease: Lease(c.Reply.LeaseStatus), Waiters: Each(result.Waiters, waiter), Slots: Each(result.Slots, Lease), Readers: Each(result.Readers, Lease),
+	m.response = tenurev1.GetResponse{
+		Lease: m.Lease(c.Reply.LeaseStatus), Waiters: Each(result.Waiters, waiter), Slots: Each(result.Slots, Lease), Readers: Each(result.Readers, Lease),
 		Cooldown: Cooldown(c.Reply.Cooldown), Stale: c.Reply.Stale,
 	}
+	return &m.response
 }
 
 // CheckResponse converts the answer to a Check.

@@ -2,6 +2,7 @@ package route
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -64,6 +65,20 @@ const (
 	atPeer
 	awaitingLeader
 )
+
+var spentCalls = sync.Pool{New: func() any { return new(Call) }}
+
+// NewCall returns an empty call, with the memory of one that was recycled if there is any.
+func NewCall() *Call { return spentCalls.Get().(*Call) }
+
+// Recycle is for a call whose answer has been used. One that has waited is left to the
+// collector, since a Cancel may still be on its way to it.
+func (c *Call) Recycle() {
+	if replica.WaitOf(c.Core.Request) == 0 && c.wait == 0 {
+		*c = Call{}
+		spentCalls.Put(c)
+	}
+}
 
 // Refuse settles a call, unless err is nil. Submitting it then only hands it back.
 func (c *Call) Refuse(err error) {

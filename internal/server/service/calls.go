@@ -86,7 +86,8 @@ func (s *Service) NewPipeline(ctx context.Context) *Pipeline {
 
 // NewCall returns a call of the session's caller, which needs only its request.
 func (p *Pipeline) NewCall(id uint64) *route.Call {
-	c := &route.Call{ID: id, Caller: p.caller}
+	c := route.NewCall()
+	c.ID, c.Caller = id, p.caller
 	if p.ticket != nil {
 		c.Party, c.Arrived = p.ticket.Party, p.ticket.Arrived
 	}
@@ -97,7 +98,8 @@ func (p *Pipeline) NewCall(id uint64) *route.Call {
 // and otherwise for the caller whose secret has this hash, and whose party has
 // this number there.
 func (p *Pipeline) NewForwardedCall(id uint64, own bool, keyHash string, party uint32) *route.Call {
-	c := &route.Call{ID: id, Caller: p.caller, Forwarded: true}
+	c := route.NewCall()
+	c.ID, c.Caller, c.Forwarded = id, p.caller, true
 	if !own && p.caller.Node {
 		// The peer may not have heard that the key was deleted.
 		var err error

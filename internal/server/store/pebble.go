@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
 )
 
 const (
@@ -23,7 +24,7 @@ const (
 )
 
 func (s *Store) pebbleOptions() *pebble.Options {
-	return &pebble.Options{
+	options := &pebble.Options{
 		FS:                          s.disk,
 		ErrorIfNotExists:            s.dir.unfinished == "",
 		FormatMajorVersion:          pebbleFormat,
@@ -50,6 +51,10 @@ func (s *Store) pebbleOptions() *pebble.Options {
 			},
 		},
 	}
+	// Most of what is flushed is log, which is dropped before it is compacted.
+	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
+	options.Levels[1].Compression = func() *sstable.CompressionProfile { return sstable.SnappyCompression }
+	return options
 }
 
 // pebbleLog drops Pebble's commentary, and keeps it from ending the process.

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// BatchCodec encodes the batch stream's messages with generated code, in place
+// BatchCodec encodes batches of calls and answers with generated code, in place
 // of reflection. The bytes are the same. It does not check that text is UTF-8,
 // which the server does for each field.
 func BatchCodec() connect.Option { return connect.WithCodec(batchCodec{}) }
