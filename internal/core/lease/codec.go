@@ -71,7 +71,13 @@ func (x *codec) putText(s string) {
 }
 
 func (x *codec) get(limit uint64) uint64 {
-	n, size := binary.Uvarint([]byte(x.in[:min(len(x.in), binary.MaxVarintLen64)]))
+	var n uint64
+	var size int
+	if x.in != "" && x.in[0] < 0x80 { // Most are lengths and zeros.
+		n, size = uint64(x.in[0]), 1
+	} else {
+		n, size = binary.Uvarint([]byte(x.in[:min(len(x.in), binary.MaxVarintLen64)]))
+	}
 	if size <= 0 || n > limit {
 		x.fail(errMalformed)
 		return 0

@@ -35,8 +35,12 @@ const (
 // table goes on changing.
 type Image struct{ state }
 
-// Image freezes the table, in constant time.
+// Len returns the number of held leases.
+func (im *Image) Len() int { return im.leases.Len() }
+
+// Image freezes the table, in a time that does not grow with it.
 func (t *Table) Image() *Image {
+	t.sort()
 	frozen := t.state
 	frozen.leases, frozen.cooldowns, frozen.expired = t.leases.Clone(), t.cooldowns.Clone(), t.expired.Clone()
 	frozen.jobs = t.jobs.Clone()

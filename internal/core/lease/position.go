@@ -66,7 +66,11 @@ func (l *Lease) readerToken() Token {
 func listedBefore(a, b *Lease) bool { return Compare(a, b) < 0 }
 
 // Ascend visits, in order, the leases whose names have prefix and whose positions come after after.
-func (s *state) Ascend(prefix, after string, visit func(*Lease) bool) {
+func (im *Image) Ascend(prefix, after string, visit func(*Lease) bool) {
+	im.ascend(prefix, after, visit)
+}
+
+func (s *state) ascend(prefix, after string, visit func(*Lease) bool) {
 	from := leaseAt(max(prefix, after))
 	mayRepeat := after >= prefix
 	s.leases.AscendGreaterOrEqual(from, func(l *Lease) bool {
@@ -77,8 +81,8 @@ func (s *state) Ascend(prefix, after string, visit func(*Lease) bool) {
 }
 
 // Readers visits the shared leases on name, oldest first.
-func (s *state) Readers(name string, visit func(*Lease)) {
-	s.Ascend(name, name, func(l *Lease) bool {
+func (im *Image) Readers(name string, visit func(*Lease)) {
+	im.Ascend(name, name, func(l *Lease) bool {
 		isReader := l.Name() == name
 		if isReader {
 			visit(l)

@@ -16,6 +16,7 @@ type Table struct {
 	state
 	byName        map[string]*Lease // all but readers
 	readers       readerIndex
+	unsorted      unsorted
 	peak          int // the most that byName has held since it was made
 	coolingDown   map[string]*Cooldown
 	slots         slotIndex
@@ -70,6 +71,7 @@ func newTable() *Table {
 		},
 		byName:        map[string]*Lease{},
 		readers:       readerIndex{byName: map[string]*[]*Lease{}, byRequest: map[requestHash][]Token{}},
+		unsorted:      unsorted{byToken: map[Token]*Lease{}},
 		coolingDown:   map[string]*Cooldown{},
 		byOwner:       map[string]*Holding{},
 		slots:         slotIndex{held: map[string]*slotSet{}, byRequest: map[requestHash][]string{}},
@@ -87,9 +89,6 @@ func (s *state) Stamp() Stamp { return s.stamp }
 
 // LastToken returns a token at least as great as any that was granted.
 func (s *state) LastToken() Token { return s.lastToken }
-
-// Len returns the number of held leases.
-func (s *state) Len() int { return s.leases.Len() }
 
 // CooldownCount returns the number of cooldowns that are remembered.
 func (s *state) CooldownCount() int { return s.cooldowns.Len() }
@@ -253,7 +252,7 @@ func (t *Table) put(l *Lease) {
 	} else {
 		t.byName[l.Name()] = l
 	}
-	t.leases.ReplaceOrInsert(l)
+	t.putInOrder(l)
 }
 
 func (t *Table) remove(l *Lease) {
@@ -262,7 +261,7 @@ func (t *Table) remove(l *Lease) {
 	} else {
 		delete(t.byName, l.Name())
 	}
-	t.leases.Delete(l)
+	t.removeFromOrder(l)
 	t.slots.remove(l)
 	t.count(l, -1)
 	t.freeHandles = append(t.freeHandles, l.Handle)
