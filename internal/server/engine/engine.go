@@ -1,5 +1,5 @@
-// Package engine drives a node's core in real time: one goroutine runs the
-// core, another its disk writes, and any goroutine may hand it work.
+// Package engine drives a node's core in real time: one goroutine at a time runs the
+// core, another does its disk writes, and any goroutine may hand it work.
 package engine
 
 import (
@@ -50,6 +50,7 @@ type Engine struct {
 	core   *node.Node
 
 	inbox *inbox
+	loop  *loop
 
 	view atomic.Pointer[View]
 	hlc  atomic.Int64
@@ -77,13 +78,13 @@ func Start(config Config) (*Engine, error) {
 	config.Stored = durable.State{} // The core owns the tables now.
 	e := &Engine{config: config, core: core, inbox: newInbox(), done: make(chan struct{})}
 	e.ctx, e.stop = context.WithCancelCause(context.Background())
-	l := newLoop(e)
-	go l.run()
+	e.loop = newLoop(e)
+	go e.loop.run()
 	return e, nil
 }
 
-// Submit hands calls to the core. Each one's Done is called exactly once, on
-// the engine's goroutine, so it must not block. Calls are never refused here:
+// Submit hands calls to the core. Each one's Done is called exactly once, in
+// one of the core's turns, so it must not block. Calls are never refused here:
 // whoever submits them bounds how many are out.
 func (e *Engine) Submit(calls ...*replica.Call) {
 	if !e.inbox.addCalls(calls) {
@@ -104,10 +105,10 @@ func (e *Engine) Cancel(c *replica.Call) {
 	e.inbox.add(laneOf(c), func(n *node.Node) { n.Cancel(c) })
 }
 
-// Receive takes an envelope from a peer. It waits while the core is far behind.
+// Receive takes an envelope from a peer. It waits while the core is far behind, and may run its turn.
 func (e *Engine) Receive(envelope *node.Envelope) {
 	e.inbox.awaitRoom()
-	e.post(func(n *node.Node) { n.Receive(envelope) })
+	e.loop.handOver(func(n *node.Node) { n.Receive(envelope) })
 }
 
 // ReceiveSnapshot takes a peer's shipment, after its image and history are on disk.

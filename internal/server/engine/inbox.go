@@ -107,7 +107,12 @@ func (b *inbox) addCalls(calls []*replica.Call) bool {
 }
 
 func (b *inbox) add(to lane, run func(*node.Node)) {
-	defer b.signal()
+	b.addQuietly(to, run)
+	b.signal()
+}
+
+// addQuietly is for a caller that will see to the next turn.
+func (b *inbox) addQuietly(to lane, run func(*node.Node)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.closed {

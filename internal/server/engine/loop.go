@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/clock"
@@ -18,9 +19,11 @@ const (
 	maxStaging   = 1
 )
 
-// loop is the state of the goroutine that runs the core. It is the core's node.Driver.
+// loop runs the core, and is its node.Driver.
 type loop struct {
 	*Engine
+	// turning is held for each turn. It guards the core, and the fields below.
+	turning           sync.Mutex
 	writes            chan *durable.Write
 	shipping, staging chan struct{}
 	outdated          chan struct{}
@@ -50,22 +53,45 @@ func (l *loop) run() {
 	l.background.Go(l.writeToDisk)
 
 	defer l.timer.Stop()
-	for l.ctx.Err() == nil {
+	for {
+		fired := false
 		select {
 		case <-l.inbox.filled:
 		case <-l.timer.C:
-			l.armedFor = clock.Never
+			fired = true
 		case <-l.ctx.Done():
 			return
 		}
 		// The first of many calls that arrive together has woken this goroutine. The
 		// rest get to join it, and so share its log entry.
 		runtime.Gosched()
-		l.inputs = l.inbox.take(l.inputs[:0])
-		effects := l.core.Turn(l.inputs, l.config.Clock)
-		clear(l.inputs)
-		effects.CarryOut(l)
+		if l.turning.Lock(); fired {
+			l.armedFor = clock.Never
+		}
+		l.turn()
+		l.turning.Unlock()
 	}
+}
+
+// handOver gives the core word from a peer or the disk, for which a commit is waiting.
+// If the core is idle the turn runs here, which is quicker than waking its goroutine.
+func (l *loop) handOver(run func(*node.Node)) {
+	if l.inbox.addQuietly(control, run); l.turning.TryLock() {
+		defer l.turning.Unlock()
+		l.turn()
+	} else {
+		l.inbox.signal()
+	}
+}
+
+func (l *loop) turn() {
+	if l.ctx.Err() != nil {
+		return
+	}
+	l.inputs = l.inbox.take(l.inputs[:0])
+	effects := l.core.Turn(l.inputs, l.config.Clock)
+	clear(l.inputs)
+	effects.CarryOut(l)
 }
 
 func (l *loop) Publish(changed bool) {
@@ -122,7 +148,7 @@ func (l *loop) writeToDisk() {
 				return
 			}
 			l.disk.wrote(began, time.Since(began))
-			l.post((*node.Node).Persisted)
+			l.handOver((*node.Node).Persisted)
 		case <-l.ctx.Done():
 			return
 		}
@@ -146,6 +172,8 @@ func (l *loop) ship(s node.Shipment) {
 }
 
 func (l *loop) abandonCalls() {
+	l.turning.Lock()
+	defer l.turning.Unlock()
 	turnAway(l.inbox.close())
 	for _, c := range l.core.Abandon() {
 		c.Done(c)

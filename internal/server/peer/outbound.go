@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/node"
 	"github.com/tenure-lease/tenure/internal/transport/dial"
+	"github.com/tenure-lease/tenure/internal/transport/eager"
 )
 
 const (
@@ -46,6 +48,8 @@ type outbound struct {
 
 	queueMu sync.Mutex
 	queue   *batch
+	// idle is the connection while nothing is queued for it or is being written to it.
+	idle net.Conn
 }
 
 // batch is encoded envelopes that leave together.
@@ -86,8 +90,31 @@ func (o *outbound) push(e *node.Envelope) bool {
 	}
 	o.queue.Write(appendEnvelope(o.queue.AvailableBuffer(), wire))
 	o.queue.count++
+	if conn := o.idle; conn != nil && o.queue.Len() <= writePiece {
+		o.writeNow(conn)
+		if !socketOf(conn).Backlogged() {
+			return true
+		}
+	}
+	o.idle = nil
 	signal(o.filled)
 	return true
+}
+
+// writeNow empties the queue, and does not block.
+func (o *outbound) writeNow(conn net.Conn) {
+	_, _ = o.queue.WriteTo(conn) // The socket keeps any error for its Flush.
+	o.sent.Add(o.queue.count)
+	o.writes.Add(1)
+	o.queue.count = 0
+}
+
+// socketOf returns what is under a connection's TLS, if it has any.
+func socketOf(conn net.Conn) *eager.Socket {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	return conn.(*eager.Socket)
 }
 
 // take returns all that is queued, and reuses spent for what comes next.
@@ -100,7 +127,7 @@ func (o *outbound) take(spent *batch) *batch {
 	o.queueMu.Lock()
 	defer o.queueMu.Unlock()
 	taken := o.queue
-	o.queue = spent
+	o.queue, o.idle = spent, nil
 	return taken
 }
 
@@ -146,7 +173,9 @@ func (o *outbound) connectAndCarry() (connected bool) {
 	if addr == "" {
 		return false
 	}
-	conn, err := o.config.Dialer.target(addr).Dial(o.ctx, "http/1.1")
+	target := o.config.Dialer.target(addr)
+	target.Wrap = func(conn net.Conn) net.Conn { return eager.New(conn) }
+	conn, err := target.Dial(o.ctx, "http/1.1")
 	if err != nil {
 		o.complain(addr, err)
 		return false
@@ -232,18 +261,25 @@ func awaitSilence(conn net.Conn) {
 }
 
 // carry writes whatever has been queued during the last write, until one fails.
+// Whenever it has caught up, it leaves the writing to Send.
 func (o *outbound) carry(ctx context.Context, conn net.Conn) {
+	socket := socketOf(conn)
+	socket.Begin()
 	for b := new(batch); ; {
 		b = o.take(b)
-		for b.Len() > 0 {
-			_ = conn.SetWriteDeadline(time.Now().Add(silenceLimit)) // It fails only where Write will.
-			if _, err := conn.Write(b.Next(writePiece)); err != nil {
+		for more := true; more; more = b.Len() > 0 {
+			_ = conn.SetWriteDeadline(time.Now().Add(silenceLimit)) // It fails only where Flush will.
+			if _, err := conn.Write(b.Next(writePiece)); err != nil || socket.Flush() != nil {
 				o.unsent.Add(b.count)
 				return
 			}
 			o.writes.Add(1)
 		}
 		o.sent.Add(b.count)
+		if o.queueMu.Lock(); o.queue.count == 0 {
+			o.idle = conn
+		}
+		o.queueMu.Unlock()
 		select {
 		case <-o.filled:
 		case <-ctx.Done():

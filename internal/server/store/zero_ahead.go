@@ -27,14 +27,16 @@ func (fs zeroAheadFS) Create(name string, category vfs.DiskWriteCategory) (vfs.F
 
 type zeroAheadFile struct {
 	vfs.File
-	written, zeroed int64
+	writes, written, zeroed int64
 }
 
 var zeroPage [pageBytes]byte
 
 func (f *zeroAheadFile) Write(data []byte) (int, error) {
 	n, err := f.File.Write(data)
-	if f.written += int64(n); f.written > f.zeroed {
+	f.writes, f.written = f.writes+1, f.written+int64(n)
+	// Where writes are large, the zeros would cost more than they save.
+	if f.written > f.zeroed && f.written/f.writes < pageBytes {
 		for f.zeroed = f.written; f.zeroed < f.written+zeroAheadBytes && err == nil; {
 			rest := zeroPage[f.zeroed%pageBytes:]
 			_, err = f.WriteAt(rest, f.zeroed)

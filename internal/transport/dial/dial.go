@@ -29,6 +29,8 @@ type Target struct {
 	TLS *tls.Config
 	// Resolver is nil for the one that the whole process shares.
 	Resolver *Resolver
+	// Wrap, if set, is put between TCP and TLS.
+	Wrap func(net.Conn) net.Conn
 	// Connect, if set, replaces TCP and TLS, for tests in virtual time.
 	Connect func(ctx context.Context, addr string) (net.Conn, error)
 }
@@ -95,18 +97,29 @@ func (t Target) dialOne(ctx context.Context, ip netip.Addr, protocol string) (ne
 	if err != nil {
 		return nil, err
 	}
-	tcp, addr := &net.Dialer{Timeout: ConnectLimit}, net.JoinHostPort(ip.String(), port)
+	addr := net.JoinHostPort(ip.String(), port)
 	if t.Connect != nil {
 		return t.Connect(ctx, addr)
 	}
-	if t.TLS == nil {
-		return tcp.DialContext(ctx, "tcp", addr)
+	ctx, cancel := context.WithTimeout(ctx, ConnectLimit)
+	defer cancel()
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err == nil && t.Wrap != nil {
+		conn = t.Wrap(conn)
+	}
+	if err != nil || t.TLS == nil {
+		return conn, err
 	}
 	config := t.TLS.Clone()
 	if config.NextProtos = []string{protocol}; config.ServerName == "" {
 		config.ServerName = host
 	}
-	return (&tls.Dialer{NetDialer: tcp, Config: config}).DialContext(ctx, "tcp", addr)
+	secure := tls.Client(conn, config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return secure, nil
 }
 
 // String names the target, with its IP address if the host does not show that.
