@@ -120,10 +120,14 @@ func (p *Pool) send(ctx context.Context, c *conn) {
 			return
 		case <-c.wake:
 		}
-		// Callers that are ready to run get to queue their calls first. This is
-		// what fills a batch, with no timer to delay a lone caller.
-		runtime.Gosched()
+		// Callers that are ready to run get to queue their calls first, for as long as
+		// more do. This is what fills a batch, with no timer to delay a lone caller.
 		p.mu.Lock()
+		for before := 0; before < c.queue.len() && c.queue.len() < fullBatchCalls/2; p.mu.Lock() {
+			before = c.queue.len()
+			p.mu.Unlock()
+			runtime.Gosched()
+		}
 		filled := c.fill(&batch)
 		batch.Hlc = p.hlc
 		if c.ping || c.queue.ready() || len(c.cancels) > 0 {

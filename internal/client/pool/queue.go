@@ -67,6 +67,14 @@ type queue struct {
 	gotAt tick
 }
 
+// len counts the calls that have yet to be sent.
+func (q *queue) len() (calls int) {
+	for _, unsent := range q.unsent {
+		calls += len(unsent)
+	}
+	return calls
+}
+
 func (q *queue) hasRoom(lane Lane) bool {
 	switch lane {
 	case Brief:
