@@ -25,8 +25,8 @@ type network struct {
 	timeouts timeouts
 	// streamed has the addresses whose last connection carried a stream.
 	streamed sync.Map
-	// silentToUpgrade has those whose last dial waited in vain for one.
-	silentToUpgrade sync.Map
+	// noUpgrade has those at which it is no use to ask for one.
+	noUpgrade sync.Map
 }
 
 // target has the credentials as they are now.

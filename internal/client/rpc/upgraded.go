@@ -2,13 +2,12 @@ package rpc
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
-	"io"
 	"net"
 	"net/http"
-	"slices"
 
 	"connectrpc.com/connect"
 
@@ -17,27 +16,27 @@ import (
 	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
-// maxKeptReply is the largest buffer that is kept for the next message.
-const maxKeptReply = 64 << 10
+// readBufferBytes has room for a message of some hundreds of replies.
+const readBufferBytes = 32 << 10
 
-// errNotUpgraded is what an old node, most proxies and any refusal come to. HTTP/2 is tried
+// errNotUpgraded is what an old node, a proxy and any refusal come to. HTTP/2 is tried
 // next, and explains a refusal.
 var errNotUpgraded = errors.New("the connection was not upgraded")
 
+// errIndirect says that a proxy, or a translation of addresses, is in the way.
+var errIndirect = errors.New("the connection is not straight to a node")
+
 // upgraded is the batch stream on a connection of its own, with no HTTP under it.
 type upgraded struct {
-	conn     net.Conn
-	in       *bufio.Reader
-	out      protocol.Framer
-	received []byte
+	conn net.Conn
+	in   *bufio.Reader
+	out  protocol.Framer
 }
 
 // upgrade returns a stream that lasts until ctx ends. Its error is errNotUpgraded,
 // unless no other way to e could do better.
 func (n *network) upgrade(ctx context.Context, e pool.Endpoint) (pool.Stream, *tenurev1.Topology, error) {
-	// Silence may be a frozen node, or a proxy that holds upgrades back. So that the
-	// second cannot keep a client out, the next dial does without.
-	if _, wasSilent := n.silentToUpgrade.LoadAndDelete(e.Addr); wasSilent {
+	if _, futile := n.noUpgrade.Load(e.Addr); futile {
 		return nil, nil, errNotUpgraded
 	}
 	conn, err := n.target(e).Dial(ctx, string(http1))
@@ -47,18 +46,18 @@ func (n *network) upgrade(ctx context.Context, e pool.Endpoint) (pool.Stream, *t
 		return nil, nil, errNotUpgraded
 	}
 	keep := context.AfterFunc(ctx, func() { closeAtOnce(conn) })
-	s := &upgraded{conn: conn, in: bufio.NewReader(conn)}
+	s := &upgraded{conn: conn, in: bufio.NewReaderSize(conn, readBufferBytes)}
 	topology, err := s.greet(e, n.secrets.Key())
-	switch _, proven := n.streamed.Load(e.Addr); {
-	case err == nil:
+	if err == nil {
 		return s, topology, nil
-	case keep():
-		closeAtOnce(conn)
-		return nil, nil, errNotUpgraded
-	case !proven:
-		n.silentToUpgrade.Store(e.Addr, struct{}{})
 	}
-	return nil, nil, ctx.Err()
+	_, proven := n.streamed.Load(e.Addr)
+	silent := !keep()
+	// Silence may be a proxy that holds upgrades back, which must not keep the client out.
+	if closeAtOnce(conn); errors.Is(err, errIndirect) || silent && !proven {
+		n.noUpgrade.Store(e.Addr, struct{}{})
+	}
+	return nil, nil, cmp.Or(ctx.Err(), errNotUpgraded)
 }
 
 // closeAtOnce skips TLS's goodbye. Nothing less frees a write to a server that has stopped reading.
@@ -75,6 +74,7 @@ func (s *upgraded) greet(e pool.Endpoint, key string) (*tenurev1.Topology, error
 		return nil, err
 	}
 	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {protocol.UpgradeProtocol}, protocol.ProgramHeader: {"1"}}
+	req.Header.Set(protocol.EndsHeader, protocol.Ends(s.conn.LocalAddr().String(), s.conn.RemoteAddr()))
 	if key != "" {
 		req.Header.Set("Authorization", "Bearer "+key)
 	}
@@ -82,6 +82,9 @@ func (s *upgraded) greet(e pool.Endpoint, key string) (*tenurev1.Topology, error
 		return nil, err
 	}
 	res, err := http.ReadResponse(s.in, req) //nolint:bodyclose // Closing it would wait for a page that nobody wants.
+	if err == nil && res.StatusCode == http.StatusUpgradeRequired {
+		return nil, errIndirect
+	}
 	if err != nil || res.StatusCode != http.StatusSwitchingProtocols || res.Header.Get("Upgrade") != protocol.UpgradeProtocol {
 		return nil, errNotUpgraded
 	}
@@ -109,11 +112,8 @@ func (s *upgraded) Receive() (*tenurev1.ReplyBatch, error) {
 	if flags != protocol.Batch && flags != protocol.Last {
 		return nil, errors.New("the server sent a message of an unknown kind")
 	}
-	message := slices.Grow(s.received[:0], protocol.PrefixBytes+size)[:protocol.PrefixBytes+size]
-	if cap(message) <= maxKeptReply {
-		s.received = message
-	}
-	if _, err := io.ReadFull(s.in, message); err != nil {
+	message, err := protocol.Next(s.in, protocol.PrefixBytes+size)
+	if err != nil {
 		return nil, err
 	}
 	if message = message[protocol.PrefixBytes:]; flags == protocol.Last {

@@ -29,8 +29,9 @@ type upgraded struct {
 }
 
 func (s *Server) serveUpgraded(w http.ResponseWriter, r *http.Request) {
-	if r.Header.Get("Upgrade") != protocol.UpgradeProtocol || r.ProtoMajor != 1 {
-		http.Error(w, "this is for the Go client, which upgrades its connection to "+protocol.UpgradeProtocol, http.StatusUpgradeRequired)
+	ends := protocol.Ends(r.RemoteAddr, r.Context().Value(http.LocalAddrContextKey).(net.Addr))
+	if r.Header.Get("Upgrade") != protocol.UpgradeProtocol || r.ProtoMajor != 1 || r.Header.Get(protocol.EndsHeader) != ends {
+		http.Error(w, "this is for the Go client, which upgrades a direct connection to "+protocol.UpgradeProtocol, http.StatusUpgradeRequired)
 		return
 	}
 	body := r.Body.(*requestBody)

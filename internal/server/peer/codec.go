@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/replica"
 	"github.com/tenure-lease/tenure/internal/core/version"
 	"github.com/tenure-lease/tenure/internal/gen/peerv1"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 var errMalformed = errors.New("malformed envelope")
@@ -110,21 +110,14 @@ func markOf(m *peerv1.Mark) durable.Mark {
 // readEnvelope returns the next envelope. If the bytes are at fault, rather
 // than the connection, the error is errMalformed.
 func readEnvelope(in *bufio.Reader) (*node.Envelope, error) {
-	size, err := binary.ReadUvarint(in)
-	if err != nil {
-		return nil, err
-	}
+	size, err := binary.ReadUvarint(in) // One that never ends comes back huge.
 	if size > node.MaxEnvelopeBytes {
 		return nil, fmt.Errorf("%w: it is %d bytes long", errMalformed, size)
 	}
-	// One that fits is decoded where it lies.
-	data, err := in.Peek(int(size))
-	if errors.Is(err, bufio.ErrBufferFull) {
-		data = make([]byte, size)
-		_, err = io.ReadFull(in, data)
-	} else {
-		defer in.Discard(len(data)) //nolint:errcheck // They are there.
+	if err != nil {
+		return nil, err
 	}
+	data, err := protocol.Next(in, int(size))
 	if err != nil {
 		return nil, err
 	}

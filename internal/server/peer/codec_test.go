@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure-lease/tenure/internal/core/node"
@@ -50,7 +49,7 @@ func marshal(t testing.TB, e *node.Envelope) []byte {
 	var b bytes.Buffer
 	wire, err := encode(e)
 	if err == nil {
-		_, err = protodelim.MarshalTo(&b, wire)
+		b.Write(appendEnvelope(nil, wire))
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -3,7 +3,6 @@ package redis
 import (
 	"cmp"
 	"crypto/rand"
-	"strings"
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/core/lease"
@@ -157,5 +156,11 @@ func (c *conn) call(request replica.Request) (call *route.Call, repeated bool, e
 
 // holder is the label that people see beside the client's locks.
 func (c *conn) holder() string {
-	return strings.Join(strings.Fields("redis "+c.library+" "+c.name+" "+c.socket.RemoteAddr().String()), " ")
+	label := "redis "
+	for _, part := range [...]string{c.library, c.name} {
+		if part != "" {
+			label += part + " "
+		}
+	}
+	return label + c.address
 }

@@ -40,9 +40,9 @@ type conn struct {
 	ctx     context.Context
 	ticket  *admission.Ticket
 
-	resp3         bool
-	name, library string
-	multi         multi
+	resp3                  bool
+	address, name, library string
+	multi                  multi
 	// last is the lock that the client last took or extended, which it is likely to name next.
 	last snapshot
 	// pause delays the next command, and quitting ends the connection, once the answer has left.
@@ -52,7 +52,7 @@ type conn struct {
 
 func (s *Server) newConn(socket *admission.Conn) *conn {
 	socket.SpeaksNoHTTP2()
-	c := &conn{server: s, id: s.accepted.Add(1), socket: socket, stream: socket, seat: s.config.Seat(socket)}
+	c := &conn{server: s, id: s.accepted.Add(1), address: socket.RemoteAddr().String(), socket: socket, stream: socket, seat: s.config.Seat(socket)}
 	if s.config.TLS != nil {
 		c.stream = tls.Server(socket, s.config.TLS)
 	}

@@ -99,7 +99,7 @@ func (c *conn) client(args []string) (reply.Reply, error) {
 	case subcommand == "id":
 		return reply.Integer(c.id), nil
 	case subcommand == "info":
-		return reply.Bulk(fmt.Sprintf("id=%d addr=%s name=%s db=0 resp=%d lib-name=%s\n", c.id, c.socket.RemoteAddr(), c.name, 2+oneIf(c.resp3), c.library)), nil
+		return reply.Bulk(fmt.Sprintf("id=%d addr=%s name=%s db=0 resp=%d lib-name=%s\n", c.id, c.address, c.name, 2+oneIf(c.resp3), c.library)), nil
 	default:
 		return nil, unknownSubcommand("CLIENT", subcommand, "SETNAME, GETNAME, SETINFO, ID or INFO")
 	}

@@ -4,12 +4,12 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
-	"io"
 	"strconv"
 
 	"github.com/tidwall/redcon"
 
 	"github.com/tenure-lease/tenure/internal/server/redis/reply"
+	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
 const (
@@ -88,8 +88,8 @@ func readLength(in *bufio.Reader, mark byte) (int, error) {
 }
 
 func readBulk(in *bufio.Reader, size int) (string, error) {
-	data := make([]byte, size+len("\r\n"))
-	if _, err := io.ReadFull(in, data); err != nil {
+	data, err := protocol.Next(in, size+len("\r\n"))
+	if err != nil {
 		return "", err
 	}
 	if string(data[size:]) != "\r\n" {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -33,6 +34,9 @@ func rewrite(t *testing.T, fs vfs.FS, path string, data []byte) {
 	check(t, d.syncDir(fs.PathDir(path)))
 }
 
+// written leaves out the zeros that are ahead of a log.
+func written(file []byte) int { return len(bytes.TrimRight(file, "\x00")) }
+
 // largest returns the path and contents of the largest file with a suffix in a
 // part of the data directory.
 func largest(t *testing.T, fs vfs.FS, part, suffix string) (path string, data []byte) {
@@ -41,7 +45,7 @@ func largest(t *testing.T, fs vfs.FS, part, suffix string) (path string, data []
 	check(t, err)
 	for _, name := range found {
 		name = fs.PathJoin(testDir, part, name)
-		if contents := readAll(t, fs, name); strings.HasSuffix(name, suffix) && len(contents) > len(data) {
+		if contents := readAll(t, fs, name); strings.HasSuffix(name, suffix) && written(contents) > written(data) {
 			path, data = name, contents
 		}
 	}
@@ -74,7 +78,7 @@ func TestFlippedBitIsNeverSilent(t *testing.T) {
 		{"an image", d.fs, imageDir, ".image", 0},
 	} {
 		path, data := largest(t, c.fs, c.part, c.suffix)
-		covered, refused := len(data)-c.spared, 0
+		covered, refused := written(data)-c.spared, 0
 		for at := 0; at < covered; at += 1 + covered/23 {
 			fs, damaged := powerCut(c.fs, 0), slices.Clone(data)
 			damaged[at] ^= 1 << (at % 8)

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"encoding/binary"
+	"net"
 	"slices"
 )
 
@@ -14,6 +15,14 @@ const (
 	UpgradeProtocol = "tenure-batches"
 	PrefixBytes     = 5
 )
+
+// EndsHeader has the connection's two addresses as the client sees them. A node upgrades
+// it only if it sees the same. Through a proxy that passed the upgrade on, the client's
+// other calls would take HTTP/2 for granted, and might not get through.
+const EndsHeader = "Tenure-Ends"
+
+// Ends returns the value of that header.
+func Ends(client string, server net.Addr) string { return client + " " + server.String() }
 
 // Flags say what a message is.
 type Flags byte
