@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -85,6 +86,7 @@ func (l *loop) handOver(run func(*node.Node)) {
 }
 
 func (l *loop) turn() {
+	defer crashOnPanic()
 	if l.ctx.Err() != nil {
 		return
 	}
@@ -92,6 +94,15 @@ func (l *loop) turn() {
 	effects := l.core.Turn(l.inputs, l.config.Clock)
 	clear(l.inputs)
 	effects.CarryOut(l)
+}
+
+// crashOnPanic raises a turn's panic where nothing can stop it. The core is half changed,
+// yet an HTTP handler would recover and let it go on, and run's clean-up would hang.
+func crashOnPanic() {
+	if cause := recover(); cause != nil {
+		go panic(fmt.Sprintf("%v\n\n%s", cause, debug.Stack()))
+		select {}
+	}
 }
 
 func (l *loop) Publish(changed bool) {
