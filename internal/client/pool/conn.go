@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"runtime"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -17,6 +18,9 @@ const (
 	fullBatchBytes = valid.MaxRequestBytes / 4
 	// fullBatchCalls lets the server begin on some calls while others are being made.
 	fullBatchCalls = 256
+	// fillLimit ends the filling of a batch. In a busy program one yield can take a
+	// tenth of a second, and find one more call each time.
+	fillLimit = time.Millisecond
 	// MaxRenewals is the most leases that a RenewMany may name.
 	MaxRenewals = 4096
 	// maxCancels keeps a batch of cancels well within the server's limit.
@@ -122,8 +126,9 @@ func (p *Pool) send(ctx context.Context, c *conn) {
 		}
 		// Callers that are ready to run get to queue their calls first, for as long as
 		// more do. This is what fills a batch, with no timer to delay a lone caller.
+		began := time.Now()
 		p.mu.Lock()
-		for before := 0; before < c.queue.len() && c.queue.len() < fullBatchCalls/2; p.mu.Lock() {
+		for before := 0; before < c.queue.len() && c.queue.len() < fullBatchCalls/2 && time.Since(began) < fillLimit; p.mu.Lock() {
 			before = c.queue.len()
 			p.mu.Unlock()
 			runtime.Gosched()
