@@ -42,6 +42,8 @@ type conn struct {
 	pending map[uint64]*Call
 	cancels []uint64
 	ping    bool
+	// sentAt is when the last message left.
+	sentAt tick
 
 	topology *tenurev1.Topology
 	// toldAt orders the connections by how lately their topology changed.
@@ -134,7 +136,9 @@ func (p *Pool) send(ctx context.Context, c *conn) {
 			runtime.Gosched()
 		}
 		filled := c.fill(&batch)
-		batch.Hlc = p.hlc
+		if batch.Hlc = p.hlc; filled {
+			c.sentAt = p.now
+		}
 		if c.ping || c.queue.ready() || len(c.cancels) > 0 {
 			c.wakeSender()
 		}
@@ -181,7 +185,9 @@ func (p *Pool) receive(c *conn) error {
 		if changed || batch.Topology != nil {
 			p.reconcile()
 		}
-		if p.resume(); c.queue.ready() {
+		// Pings follow only the node's silence, but the node hangs up after the client's.
+		c.ping = c.ping || p.now-c.sentAt >= sparePingAfter
+		if p.resume(); c.ping || c.queue.ready() {
 			c.wakeSender()
 		}
 		p.unlock()

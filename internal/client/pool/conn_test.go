@@ -39,3 +39,18 @@ func TestATrickleOfCallsDoesNotHoldARenewalBack(t *testing.T) {
 		t.Errorf("the renewal waited for %d other calls", calls-1)
 	}
 }
+
+// A node hangs up on an upgraded connection that has sent nothing for 30 s.
+func TestANodeThatKeepsTalkingStillHearsFromTheClient(t *testing.T) {
+	withNetwork(t, Config{}, func(f *fakeNetwork) { f.db = []byte{1} }, func(f *fakeNetwork) {
+		for range 90 {
+			time.Sleep(time.Second)
+			var s *fakeStream
+			f.change(func() { s = f.streams[0] })
+			if silence := time.Since(*s.sentAt.Load()); silence > 20*time.Second {
+				f.t.Fatalf("the client has sent nothing for %v", silence)
+			}
+			s.pings <- struct{}{} // A topology that nobody asked for.
+		}
+	})
+}

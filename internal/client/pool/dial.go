@@ -273,7 +273,7 @@ func (p *Pool) adopt(c *conn, topology *tenurev1.Topology, err error) bool {
 	}
 	t.conn, t.node, t.reached, t.complaint = c, topology.NodeId, true, ""
 	p.keyAccepted = p.keyAccepted || !p.config.SinglesOnly
-	p.conns = append(p.conns, c)
+	p.conns, c.sentAt = append(p.conns, c), p.now
 	p.learn(c, topology)
 	return true
 }

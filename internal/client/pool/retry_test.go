@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -36,6 +37,7 @@ type fakeStream struct {
 	cancel context.CancelCauseFunc
 	node   byte
 	pings  chan struct{}
+	sentAt atomic.Pointer[time.Time]
 }
 
 var errRefused = &dial.Failure{Cause: dial.Refused, Problem: "refused"}
@@ -89,7 +91,7 @@ func (f *fakeNetwork) Open(ctx context.Context, e Endpoint) (Stream, *tenurev1.T
 }
 
 func (s *fakeStream) Send(*tenurev1.CallBatch) error {
-	if s.ctx.Err() == nil {
+	if s.sentAt.Store(new(time.Now())); s.ctx.Err() == nil {
 		s.pings <- struct{}{}
 	}
 	return nil
