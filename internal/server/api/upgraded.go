@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	"connectrpc.com/connect"
+
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
@@ -50,8 +52,11 @@ func (s *Server) serveUpgraded(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		err = s.serveBatches(r.Context(), u, body.source)
 	}
-	if why := refusal.As(protoconv.ParseError(err)); why != nil && !errors.Is(err, context.Canceled) {
-		last, _ := u.out.Frame(protocol.Last, protoconv.Refusal(why)) // Encoding cannot fail.
+	if refused, ok := errors.AsType[*connect.Error](err); ok { // The body gives them this form.
+		err = refusal.Newf(refusal.Code(refused.Code()), "%s", refused.Message())
+	}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		last, _ := u.out.Frame(protocol.Last, protoconv.Refusal(err)) // Encoding cannot fail.
 		_ = u.write(last)                                             // Nobody is left to tell.
 	}
 }

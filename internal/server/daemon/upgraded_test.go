@@ -3,6 +3,7 @@ package daemon
 import (
 	"bufio"
 	"context"
+	"encoding/binary"
 	"io"
 	"net"
 	"net/http"
@@ -13,7 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"connectrpc.com/connect"
+
 	"github.com/tenure-lease/tenure"
+	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
 	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
@@ -62,11 +66,14 @@ func TestAnUpgradedConnectionIsToldWhyItEnds(t *testing.T) {
 	n := newNode(t, "n1")
 	n.start()
 	n.awaitReady()
-	for _, c := range []struct{ sent, words string }{
-		{"\x00\xff\xff\xff\xff", "that is the limit"},
-		{"\x07\x00\x00\x00\x00", "has the flags"},
-		{"\x00\x00\x00\x00\x01\xff", "EOF"},
-		{"", "shutting down"},
+	for _, c := range []struct {
+		sent, words string
+		code        connect.Code
+	}{
+		{"\x00\xff\xff\xff\xff", "that is the limit", connect.CodeResourceExhausted},
+		{"\x07\x00\x00\x00\x00", "has the flags", connect.CodeInvalidArgument},
+		{"\x00\x00\x00\x00\x01\xff", "EOF", connect.CodeInvalidArgument},
+		{"", "shutting down", connect.CodeUnavailable},
 	} {
 		conn, err := net.Dial("tcp", n.ListenAddr())
 		if err != nil {
@@ -80,14 +87,21 @@ func TestAnUpgradedConnectionIsToldWhyItEnds(t *testing.T) {
 		}
 		_ = req.Write(conn) // The read tells.
 		in := bufio.NewReader(conn)
-		if status, _ := in.ReadString('\n'); !strings.Contains(status, "101") {
-			t.Fatalf("got %q", status)
+		res, err := http.ReadResponse(in, req)
+		if err != nil || res.StatusCode != http.StatusSwitchingProtocols {
+			t.Fatalf("got %v and %v", res, err)
 		}
+		res.Body.Close()
 		if _, _ = io.WriteString(conn, c.sent); c.sent == "" {
 			n.stop()
 		}
-		if rest, _ := io.ReadAll(in); !strings.Contains(string(rest), c.words) {
-			t.Errorf("after %q: got %q, want %q", c.sent, rest, c.words)
+		rest, _ := io.ReadAll(in)
+		for len(rest) > 0 && protocol.Flags(rest[0]) != protocol.Last {
+			rest = rest[protocol.PrefixBytes+binary.BigEndian.Uint32(rest[1:]):]
+		}
+		var why tenurev1.Refusal
+		if len(rest) == 0 || why.UnmarshalVT(rest[protocol.PrefixBytes:]) != nil || connect.Code(why.Code) != c.code || !strings.Contains(why.Message, c.words) {
+			t.Errorf("after %q: got %v, want %v and %q", c.sent, &why, c.code, c.words)
 		}
 	}
 }
