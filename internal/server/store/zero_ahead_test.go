@@ -2,9 +2,13 @@ package store
 
 import (
 	"bytes"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/tenure-lease/tenure/internal/core/durable/durabletest"
 )
 
 func TestSmallWritesSeldomLengthenALogAndLargeOnesGetNoZeros(t *testing.T) {
@@ -28,4 +32,26 @@ func TestSmallWritesSeldomLengthenALogAndLargeOnesGetNoZeros(t *testing.T) {
 			t.Errorf("writes of %d bytes lengthened the log %d times, and left %d of %d", size, growths, written(got), len(all))
 		}
 	}
+}
+
+// A power cut can keep the zeros of a log's first write, and lose its record.
+func TestALogOfOnlyZerosSurvivesCrashAfterCrash(t *testing.T) {
+	t.Parallel()
+	d := newDisk(t, Options{}, founder(1))
+	check(t, d.Close())
+	want, err := contents(d.fs)
+	check(t, err)
+	fs := powerCut(d.fs, 0)
+	found, err := fs.List(fs.PathJoin(testDir, databaseDir))
+	check(t, err)
+	newest := slices.Max(slices.DeleteFunc(found, func(name string) bool { return !strings.HasSuffix(name, ".log") }))
+	rewrite(t, fs, fs.PathJoin(testDir, databaseDir, newest), make([]byte, zeroAheadBytes))
+	// Pebble wants a clean end of every log but the last, so the second restart is the test.
+	crashing := &testDisk{fs: fs}
+	for restart := range 3 {
+		if got, err := durabletest.Recover(crashing); err != nil || got != want {
+			t.Fatalf("restart %d: got %v and\n%s", restart, err, got)
+		}
+	}
+	check(t, crashing.Close())
 }
