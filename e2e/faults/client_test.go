@@ -37,6 +37,8 @@ type clientSettings struct {
 	Endpoints []string
 	Redis     []string
 	Register  string
+	// Cluster is the id that Redis clients give, since they cannot learn it.
+	Cluster string
 	// Journal has the client's claims and reads, and Duties its shards and its place in line.
 	Journal, Duties string
 	// Origin is the start of the run, on the clock that the host's processes share.
@@ -65,7 +67,7 @@ func runClient(s clientSettings) {
 		loops.Go(forever(c.claim, api))
 	}
 	loops.Go(forever(c.runJob, api))
-	ports := newRedisNodes(s.Redis)
+	ports := newRedisNodes(s.Redis, s.Cluster)
 	loops.Go(forever(func(*tenure.Client) { c.lock(ports) }, nil))
 	duties := &client{s, openJournal(s.Duties, s.Origin)}
 	loops.Go(func() { duties.workOnShards(api) })

@@ -107,6 +107,7 @@ func startRun(t *testing.T) *run {
 	server := httptest.NewServer(r.registers)
 	t.Cleanup(server.Close)
 	r.settings = clientSettings{Endpoints: r.cluster.Endpoints(), Register: server.URL, Origin: clock.Now()}
+	r.settings.Cluster = r.cluster.Leader().Status().GetClusterId()
 	for _, n := range r.cluster.Nodes {
 		r.settings.Redis = append(r.settings.Redis, n.RedisAddr)
 	}

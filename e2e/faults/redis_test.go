@@ -30,10 +30,12 @@ var (
 // redisNodes is a client for each node. None repeats a command, so each answer is the port's own.
 type redisNodes []*redis.Client
 
-func newRedisNodes(addrs []string) (nodes redisNodes) {
+func newRedisNodes(addrs []string, cluster string) (nodes redisNodes) {
 	redis.SetLogger(silence{})
 	for _, addr := range addrs {
-		nodes = append(nodes, redis.NewClient(&redis.Options{Addr: addr, MaxRetries: -1, DialerRetries: 1, ReadTimeout: 2 * time.Second}))
+		nodes = append(nodes, redis.NewClient(&redis.Options{
+			Addr: addr, Username: cluster, Password: "none", MaxRetries: -1, DialerRetries: 1, ReadTimeout: 2 * time.Second,
+		}))
 	}
 	return nodes
 }

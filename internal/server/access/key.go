@@ -51,8 +51,11 @@ func CheckSecret(secret string) error {
 	return nil
 }
 
+// SecretPrefix begins every secret that a cluster makes.
+const SecretPrefix = "tenure_"
+
 // NewSecret returns a random secret.
-func NewSecret() string { return "tenure_" + rand.Text() }
+func NewSecret() string { return SecretPrefix + rand.Text() }
 
 // NewKey makes a key with a random secret, or says what is wrong with its terms.
 func NewKey(name string, role registry.Role, prefixes []string) (key registry.Key, secret string, err error) {

@@ -39,6 +39,8 @@ type conn struct {
 	session *service.Session
 	ctx     context.Context
 	ticket  *admission.Ticket
+	// astray is set once the client has shown that it wants another cluster.
+	astray error
 
 	resp3                  bool
 	address, name, library string
@@ -145,28 +147,6 @@ func (c *conn) sayLast(words []byte) {
 	if _, err := c.stream.Write(words); err == nil && c.socket.CloseWrite() == nil {
 		_, _ = io.Copy(io.Discard, c.socket)
 	}
-}
-
-// logIn makes the connection that of the key with this secret. If it cannot, nothing changes.
-func (c *conn) logIn(secret string) error {
-	nodeService := c.service()
-	c.ticket.Yield() // A key that is not known is waited for.
-	session, err := nodeService.Open(c.server.ctx, secret, c)
-	if err != nil {
-		return err
-	}
-	c.logOut()
-	c.session, c.ticket = session, &admission.Ticket{Party: c.socket.Party(nodeService.KeyName(secret)), Lane: admission.Bulk}
-	c.ctx = admission.WithTicket(session.Context(), c.ticket)
-	return nil
-}
-
-func (c *conn) logOut() {
-	c.ticket.Release()
-	if c.session != nil {
-		c.session.Close()
-	}
-	c.session, c.ctx, c.last = nil, c.server.ctx, snapshot{}
 }
 
 func (c *conn) service() *service.Service { return c.server.backend.Load().Service }

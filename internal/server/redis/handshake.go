@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/tenure-lease/tenure/internal/server/redis/reply"
-	"github.com/tenure-lease/tenure/internal/server/refusal"
 )
 
 // This file is what clients say before they get to work.
@@ -17,23 +16,6 @@ const (
 	// maxClientName leaves room in a holder's label for a name, a library and an address.
 	maxClientName = 80
 )
-
-func (c *conn) logInWithoutKey() error {
-	err := c.logIn("")
-	if refusal.CodeOf(err) == refusal.Unauthenticated {
-		return refusal.Newf(refusal.Unauthenticated, "Authentication required: give an access key as the password.")
-	}
-	return err
-}
-
-// auth ignores a user name, since the secret tells which key it is.
-func (c *conn) auth(args []string) (reply.Reply, error) {
-	err := c.logIn(strings.TrimSpace(args[len(args)-1]))
-	if refusal.CodeOf(err) == refusal.Unauthenticated {
-		return nil, replyError("WRONGPASS " + refusal.As(err).Message)
-	}
-	return reply.OK, err
-}
 
 func (c *conn) hello(args []string) (_ reply.Reply, err error) {
 	resp3, name := c.resp3, c.name

@@ -202,6 +202,27 @@ func TestAMalformedDigestChangesNothing(t *testing.T) {
 	c.want("$a", "GET k")
 }
 
+func TestAClientOfAnotherClusterIsTurnedAway(t *testing.T) {
+	t.Parallel()
+	p := startPort(t)
+	own, other := p.service.View().Cluster, p.service.View().Cluster+1
+	for _, greeting := range []string{
+		"AUTH " + other.String() + " any", "HELLO 3 AUTH " + strings.ToUpper(other.String()) + " any",
+		"AUTH " + access.NewSecret(), "HELLO 2 AUTH default " + access.NewSecret(),
+	} {
+		c := p.client()
+		c.want("+PONG", "PING")
+		for _, command := range []string{greeting, "SET k v NX EX 600", "HELLO 3", "EVAL return 0"} {
+			c.want("-WRONGPASS…"+own.String(), command)
+		}
+	}
+	for _, greeting := range []string{"AUTH " + own.String() + " any", "AUTH default from-redis", "AUTH " + other.String()} {
+		c := p.client()
+		c.want("+OK", greeting)
+		c.want(":0", "EXISTS k")
+	}
+}
+
 func TestAccessKeysArePasswords(t *testing.T) {
 	t.Parallel()
 	keyOf := func(name string, role registry.Role, prefixes ...string) registry.Key {
