@@ -121,6 +121,7 @@ func sizeOfFiles(dir, except string) (total int64) {
 }
 
 func TestDiskComesBackDown(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	c := testcluster.Start(t, 1, "--history-count", "1000", "--snapshot-bytes", "262144")
 	first := stateOf(t, c, "").runOnce("name-0", 0)

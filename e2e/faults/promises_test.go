@@ -45,6 +45,7 @@ const (
 // TestPromises has the judge check what client processes saw while they and their
 // three servers were killed, frozen and parted, and an operator made slips.
 func TestPromises(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := startRun(t)
 	defer r.judge() // Even if progress stops, since a broken promise may be why.

@@ -9,12 +9,14 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/tenure-lease/tenure/embedded"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 const markup = `<script>document.title='run'</script><img src=x>`
 
 // TestPage's scenarios share one browser, and one node on which each has names of its own.
 func TestPage(t *testing.T) {
+	testenv.Slow(t)
 	browser := startBrowser(t)
 	shared := startNode(t, embedded.Config{})
 	for name, scenario := range map[string]func(context.Context, node){

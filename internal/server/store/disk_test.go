@@ -24,6 +24,7 @@ type testDisk struct {
 
 // openOn opens a store whose every use of fs is first shown to watch, which may fail it.
 func openOn(fs *vfs.MemFS, options Options, watch errorfs.InjectorFunc) (*testDisk, error) {
+	options.zeroAhead = 2 * pageBytes // Even short scripts then write past the zeros.
 	if options.fs = fs; watch != nil {
 		options.fs = errorfs.Wrap(fs, watch)
 	}

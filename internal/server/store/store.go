@@ -37,7 +37,8 @@ type Options struct {
 	HistoryCount int
 	Log          *slog.Logger
 
-	fs vfs.FS
+	fs        vfs.FS
+	zeroAhead int64
 }
 
 var errClosed = errors.New("the data directory has been closed")
@@ -129,7 +130,7 @@ func open(path string, options Options, why purpose) (*Store, error) {
 	s := &Store{
 		options:    options,
 		dir:        directory{fs: options.fs, path: path},
-		disk:       &failStopFS{FS: zeroAheadFS{options.fs}},
+		disk:       &failStopFS{FS: zeroAheadFS{options.fs, cmp.Or(options.zeroAhead, zeroAheadBytes)}},
 		pruneDue:   make(chan struct{}, 1),
 		indexDue:   make(chan struct{}, 1),
 		stopUpkeep: func() {},

@@ -15,19 +15,22 @@ const (
 // a file has to write the file system's own records too, and takes about twice as
 // long. Pebble avoids that by reusing its logs, but a quiet node seldom fills one.
 // It reads zeros as it does what is left of a reused log: as the end.
-type zeroAheadFS struct{ vfs.FS }
+type zeroAheadFS struct {
+	vfs.FS
+	ahead int64
+}
 
 func (fs zeroAheadFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := fs.FS.Create(name, category)
 	if err != nil || category != logCategory {
 		return file, err
 	}
-	return &zeroAheadFile{File: file}, nil
+	return &zeroAheadFile{File: file, ahead: fs.ahead}, nil
 }
 
 type zeroAheadFile struct {
 	vfs.File
-	writes, written, zeroed int64
+	ahead, writes, written, zeroed int64
 }
 
 var zeroPage [pageBytes]byte
@@ -37,7 +40,7 @@ func (f *zeroAheadFile) Write(data []byte) (int, error) {
 	f.writes, f.written = f.writes+1, f.written+int64(n)
 	// Where writes are large, the zeros would cost more than they save.
 	if f.written > f.zeroed && f.written/f.writes < pageBytes {
-		for f.zeroed = f.written; f.zeroed < f.written+zeroAheadBytes && err == nil; {
+		for f.zeroed = f.written; f.zeroed < f.written+f.ahead && err == nil; {
 			rest := zeroPage[f.zeroed%pageBytes:]
 			_, err = f.WriteAt(rest, f.zeroed)
 			f.zeroed += int64(len(rest))

@@ -14,7 +14,7 @@ import (
 func TestSmallWritesSeldomLengthenALogAndLargeOnesGetNoZeros(t *testing.T) {
 	t.Parallel()
 	for size, wantGrowths := range map[int]int{300: 3, 2 * pageBytes: 2000} {
-		fs := zeroAheadFS{vfs.NewMem()}
+		fs := zeroAheadFS{vfs.NewMem(), zeroAheadBytes}
 		f, err := fs.Create("log", logCategory)
 		check(t, err)
 		var all []byte

@@ -45,6 +45,7 @@ func Node(t testing.TB) string {
 // need treats a missing language as testenv.Need does a missing program.
 func need(t testing.TB, prepare func() (string, error)) string {
 	t.Helper()
+	testenv.Slow(t)
 	program, err := prepare()
 	if errors.Is(err, ErrMissing) && !testenv.Thorough() {
 		t.Skip(err)

@@ -30,6 +30,14 @@ func RunManyAtOnce() {
 // Thorough reports whether to use the heavier settings of a test, as CI does.
 func Thorough() bool { return os.Getenv("CI") == "true" }
 
+// Slow leaves a test out of `go test -short`.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it is too slow for -short")
+	}
+}
+
 // Need returns the path of an outside program. Where it is missing the test is
 // skipped, or fails if CI=true.
 func Need(t testing.TB, program, debianPackage string) string {
