@@ -39,8 +39,10 @@ func peakResidentBytes(t *testing.T, pid int) int {
 }
 
 // floodWithClaims sends a limit's worth of claims at a time, and counts the replies by code.
-func floodWithClaims(stream *apitest.BatchStream, prefix string, until time.Time) (map[connect.Code]int, error) {
-	codes, value := map[connect.Code]int{}, strings.Repeat("v", 1024)
+// The floods' messages are together over the node's memory for requests, so on busy cores
+// one can wait too long for it. That ends its stream, and it goes on with another.
+func floodWithClaims(open func() *apitest.BatchStream, prefix string, until time.Time) (map[connect.Code]int, error) {
+	stream, codes, value := open(), map[connect.Code]int{}, strings.Repeat("v", 1024)
 	for round := 0; round == 0 || time.Now().Before(until); round++ {
 		batch := &tenurev1.CallBatch{}
 		for i := range floodLimit {
@@ -48,12 +50,14 @@ func floodWithClaims(stream *apitest.BatchStream, prefix string, until time.Time
 			claim.Value = value
 			batch.Calls = append(batch.Calls, &tenurev1.Call{Id: uint64(i), Request: &tenurev1.Call_Acquire{Acquire: claim}})
 		}
-		if err := stream.Send(batch); err != nil {
-			return nil, err
-		}
+		_ = stream.Send(batch) // If the stream has ended, Receive says why.
 		for answered := 0; answered < floodLimit; {
 			replies, err := stream.Receive()
-			if err != nil {
+			if connect.CodeOf(err) == connect.CodeResourceExhausted && strings.Contains(err.Error(), "too many large requests") {
+				codes[connect.CodeResourceExhausted]++
+				stream = open()
+				break
+			} else if err != nil {
 				return nil, err
 			}
 			for _, reply := range replies.Replies {
@@ -96,9 +100,9 @@ func TestOverloadCostsHoldersNothing(t *testing.T) {
 	flooding.Go(func() { askWithoutReading(deaf, "live/0") })
 	until := time.Now().Add(floodTTL + time.Second)
 	for i := range floodStreams {
-		stream := callAs(t, c, n, "").OpenBatches()
+		caller := callAs(t, c, n, "")
 		flooding.Go(func() {
-			codes, err := floodWithClaims(stream, fmt.Sprint("flood/", i, "/"), until)
+			codes, err := floodWithClaims(caller.OpenBatches, fmt.Sprint("flood/", i, "/"), until)
 			if delete(codes, 0); err != nil || len(codes) != 1 || codes[connect.CodeResourceExhausted] == 0 {
 				t.Errorf("a flood was refused with %v, %v", codes, err)
 			}
