@@ -80,6 +80,7 @@ func askWithoutReading(stream *apitest.BatchStream, name string) {
 }
 
 func TestOverloadCostsHoldersNothing(t *testing.T) {
+	testenv.Slow(t)
 	// The limit is soft: it hurries the collector, and hides nothing that is kept.
 	testcluster.Binary(t)
 	t.Setenv("GOMEMLIMIT", strconv.Itoa(floodMemoryCap*3/4))

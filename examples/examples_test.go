@@ -13,6 +13,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/testing/clientenv"
 	"github.com/tenure-lease/tenure/internal/testing/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
@@ -49,6 +50,7 @@ var stories = map[string][]string{
 }
 
 func TestExamples(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	page, err := os.ReadFile("../docs/examples.md")
 	if err != nil {

@@ -18,11 +18,13 @@ import (
 	"github.com/tenure-lease/tenure"
 	"github.com/tenure-lease/tenure/fence"
 	"github.com/tenure-lease/tenure/internal/testing/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 // TestFrozenHolder freezes a holder past its TTL between its read of a counter
 // and its write, while another takes over.
 func TestFrozenHolder(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name := range resources {
 		t.Run(name, func(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/core/durable"
 	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 // churn writes so many entries of 64 KiB that do not compress, with history
@@ -40,6 +41,7 @@ func churn(s *Store, count uint64) (last uint64, err error) {
 }
 
 func TestDiskUseLevelsOff(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	d := newDisk(t, Options{HistoryCount: 100}, founder(1))
 	_, err := churn(d.Store, 2048)

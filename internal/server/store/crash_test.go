@@ -16,6 +16,7 @@ import (
 	"github.com/tenure-lease/tenure/internal/core/durable"
 	"github.com/tenure-lease/tenure/internal/core/durable/durabletest"
 	"github.com/tenure-lease/tenure/internal/core/lease"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 // life takes a directory from nothing through enrolment, writes that fill
@@ -72,6 +73,7 @@ func changesDisk(op errorfs.Op) bool {
 }
 
 func TestPowerCutAtAnyPointLosesNothingAcknowledged(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for seed, percent := range []int{0, 50} {
 		type cut struct {
@@ -104,6 +106,7 @@ func TestPowerCutAtAnyPointLosesNothingAcknowledged(t *testing.T) {
 }
 
 func TestFullDiskAtAnyPointIsAnErrorAndLosesNothing(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for room := int64(0); ; room++ {
 		var used atomic.Int64
