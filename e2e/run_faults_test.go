@@ -93,6 +93,7 @@ func TestRunStopsWhenRevoked(t *testing.T) {
 }
 
 func TestRunKeepsItsTokenThroughAServerFault(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		nodes int
 		fault func(*testcluster.Cluster)

@@ -107,6 +107,7 @@ func background(t *testing.T, cmd *exec.Cmd) (wait func() int) {
 }
 
 func TestRunGoesOnWithoutItsLog(t *testing.T) {
+	t.Parallel()
 	for name, broken := range brokenLogs {
 		t.Run(name, func(t *testing.T) {
 			s := newRunStage(t, 1)
