@@ -35,7 +35,8 @@ type Config struct {
 	Join []string
 	// Ranges is zero if the operator has not said.
 	Ranges int
-	// Patience is how long a join that the cluster refuses is tried again.
+	// Patience is how long a cluster is asked again if it refuses a join, or
+	// cannot say which member it expects here.
 	Patience time.Duration
 	// Listen is how long a node that would found a cluster first listens for
 	// calls from one that it belonged to.

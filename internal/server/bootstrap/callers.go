@@ -69,17 +69,38 @@ func (b *Bootstrap) expected(ctx context.Context, caller peer.Caller) (answer, r
 	return a, registry.Member{}
 }
 
+// awaitExpected is expected for as long as Patience lasts. A caller that has just
+// started, joined or stopped cannot say whom it called, but it or another soon can.
+func (b *Bootstrap) awaitExpected(ctx context.Context, caller peer.Caller) (answer, registry.Member, error) {
+	giveUpAt := time.Now().Add(b.config.Patience)
+	for {
+		a, member := b.expected(ctx, caller)
+		if member.ID != 0 || time.Now().After(giveUpAt) {
+			return a, member, nil
+		}
+		if err := b.wait(ctx, fmt.Sprintf("joining: asking cluster %s which member it expects at this peer address", caller.Cluster)); err != nil {
+			return a, member, err
+		}
+		if next := b.caller(); next != nil && next.Cluster == caller.Cluster {
+			caller = *next
+		}
+	}
+}
+
 // rejoin enters the caller's cluster, if this node has the name of the member
 // that was called. Anything else is for the operator to decide.
 func (b *Bootstrap) rejoin(ctx context.Context, caller peer.Caller) (durable.State, error) {
-	a, member := b.expected(ctx, caller)
+	a, member, err := b.awaitExpected(ctx, caller)
+	if err != nil {
+		return durable.State{}, err
+	}
 	if member.Name != b.name() {
 		return durable.State{}, fmt.Errorf("cluster %s, which has a node at %s, still counts on a member%s at this peer address, and a second cluster would grant the same names: "+
 			"to take that member's place, give its name as --node, and --join %s instead of --cluster; to begin a new cluster, first stop the old one or remove the member from it",
-			caller.Cluster, caller.Addr, named(member), caller.Addr)
+			caller.Cluster, a.addr, named(member), a.addr)
 	}
 	b.config.Log.Warn("the data directory is empty, but a cluster still counts this node as a member: joining that one instead of founding another",
-		"cluster", caller.Cluster.String(), "through", caller.Addr)
+		"cluster", caller.Cluster.String(), "through", a.addr)
 	return b.join(ctx, addrsOf(a.members))
 }
 
