@@ -29,7 +29,7 @@ const (
 // TestClientsContendUnderFaults has the judge check what all clients saw while they
 // competed for the same names, nodes and clients were struck, and replies went astray.
 func TestClientsContendUnderFaults(t *testing.T) {
-	testenv.Slow(t)
+	slowUnlessOwnDriver(t)
 	t.Parallel()
 	present := presentClients(t)
 	if *ownDriver != "" {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/testing/clientenv"
 	"github.com/tenure-lease/tenure/internal/testing/testcluster"
+	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
 var ownDriver = flag.String("driver", "", "the shell command that starts a driver to test in place of the project's own")
@@ -81,5 +82,13 @@ func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// slowUnlessOwnDriver spares the author of a client a pass that has left tests out.
+func slowUnlessOwnDriver(t *testing.T) {
+	t.Helper()
+	if *ownDriver == "" {
+		testenv.Slow(t)
 	}
 }

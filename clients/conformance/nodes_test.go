@@ -120,7 +120,7 @@ func serves(t *testing.T, n *testcluster.Node) bool {
 }
 
 func TestOutlastsAnOutageInLineAndInAWatch(t *testing.T) {
-	testenv.Slow(t)
+	slowUnlessOwnDriver(t)
 	t.Parallel()
 	// It is longer than a client waits for a first answer.
 	const outage = 12 * time.Second

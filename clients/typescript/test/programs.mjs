@@ -15,7 +15,7 @@ export function needs(variable) {
   if (!process.env[variable] && process.env.CI === "true") {
     throw new Error(`${variable} is not set`);
   }
-  return { timeout: 300_000, skip: !process.env[variable] && `${variable} is not set: run go test ./clients` };
+  return { timeout: 300_000, skip: !process.env[variable] && `${variable} is not set: run go test ./clients -run TypeScript` };
 }
 
 export async function run(command, args, options) {

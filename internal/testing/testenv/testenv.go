@@ -30,11 +30,13 @@ func RunManyAtOnce() {
 // Thorough reports whether to use the heavier settings of a test, as CI does.
 func Thorough() bool { return os.Getenv("CI") == "true" }
 
-// Slow leaves a test out of `go test -short`.
+// Slow leaves a test out of a plain `go test`, which is to stay at two minutes.
+// It runs in CI, with ALL_TESTS=true, or when -run picks it; never with -short.
 func Slow(t testing.TB) {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("it is too slow for -short")
+	asked := Thorough() || os.Getenv("ALL_TESTS") == "true" || flag.Lookup("test.run").Value.String() != ""
+	if !asked || testing.Short() {
+		t.Skipf("it is slow: run it with ALL_TESTS=true or -run, and without -short")
 	}
 }
 

@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"flag"
 	"net"
 	"runtime"
 	"sync"
@@ -26,6 +27,38 @@ func TestAMissingProgramIsNeverSkippedInCI(t *testing.T) {
 			t.Errorf("with CI=%q the test %s", ci, v.ended)
 		}
 	}
+}
+
+func TestASlowTestRunsInCIAndWhenAskedFor(t *testing.T) {
+	for _, c := range []struct{ ci, all, run, short, want string }{
+		{"", "", "", "false", "skipped"},
+		{"true", "", "", "false", ""},
+		{"", "true", "", "false", ""},
+		{"", "", "Python", "false", ""},
+		{"true", "", "", "true", "skipped"},
+	} {
+		t.Setenv("CI", c.ci)
+		t.Setenv("ALL_TESTS", c.all)
+		setFlag(t, "test.run", c.run)
+		setFlag(t, "test.short", c.short)
+		v := &verdict{TB: t}
+		var test sync.WaitGroup
+		test.Go(func() { Slow(v) })
+		if test.Wait(); v.ended != c.want {
+			t.Errorf("%+v: the test %q", c, v.ended)
+		}
+	}
+}
+
+func setFlag(t *testing.T, name, value string) {
+	set := func(value string) {
+		if err := flag.Set(name, value); err != nil {
+			t.Fatal(err)
+		}
+	}
+	before := flag.Lookup(name).Value.String()
+	t.Cleanup(func() { set(before) })
+	set(value)
 }
 
 func TestAPortInUseIsNotFreeAndNoneIsGivenTwice(t *testing.T) {
