@@ -60,7 +60,7 @@ func (w *watcher) sendPage(ctx context.Context, send func([]Event) error) error 
 
 func (w *watcher) sendChanges(ctx context.Context, send func([]Event) error) error {
 	pace := w.service.watchPace
-	events, err := w.nextChanges(ctx, time.Now().Add(alivePeriod), pace.batchBytes())
+	events, err := w.nextChanges(ctx, pace.aliveDue(w.party, time.Now()), pace.batchBytes())
 	switch {
 	case err != nil:
 		return err

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"hash/maphash"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/tenure-lease/tenure/internal/core/valid"
+	"github.com/tenure-lease/tenure/internal/server/admission"
 )
 
 // What it takes to tell a watcher something, in nanoseconds of one core.
@@ -41,6 +43,8 @@ const (
 	// after stuckAfter has a slow client, and no longer counts.
 	sendersPerCore = 4
 	stuckAfter     = 5 * time.Millisecond
+	// aliveBeat is the time between the moments at which one party's signs of life may fall due.
+	aliveBeat = alivePeriod / 4
 )
 
 // watchPace keeps all the watchers of a node to a share of its cores and its
@@ -52,6 +56,8 @@ type watchPace struct {
 	senders     chan struct{}
 	// batches counts the watchers that hold changes.
 	batches atomic.Int64
+	began   time.Time
+	seed    maphash.Seed
 }
 
 func newWatchPace() *watchPace {
@@ -59,11 +65,19 @@ func newWatchPace() *watchPace {
 	return &watchPace{
 		quiet: rate.NewLimiter(share, int(watchBurst)), busy: rate.NewLimiter(share, int(watchBurst)),
 		pages: semaphore.NewWeighted(pageMemory), senders: make(chan struct{}, sendersPerCore*runtime.GOMAXPROCS(0)),
+		began: time.Now(), seed: maphash.MakeSeed(),
 	}
 }
 
 func (p *watchPace) batchBytes() int {
 	return min(mostBatchBytes, batchMemory/int(p.batches.Load()+1))
+}
+
+// aliveDue returns the party's last beat within alivePeriod. The signs of life of
+// one connection then share writes, and those of different ones do not come in a burst.
+func (p *watchPace) aliveDue(party *admission.Party, now time.Time) time.Time {
+	latest, offset := now.Add(alivePeriod), time.Duration(maphash.Comparable(p.seed, party)%uint64(aliveBeat))
+	return latest.Add(-(latest.Sub(p.began) + offset) % aliveBeat)
 }
 
 // fewAtOnce keeps thousands of sends from queueing for the cores ahead of a

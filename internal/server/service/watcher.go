@@ -83,6 +83,7 @@ func (e Event) Encoded(form feed.Encoding, encode func() []byte) []byte {
 type watcher struct {
 	service *Service
 	caller  *access.Caller
+	party   *admission.Party
 	subject Subject
 	seat    *admission.Seat
 	cancel  context.CancelCauseFunc
@@ -115,7 +116,7 @@ type page struct {
 // that it returns ends if the watcher's seat goes to another key.
 func (s *Service) newWatcher(ctx context.Context, subject Subject) (_ context.Context, _ *watcher, err error) {
 	caller, party := callerOf(ctx), s.config.Gate.PartyOf(ctx)
-	w, partitions := &watcher{service: s, caller: caller, subject: subject}, []partition{{rangeID: names.Range(subject.Name, len(s.View().Leaders))}}
+	w, partitions := &watcher{service: s, caller: caller, party: party, subject: subject}, []partition{{rangeID: names.Range(subject.Name, len(s.View().Leaders))}}
 	switch {
 	case subject.Name == "":
 		partitions, err = s.partitions(caller, subject.Prefix)
