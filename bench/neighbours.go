@@ -48,12 +48,11 @@ func neighbours(ctx context.Context, l *lab, out io.Writer) error {
 					continue
 				}
 				began := time.Now()
-				o := &outcome{Row: r.id, Nodes: nodes, Size: max(size/l.shrink, 1)}
-				before, beforeErr := readHostCPU()
-				err := (&trial{lab: l, row: r, found: o}).run(ctx)
-				after, afterErr := readHostCPU()
-				o.OthersCPU = after.othersShareSince(before)
-				o.judge(r, errors.Join(err, beforeErr, afterErr))
+				turns := make(outcomes, max(r.turns/l.shrink, 1))
+				for i := range turns {
+					turns[i] = runTurn(ctx, l, r, nodes, size)
+				}
+				o := turns.typical(r)
 				log.Printf("%-12s %d nodes, size %d, %.1f s: %s", r.id, nodes, o.Size, time.Since(began).Seconds(), o.verdict())
 				found = append(found, o)
 			}
@@ -63,6 +62,16 @@ func neighbours(ctx context.Context, l *lab, out io.Writer) error {
 		return errors.Join(ctx.Err(), fmt.Errorf("-only %q matches no row", l.only))
 	}
 	return errors.Join(found.print(out, l.options), l.writeJSON(found), found.missed(), ctx.Err())
+}
+
+func runTurn(ctx context.Context, l *lab, r row, nodes, size int) *outcome {
+	o := &outcome{Row: r.id, Nodes: nodes, Size: max(size/l.shrink, 1)}
+	before, beforeErr := readHostCPU()
+	err := (&trial{lab: l, row: r, found: o}).run(ctx)
+	after, afterErr := readHostCPU()
+	o.OthersCPU = after.othersShareSince(before)
+	o.judge(r, errors.Join(err, beforeErr, afterErr))
+	return o
 }
 
 func (t *trial) run(ctx context.Context) error {

@@ -33,15 +33,18 @@ type outcome struct {
 	// OthersCPU is the part of the host's cores that other programs took meanwhile.
 	OthersCPU float64 `json:"othersCPU"`
 	// Writes and WritesWithout are acquires + releases a second.
-	Writes        float64  `json:"writes,omitempty"`
-	WritesWithout float64  `json:"writesWithout,omitempty"`
-	Error         string   `json:"error,omitempty"`
-	Misses        []string `json:"misses,omitempty"`
+	Writes        float64 `json:"writes,omitempty"`
+	WritesWithout float64 `json:"writesWithout,omitempty"`
+	// Shares has each turn's share of writes, least first, if there were several.
+	Shares []float64 `json:"shares,omitempty"`
+	Error  string    `json:"error,omitempty"`
+	Misses []string  `json:"misses,omitempty"`
 
 	what   string
 	outage bool
 }
 
+// judge looks at every target but the share of writes, which is for typical.
 func (o *outcome) judge(r row, err error) {
 	o.what, o.outage = r.what, r.outage
 	missIf := func(missed bool, format string, args ...any) {
@@ -61,13 +64,33 @@ func (o *outcome) judge(r row, err error) {
 		return
 	}
 	missIf(n.Done+n.Refused == 0 && (n.Failed > 0 || n.Open == 0), "the load was neither served nor refused: %s", n.FirstFailure)
-	missIf(r.minShare > 0 && !(o.Writes/o.WritesWithout >= r.minShare), "writes are under %.0f%% of the rate without watchers", 100*r.minShare)
 	missIf(r.minShare > 0 && n.Refused+n.Failed > 0, "not every watcher was watching throughout")
 	missIf(r.overLimit && (n.Done == 0 || n.Refused == 0 || n.Done+n.Refused < int64(o.Size)), "of %d leases, %d were granted and %d refused", o.Size, n.Done, n.Refused)
 	if s := n.Shards; s != nil {
 		missIf(!s.Balanced || s.Took > maxBalance, "not balanced within %v", maxBalance)
 		missIf(s.Bytes > maxBytesPerShard*(o.Size+s.Workers), "traffic is over %d bytes for each shard and worker", maxBytesPerShard)
 	}
+}
+
+func (o *outcome) share() float64 { return o.Writes / o.WritesWithout }
+
+// typical returns the turn that stands for a row: one that missed a target, or
+// else the one with the median share of writes.
+func (all outcomes) typical(r row) *outcome {
+	if i := slices.IndexFunc(all, func(o *outcome) bool { return len(o.Misses) > 0 }); i >= 0 {
+		return all[i]
+	}
+	slices.SortFunc(all, func(a, b *outcome) int { return cmp.Compare(a.share(), b.share()) })
+	median := all[(len(all)-1)/2]
+	if r.minShare > 0 && !(median.share() >= r.minShare) {
+		median.Misses = []string{fmt.Sprintf("writes are under %.0f%% of the rate without watchers", 100*r.minShare)}
+	}
+	if len(all) > 1 {
+		for _, o := range all {
+			median.Shares = append(median.Shares, o.share())
+		}
+	}
+	return median
 }
 
 func (o *outcome) verdict() string {
@@ -85,7 +108,11 @@ func (o *outcome) note() string {
 		return fmt.Sprintf("%s %.1f s, with %s of traffic: %s for each shard and worker",
 			state, s.Took.Seconds(), inMebibytes.format(float64(s.Bytes)/mebibyte), inBytes.format(float64(s.Bytes/(o.Size+s.Workers))))
 	case o.WritesWithout > 0:
-		return fmt.Sprintf("writes %s: %s of %s", perSecond.format(o.Writes), inPercent.format(100*o.Writes/o.WritesWithout), perSecond.format(o.WritesWithout))
+		note := fmt.Sprintf("writes %s: %s of %s", perSecond.format(o.Writes), inPercent.format(100*o.share()), perSecond.format(o.WritesWithout))
+		if n := len(o.Shares); n > 0 {
+			note += fmt.Sprintf(", the median of %d turns from %s to %s", n, inPercent.format(100*o.Shares[0]), inPercent.format(100*o.Shares[n-1]))
+		}
+		return note
 	case o.Writes > 0:
 		return "writes " + perSecond.format(o.Writes)
 	case o.outage:

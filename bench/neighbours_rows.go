@@ -32,6 +32,9 @@ type row struct {
 
 	// minShare is the least rate of writes, as a share of that without the load.
 	minShare float64
+	// turns, if set, is how many times it runs, each on a new cluster. One share
+	// varies by more than a tenth, so a close target is judged by the median.
+	turns int
 	// overLimit means that some must be refused, and that memory may be large.
 	overLimit bool
 	// outage means that renewals must wait for an election, so their time is not judged.
@@ -63,7 +66,7 @@ func init() {
 		{id: "list", what: "JSON callers of List, for pages of 1,000", size: 300, limit: mostConnections, load: (*noise).list},
 		{id: "slow-readers", what: "slow readers of a page of 4 KiB values", size: 300, limit: mostConnections, load: (*noise).slowReaders},
 		{id: "share-busy", what: "watchers of a busy prefix", size: 200, load: watchers(true), conduct: (*trial).besideWrites, minShare: 0.3},
-		{id: "share-quiet", what: "watchers that never match", size: 2000, load: watchers(false), conduct: (*trial).besideWrites, minShare: 0.9},
+		{id: "share-quiet", what: "watchers that never match", size: 2000, load: watchers(false), conduct: (*trial).besideWrites, minShare: 0.9, turns: 9},
 		{id: "watch-busy", what: "watchers of a busy prefix", size: 5000, limit: mostWatchers, load: watchers(true), conduct: (*trial).besideWrites},
 		{id: "watch-quiet", what: "watchers that never match", size: 9000, limit: mostWatchers, load: watchers(false), conduct: (*trial).besideWrites},
 		{id: "gets", what: "Gets at once, of a name with 1,000 waiters", size: 20_000, limit: mostCalls, load: (*noise).gets},

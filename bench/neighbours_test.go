@@ -58,8 +58,26 @@ func TestEachTargetCanBeMissed(t *testing.T) {
 		{row{}, outcome{Size: 1, Noise: tally{Done: 1, Shards: &balance{Balanced: true, Bytes: 2049}}}, "traffic"},
 	} {
 		c.outcome.judge(c.row, nil)
-		if got := c.outcome.verdict(); !strings.Contains(got, c.want) || (outcomes{&c.outcome}.missed() == nil) != (c.want == "ok") {
+		if got := (outcomes{&c.outcome}).typical(c.row).verdict(); !strings.Contains(got, c.want) || (outcomes{&c.outcome}.missed() == nil) != (c.want == "ok") {
 			t.Errorf("the verdict is %q, want %q", got, c.want)
+		}
+	}
+}
+
+func TestTurnsAreJudgedByTheirMedianShareAndTheirWorstOfTheRest(t *testing.T) {
+	for want, turns := range map[string][]outcome{
+		"ok":              {{Writes: 50}, {Writes: 99}, {Writes: 91}},
+		"under 90%":       {{Writes: 89}, {Writes: 150}, {Writes: 88}},
+		"bystanders lost": {{Writes: 95}, {Writes: 96}, {Writes: 99, Lost: 1}},
+	} {
+		r, all := row{minShare: 0.9}, outcomes{}
+		for _, o := range turns {
+			o.Noise, o.WritesWithout = tally{Done: 1}, 100
+			o.judge(r, nil)
+			all = append(all, &o)
+		}
+		if got := all.typical(r).verdict(); !strings.Contains(got, want) {
+			t.Errorf("the verdict is %q, want %q", got, want)
 		}
 	}
 }
