@@ -12,16 +12,17 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/tenure-lease/tenure/internal/testing/testenv"
 )
 
-// releasedCommit is the oldest code that today's must work with.
-const releasedCommit = "de42890"
+// commit names the released code of one version, which today's must work with.
+type commit string
 
-var withRelease = flag.Bool("released", false, "run the tests that build commit "+releasedCommit)
+const firstRelease, secondRelease commit = "de42890", "62e48e2"
+
+var withRelease = flag.Bool("released", false, "run the tests that build released commits")
 
 func runIn(dir, program string, args ...string) error {
 	cmd := exec.Command(program, args...)
@@ -32,14 +33,14 @@ func runIn(dir, program string, args ...string) error {
 	return nil
 }
 
-// unpackRelease keeps the source at one path from run to run, so that Go's build
+// unpack keeps the source at one path from run to run, so that Go's build
 // cache knows it again.
-var unpackRelease = sync.OnceValues(func() (string, error) {
+func (c commit) unpack() (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, "tenure-tests", releasedCommit)
+	dir := filepath.Join(cache, "tenure-tests", string(c))
 	unpacked := func() bool { _, err := os.Stat(filepath.Join(dir, "go.mod")); return err == nil }
 	if unpacked() {
 		return dir, nil
@@ -54,29 +55,29 @@ var unpackRelease = sync.OnceValues(func() (string, error) {
 	defer os.RemoveAll(partial)
 	archive := partial + ".tar"
 	defer os.Remove(archive)
-	if err := errors.Join(runIn("..", "git", "archive", "-o", archive, releasedCommit), runIn(partial, "tar", "-xf", archive)); err != nil {
+	if err := errors.Join(runIn("..", "git", "archive", "-o", archive, string(c)), runIn(partial, "tar", "-xf", archive)); err != nil {
 		return "", err
 	}
-	if err := os.Rename(partial, dir); !unpacked() { // Another run may have been first.
+	if err := os.Rename(partial, dir); !unpacked() { // Another test may have been first.
 		return "", err
 	}
 	return dir, nil
-})
+}
 
-// releasedSource returns the tree of the released commit.
-func releasedSource(t *testing.T) string {
+// source returns the commit's tree.
+func (c commit) source(t *testing.T) string {
 	t.Helper()
 	if !*withRelease && !testenv.Thorough() {
-		t.Skipf("building commit %s takes too long for every run: give -released, or set CI=true", releasedCommit)
+		t.Skipf("building commit %s takes too long for every run: give -released, or set CI=true", c)
 	}
-	if err := runIn("..", "git", "cat-file", "-e", releasedCommit+"^{commit}"); err != nil {
+	if err := runIn("..", "git", "cat-file", "-e", string(c)+"^{commit}"); err != nil {
 		giveUp := t.Skipf
 		if testenv.Thorough() {
 			giveUp = t.Fatalf
 		}
-		giveUp("this checkout lacks commit %s (in a shallow clone: git fetch --unshallow): %v", releasedCommit, err)
+		giveUp("this checkout lacks commit %s (in a shallow clone: git fetch --unshallow): %v", c, err)
 	}
-	dir, err := unpackRelease()
+	dir, err := c.unpack()
 	noError(t, err)
 	return dir
 }
@@ -90,11 +91,17 @@ func buildIn(t *testing.T, dir, what string) string {
 	return program
 }
 
-// The released commit's examples and example tests become a user's module, which
+// A released commit's examples and example tests become a user's module, which
 // is given today's Tenure.
 func TestProgramsWrittenForTheReleaseBuildUnchanged(t *testing.T) {
 	t.Parallel()
-	source, user, copied := os.DirFS(releasedSource(t)), t.TempDir(), 0
+	for _, release := range []commit{firstRelease, secondRelease} {
+		t.Run(string(release), func(t *testing.T) { vetExamplesOf(t, os.DirFS(release.source(t))) })
+	}
+}
+
+func vetExamplesOf(t *testing.T, source fs.FS) {
+	user, copied := t.TempDir(), 0
 	write := func(path string, content []byte) error {
 		path = filepath.Join(user, path)
 		return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o644))

@@ -26,7 +26,7 @@ import (
 
 const upgradeRanges = 2
 
-// upgrade is a cluster on its way from the released commit to today's code.
+// upgrade is a cluster on its way from a released commit to today's code.
 type upgrade struct {
 	*testcluster.Cluster
 	t    *testing.T
@@ -34,12 +34,8 @@ type upgrade struct {
 	load *grantLoad
 }
 
-func TestRollingUpgradeFromTheRelease(t *testing.T) {
-	t.Parallel()
-	source := releasedSource(t)
-	holderFile, err := filepath.Abs("testdata/holder/main.go")
-	noError(t, err)
-	oldHolder, rebuiltHolder := buildIn(t, source, holderFile), buildIn(t, ".", holderFile)
+// beginUpgrade starts a cluster of the code in source, under load.
+func beginUpgrade(t *testing.T, source string) *upgrade {
 	u := &upgrade{t: t, old: buildIn(t, source, "./cmd/tenure")}
 	u.Cluster = testcluster.New(t, testcluster.Options{Nodes: 3, Secure: true,
 		Flags: []string{"--ranges", fmt.Sprint(upgradeRanges), "--snapshot-bytes", "16384"}})
@@ -49,6 +45,60 @@ func TestRollingUpgradeFromTheRelease(t *testing.T) {
 	u.Start()
 	u.mustOld("keys", "create", "app", "--role", "hold")
 	u.load = startLoad(t, u.Cluster)
+	return u
+}
+
+// buildHolder builds testdata/holder with the client in source.
+func buildHolder(t *testing.T, source string) string {
+	file, err := filepath.Abs("testdata/holder/main.go")
+	noError(t, err)
+	return buildIn(t, source, file)
+}
+
+func TestRollingUpgradeFromTheReleaseOfVersionTwo(t *testing.T) {
+	t.Parallel()
+	source := secondRelease.source(t)
+	oldHolder := buildHolder(t, source)
+	u := beginUpgrade(t, source)
+	finishOld := u.holdWith(oldHolder, "old")
+
+	n1, n2, n3 := u.Nodes[0], u.Nodes[1], u.Nodes[2]
+	var beforeRise string
+	rideThrough(t, u.Cluster, func(*testcluster.Cluster) {
+		u.wantVersion(n1, version.Second)
+		u.swap(n1, "")
+		u.callThrough(n1, n2)
+		u.callThrough(n2, n1)
+		awaitSnapshots(t, n1, upgradeRanges, func(int) { u.load.awaitMore(1) })
+		u.swap(n1, u.old)
+		u.callThrough(n3, n1)
+
+		u.swap(n1, "")
+		u.swap(n2, "")
+		u.wantVersion(n2, version.Second)
+		n3.Stop()
+		beforeRise = n3.CopyData()
+		u.swap(n3, "")
+		for _, n := range u.Nodes {
+			u.wantVersion(n, version.Latest)
+		}
+	})
+	u.load.stop()
+
+	u.wantOldNodesRefused(n3, beforeRise)
+	u.wantOldCommandsToWork()
+	finishOld()
+	u.load.verify(n1)
+	backup := filepath.Join(t.TempDir(), "old.backup")
+	u.mustOld("backup", backup)
+	u.wantRestoredByOld(backup)
+}
+
+func TestRollingUpgradeFromTheReleaseOfVersionOne(t *testing.T) {
+	t.Parallel()
+	source := firstRelease.source(t)
+	oldHolder, rebuiltHolder := buildHolder(t, source), buildHolder(t, ".")
+	u := beginUpgrade(t, source)
 	finishOld, finishRebuilt := u.holdWith(oldHolder, nameIn(0, upgradeRanges, "old")), u.holdWith(rebuiltHolder, nameIn(1, upgradeRanges, "rebuilt"))
 
 	n1, n2, n3 := u.Nodes[0], u.Nodes[1], u.Nodes[2]
