@@ -13,6 +13,7 @@ import (
 
 	"github.com/tenure-lease/tenure/internal/client/pool"
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
+	"github.com/tenure-lease/tenure/internal/transport/dial"
 	"github.com/tenure-lease/tenure/internal/transport/protocol"
 )
 
@@ -61,12 +62,7 @@ func (n *network) upgrade(ctx context.Context, e pool.Endpoint) (pool.Stream, *t
 }
 
 // closeAtOnce skips TLS's goodbye. Nothing less frees a write to a server that has stopped reading.
-func closeAtOnce(conn net.Conn) {
-	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
-		conn = secure.NetConn()
-	}
-	conn.Close()
-}
+func closeAtOnce(conn net.Conn) { dial.Socket(conn).Close() }
 
 func (s *upgraded) greet(e pool.Endpoint, key string) (*tenurev1.Topology, error) {
 	req, err := http.NewRequest(http.MethodGet, e.URL()+protocol.UpgradePath, nil)
@@ -96,10 +92,7 @@ func (s *upgraded) greet(e pool.Endpoint, key string) (*tenurev1.Topology, error
 }
 
 func (s *upgraded) Send(batch *tenurev1.CallBatch) error {
-	framed, err := s.out.Frame(protocol.Batch, batch)
-	if err == nil {
-		_, err = s.conn.Write(framed)
-	}
+	_, err := s.conn.Write(s.out.Frame(protocol.Batch, batch))
 	return err
 }
 

@@ -114,7 +114,7 @@ func (b *requestBody) Read(into []byte) (int, error) {
 		from = &b.unread
 	}
 	if len(*from) == 0 {
-		return 0, b.err
+		return 0, protoconv.Error(b.err)
 	}
 	n := copy(into, *from)
 	if *from = (*from)[n:]; b.kind.many && len(b.unread) == 0 && cap(b.message) > admission.SmallBytes {
@@ -157,7 +157,7 @@ func (b *requestBody) next() error {
 		b.holdBack()
 	}
 	if err != nil {
-		return protoconv.Error(err)
+		return err
 	}
 	if b.unread = b.message; b.framed {
 		binary.BigEndian.PutUint32(b.prefix[1:], uint32(len(b.message)))

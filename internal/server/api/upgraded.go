@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/tenure-lease/tenure/internal/gen/tenurev1"
 	"github.com/tenure-lease/tenure/internal/server/protoconv"
 	"github.com/tenure-lease/tenure/internal/server/refusal"
@@ -52,12 +50,8 @@ func (s *Server) serveUpgraded(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		err = s.serveBatches(r.Context(), u, body.source)
 	}
-	if refused, ok := errors.AsType[*connect.Error](err); ok { // The body gives them this form.
-		err = refusal.Newf(refusal.Code(refused.Code()), "%s", refused.Message())
-	}
 	if err != nil && !errors.Is(err, context.Canceled) {
-		last, _ := u.out.Frame(protocol.Last, protoconv.Refusal(err)) // Encoding cannot fail.
-		_ = u.write(last)                                             // Nobody is left to tell.
+		_ = u.write(u.out.Frame(protocol.Last, protoconv.Refusal(err))) // Nobody is left to tell.
 	}
 }
 
@@ -80,11 +74,7 @@ func (u *upgraded) Receive() (*tenurev1.CallBatch, error) {
 }
 
 func (u *upgraded) Send(batch *tenurev1.ReplyBatch) error {
-	framed, err := u.out.Frame(protocol.Batch, batch)
-	if err != nil {
-		return err
-	}
-	return u.write(framed)
+	return u.write(u.out.Frame(protocol.Batch, batch))
 }
 
 func (u *upgraded) write(data []byte) error {

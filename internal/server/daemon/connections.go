@@ -10,6 +10,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/tenure-lease/tenure/internal/server/api"
+	"github.com/tenure-lease/tenure/internal/transport/dial"
 )
 
 // connectionLimit bounds the sockets of one port.
@@ -100,7 +101,7 @@ func (l *connectionLimit) evictOldest(from *list.List) {
 	l.unlist(c)
 	delete(l.all, c.Conn)
 	l.evicted++
-	socketOf(c.Conn).Close() // TLS would wait to say goodbye.
+	dial.Socket(c.Conn).Close() // TLS would wait to say goodbye.
 }
 
 // changed relies on HTTP/2 reporting a connection active while any stream is open.

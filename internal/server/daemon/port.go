@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tenure-lease/tenure/internal/server/admission"
+	"github.com/tenure-lease/tenure/internal/transport/dial"
 )
 
 const (
@@ -115,16 +116,8 @@ func (p *port) admitThrough(gate *admission.Gate, secure bool) {
 	p.listener, p.connections.countsUpgraded = gate.Listener(p.listener, secure), true
 	opened := p.server.ConnContext
 	p.server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
-		return admission.WithConn(opened(ctx, conn), socketOf(conn).(*admission.Conn))
+		return admission.WithConn(opened(ctx, conn), dial.Socket(conn).(*admission.Conn))
 	}
-}
-
-// socketOf returns what is under a connection's TLS, if it has any.
-func socketOf(conn net.Conn) net.Conn {
-	if secure, ok := conn.(*tls.Conn); ok {
-		return secure.NetConn()
-	}
-	return conn
 }
 
 // serve answers until close. With a nil config it does so in clear text.

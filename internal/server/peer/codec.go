@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -131,8 +130,5 @@ func readEnvelope(in *bufio.Reader) (*node.Envelope, error) {
 // appendEnvelope undoes readEnvelope.
 func appendEnvelope(out []byte, wire *peerv1.Envelope) []byte {
 	size := wire.SizeVT()
-	out = binary.AppendUvarint(out, uint64(size))
-	out = slices.Grow(out, size)[:len(out)+size]
-	_, _ = wire.MarshalToSizedBufferVT(out) // It fills the end, and cannot fail.
-	return out
+	return protocol.Append(binary.AppendUvarint(out, uint64(size)), wire, size)
 }

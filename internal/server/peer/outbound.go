@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -109,13 +108,7 @@ func (o *outbound) writeNow(conn net.Conn) {
 	o.queue.count = 0
 }
 
-// socketOf returns what is under a connection's TLS, if it has any.
-func socketOf(conn net.Conn) *eager.Socket {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	return conn.(*eager.Socket)
-}
+func socketOf(conn net.Conn) *eager.Socket { return dial.Socket(conn).(*eager.Socket) }
 
 // take returns all that is queued, and reuses spent for what comes next.
 func (o *outbound) take(spent *batch) *batch {

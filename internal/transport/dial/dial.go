@@ -130,3 +130,11 @@ func (t Target) String() string {
 	}
 	return t.Addr + " at " + t.IP.String()
 }
+
+// Socket returns what is under a connection's TLS, if it has any.
+func Socket(conn net.Conn) net.Conn {
+	if secure, ok := conn.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return conn
+}

@@ -29,10 +29,15 @@ func (batchCodec) MarshalAppend(data []byte, message any) ([]byte, error) {
 	if !ok { // gRPC sends an error's status through the same codec.
 		return proto.MarshalOptions{}.MarshalAppend(data, message.(proto.Message))
 	}
-	start, size := len(data), m.SizeVT()
-	data = slices.Grow(data, size)[:start+size]
-	_, err := m.MarshalToSizedBufferVT(data[start:])
-	return data, err
+	return Append(data, m, m.SizeVT()), nil
+}
+
+// Append encodes a message after data. It takes the message's SizeVT, which is
+// dear, and which most callers have needed for a prefix.
+func Append(data []byte, message generated, size int) []byte {
+	data = slices.Grow(data, size)[:len(data)+size]
+	_, _ = message.MarshalToSizedBufferVT(data) // It fills the end, and cannot fail.
+	return data
 }
 
 func (batchCodec) Unmarshal(data []byte, message any) error {

@@ -3,7 +3,6 @@ package protocol
 import (
 	"encoding/binary"
 	"net"
-	"slices"
 )
 
 // An upgraded connection carries the batch stream with no HTTP/2 under it, which
@@ -41,14 +40,12 @@ const maxKeptBytes = 64 << 10
 type Framer struct{ buffer []byte }
 
 // Frame returns a message with its prefix, valid until the next call.
-func (f *Framer) Frame(flags Flags, message generated) ([]byte, error) {
+func (f *Framer) Frame(flags Flags, message generated) []byte {
 	size := message.SizeVT()
-	framed := slices.Grow(f.buffer[:0], PrefixBytes+size)[:PrefixBytes+size]
+	prefix := binary.BigEndian.AppendUint32(append(f.buffer[:0], byte(flags)), uint32(size))
+	framed := Append(prefix, message, size)
 	if cap(framed) <= maxKeptBytes {
 		f.buffer = framed
 	}
-	framed[0] = byte(flags)
-	binary.BigEndian.PutUint32(framed[1:], uint32(size))
-	_, err := message.MarshalToSizedBufferVT(framed[PrefixBytes:])
-	return framed, err
+	return framed
 }
