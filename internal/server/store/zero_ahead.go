@@ -11,7 +11,7 @@ const (
 	pageBytes = 4 << 10
 )
 
-// zeroAheadFS writes zeros ahead of each new write-ahead log. A sync that lengthens
+// zeroAheadFS writes zeros ahead of each write-ahead log. A sync that lengthens
 // a file has to write the file system's own records too, and takes about twice as
 // long. Pebble avoids that by reusing its logs, but a quiet node seldom fills one.
 // It reads zeros as it does what is left of a reused log: as the end.
@@ -26,6 +26,19 @@ func (fs zeroAheadFS) Create(name string, category vfs.DiskWriteCategory) (vfs.F
 		return file, err
 	}
 	return &zeroAheadFile{File: file, ahead: fs.ahead}, nil
+}
+
+// ReuseForWrite needs zeros too, since a node's first logs are shorter than its later ones.
+func (fs zeroAheadFS) ReuseForWrite(from, to string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	old, err := fs.Stat(from)
+	if err != nil {
+		return nil, err
+	}
+	file, err := fs.FS.ReuseForWrite(from, to, category)
+	if err != nil {
+		return nil, err
+	}
+	return &zeroAheadFile{File: file, ahead: fs.ahead, zeroed: old.Size()}, nil
 }
 
 type zeroAheadFile struct {
