@@ -18,7 +18,9 @@ const (
 	// a leader ends it early.
 	pollWait = 10 * time.Second
 	// gather is the pause between two questions, which lets a busy range's changes share one.
-	gather = 4 * time.Millisecond
+	// It is quietGather once the changes have woken no watcher for quietAfter.
+	gather, quietGather = 4 * time.Millisecond, 20 * time.Millisecond
+	quietAfter          = time.Second
 	// linger keeps a range's changes coming between a long-polling client's calls.
 	linger = 10 * time.Second
 	// maxBytes bounds the changes of all ranges, with their encodings.
@@ -112,6 +114,7 @@ func (f *Feed) startFollowing(rangeID int) {
 
 func (f *Feed) follow(rangeID int) {
 	cursor, err := f.begin(rangeID, false)
+	wokeAt := time.Now()
 	for err == nil && f.isWanted() {
 		poll := &replica.Poll{Cursor: cursor, Wait: pollWait}
 		if err = f.leader(f.ctx, rangeID, poll); err != nil {
@@ -122,9 +125,15 @@ func (f *Feed) follow(rangeID int) {
 			continue
 		}
 		cursor = poll.Result.Cursor
-		f.publish(rangeID, poll.Result)
-		if len(poll.Result.Changes) < replica.MaxChangesPerReply/2 {
+		if f.publish(rangeID, poll.Result) {
+			wokeAt = time.Now()
+		}
+		switch {
+		case len(poll.Result.Changes) >= replica.MaxChangesPerReply/2: // More may be waiting.
+		case time.Since(wokeAt) < quietAfter:
 			time.Sleep(gather)
+		default:
+			time.Sleep(quietGather)
 		}
 	}
 	f.restart(rangeID, recent{}, err)
@@ -161,10 +170,10 @@ func (f *Feed) setHead(rangeID int, head replica.Cursor) {
 	f.heads[rangeID] = head
 }
 
-func (f *Feed) publish(rangeID int, result replica.PollResult) {
+func (f *Feed) publish(rangeID int, result replica.PollResult) (woke bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	r := &f.ranges[rangeID]
+	r, waiting := &f.ranges[rangeID], len(f.index.waiting)
 	for _, change := range result.Changes {
 		c := &Change{Change: change}
 		r.changes, r.bytes, f.bytes = append(r.changes, c), r.bytes+c.footprint(), f.bytes+c.footprint()
@@ -174,6 +183,7 @@ func (f *Feed) publish(rangeID int, result replica.PollResult) {
 	for f.bytes > maxBytes {
 		f.dropOldest()
 	}
+	return len(f.index.waiting) < waiting
 }
 
 // dropOldest takes a quarter from the range that has the most.

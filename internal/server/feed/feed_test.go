@@ -54,6 +54,13 @@ func (l *leader) answer(ctx context.Context, _ int, request replica.Request) err
 }
 
 func (l *leader) change(value string, names ...string) {
+	l.offer(value, names...)
+	time.Sleep(2 * quietGather)
+	synctest.Wait()
+}
+
+// offer returns once the feed has asked for the changes.
+func (l *leader) offer(value string, names ...string) {
 	var result replica.PollResult
 	for _, name := range names {
 		l.head.Seq++
@@ -61,8 +68,6 @@ func (l *leader) change(value string, names ...string) {
 	}
 	result.Cursor = l.head
 	l.answers <- result
-	time.Sleep(2 * gather)
-	synctest.Wait()
 }
 
 func woken(s *Subscription) bool {
@@ -126,6 +131,24 @@ func TestAQuietWatcherOutlastsWhatIsDroppedAndASlowOneDoesNot(t *testing.T) {
 		skipErr := l.Unsubscribe(s).Skip(0, &quiet)
 		if changes, err := l.Read(0, quiet); errors.Join(skipErr, err) != nil || len(changes) != 1 || changes[0].Lease.Name() != "rare" {
 			t.Errorf("the quiet one got %d changes, %v, %v", len(changes), skipErr, err)
+		}
+	})
+}
+
+func TestTheLeaderIsAskedLessOftenWhileItsChangesConcernNobody(t *testing.T) {
+	inBubble(t, func(t *testing.T, l *leader) {
+		l.Subscribe(Subject{Name: "watched"})
+		for _, step := range []struct {
+			after time.Duration
+			name  string
+			want  time.Duration
+		}{{0, "other", gather}, {quietAfter, "other", quietGather}, {0, "watched", gather}, {0, "other", gather}} {
+			time.Sleep(step.after + quietGather)
+			began := time.Now()
+			l.offer("", step.name)
+			if l.offer("", "other"); time.Since(began) != step.want {
+				t.Errorf("%+v: the pause was %v", step, time.Since(began))
+			}
 		}
 	})
 }
