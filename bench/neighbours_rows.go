@@ -66,7 +66,7 @@ func init() {
 		{id: "list", what: "JSON callers of List, for pages of 1,000", size: 300, limit: mostConnections, load: (*noise).list},
 		{id: "slow-readers", what: "slow readers of a page of 4 KiB values", size: 300, limit: mostConnections, load: (*noise).slowReaders},
 		{id: "share-busy", what: "watchers of a busy prefix", size: 200, load: watchers(true), conduct: (*trial).besideWrites, minShare: 0.3},
-		{id: "share-quiet", what: "watchers that never match", size: 2000, load: watchers(false), conduct: (*trial).besideWrites, minShare: 0.9, turns: 9},
+		{id: "share-quiet", what: "watchers that never match", size: 2000, load: watchers(false), conduct: (*trial).besideWrites, minShare: 0.9, turns: 15},
 		{id: "watch-busy", what: "watchers of a busy prefix", size: 5000, limit: mostWatchers, load: watchers(true), conduct: (*trial).besideWrites},
 		{id: "watch-quiet", what: "watchers that never match", size: 9000, limit: mostWatchers, load: watchers(false), conduct: (*trial).besideWrites},
 		{id: "gets", what: "Gets at once, of a name with 1,000 waiters", size: 20_000, limit: mostCalls, load: (*noise).gets},
