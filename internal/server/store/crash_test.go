@@ -24,18 +24,25 @@ import (
 type life struct {
 	fs     *vfs.MemFS
 	script *durabletest.Script
+	// Each of the first shortLogs of its steps has a log of its own.
+	steps, shortLogs int
 	// wants has what the directory must hold after each step, and acknowledged
 	// counts the steps that have succeeded.
 	wants        []string
 	acknowledged atomic.Int64
 }
 
-const lifeSteps = 12
-
 func newLife(seed uint64) *life {
-	l := &life{fs: vfs.NewCrashableMem(), script: durabletest.NewScript(seed)}
+	l := &life{fs: vfs.NewCrashableMem(), script: durabletest.NewScript(seed), steps: 12}
 	l.script.EntryBytes = 128 << 10
 	l.wants = []string{"cluster 0000000000000000 of 0 ranges, seeds [], {HLC:0 Promise:0s Version:0 Lineage:{Runs:[] Peers:[] Disowned:0}}\n", l.script.Want()}
+	return l
+}
+
+// newQuietLife has small writes, which outgrow a log that Pebble has reused.
+func newQuietLife(seed uint64) *life {
+	l := newLife(seed)
+	l.script.EntryBytes, l.steps, l.shortLogs = 1<<10, 30, 3
 	return l
 }
 
@@ -45,10 +52,13 @@ func (l *life) live(watch errorfs.InjectorFunc) error {
 		return err
 	}
 	err = enrol(d.Store, l.script.First())
-	for step := 0; err == nil && step < lifeSteps; step++ {
+	for step := 0; err == nil && step < l.steps; step++ {
 		l.acknowledged.Add(1)
 		err = l.script.Step(d)
 		l.wants = append(l.wants, l.script.Want())
+		if err == nil && step < l.shortLogs {
+			err = d.db.Flush()
+		}
 	}
 	if err == nil {
 		l.acknowledged.Add(1)
@@ -75,7 +85,8 @@ func changesDisk(op errorfs.Op) bool {
 func TestPowerCutAtAnyPointLosesNothingAcknowledged(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	for seed, percent := range []int{0, 50} {
+	for i, l := range []*life{newLife(0), newLife(1), newQuietLife(2), newQuietLife(3)} {
+		percent := i % 2 * 50
 		type cut struct {
 			when         string
 			fs           *vfs.MemFS
@@ -83,7 +94,6 @@ func TestPowerCutAtAnyPointLosesNothingAcknowledged(t *testing.T) {
 		}
 		var mu sync.Mutex
 		var cuts []cut
-		l := newLife(uint64(seed))
 		check(t, l.live(func(op errorfs.Op) error {
 			if changesDisk(op) {
 				mu.Lock()
@@ -96,7 +106,7 @@ func TestPowerCutAtAnyPointLosesNothingAcknowledged(t *testing.T) {
 			}
 			return nil
 		}))
-		if len(cuts) < 4*lifeSteps {
+		if len(cuts) < 4*l.steps {
 			t.Fatalf("only %d points were tried", len(cuts))
 		}
 		for _, c := range cuts {
