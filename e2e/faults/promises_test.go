@@ -168,6 +168,17 @@ func (r *run) sawEnough() bool {
 	return counts[abandonment] > 0 && counts[lateCooldown] > 0
 }
 
+// logCallsBehind shows the calls on a violation's name, unless they are a crowd.
+func (r *run) logCallsBehind(err error, calls []check.Call) {
+	const most = 100
+	if v, ok := errors.AsType[*check.Violation](err); ok {
+		calls = slices.DeleteFunc(slices.Clone(calls), func(c check.Call) bool { return c.Name != v.Name })
+		if len(calls) <= most {
+			r.t.Logf("the calls on %q: %v", v.Name, calls)
+		}
+	}
+}
+
 func (r *run) judge() {
 	r.stopCopying()
 	for _, c := range r.clients {
@@ -196,6 +207,7 @@ func (r *run) judge() {
 	}
 	if err := errors.Join(verdicts...); err != nil {
 		r.t.Error(err)
+		r.logCallsBehind(err, h.Calls)
 	} else {
 		r.t.Log("the judge finds no violation")
 	}

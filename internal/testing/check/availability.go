@@ -79,15 +79,15 @@ func (h *History) cooldownStart(release Call, from time.Duration) (began time.Du
 	}
 	began = release.Start
 	for _, c := range h.Calls {
-		switch own := c.Token == release.Token || c.Holder == holder; {
+		switch own, before := c.Token == release.Token || c.Holder == holder, late && c.Start <= release.End; {
 		case c.Name != release.Name:
 		case c.Op == Reset:
 			return 0, false
+		case before && c.Op == Acquire && (c.Outcome == Unknown || c.Token > release.Token):
+			return 0, false // The name may have been granted since, even to a copy of the holder's own claim.
 		case c.Op == Acquire && own && c.Token <= release.Token:
 			began = min(began, c.Start)
-		case !late || c.Start > release.End:
-		case c.Op == Acquire && (c.Outcome == Unknown || c.Token > release.Token):
-			return 0, false // Another may have held the name since.
+		case !before:
 		case own && (c.Op == Revoke || c.Op == ForceRevoke || c.Op == Release && c.Cooldown == 0):
 			return 0, false // The tenure may not have expired.
 		}
